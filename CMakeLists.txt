@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(ostraca VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+option(OSTRACA_TESTS "Build the tests and the benchmark" ON)
+set(OSTRACA_SANITIZERS "" CACHE STRING "The value of -fsanitize=, or empty")
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(shard)
+add_subdirectory(configsvr)
+add_subdirectory(router)
+add_subdirectory(deploy)
+if(OSTRACA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

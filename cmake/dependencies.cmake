@@ -1,0 +1,20 @@
+# Everything comes from the distribution's packages, which deploy/build.sh installs.
+find_package(Boost 1.81 REQUIRED COMPONENTS context program_options)
+find_package(OpenSSL REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+pkg_check_modules(bson REQUIRED IMPORTED_TARGET libbson-1.0)
+pkg_check_modules(compression REQUIRED IMPORTED_TARGET snappy zlib libzstd)
+pkg_check_modules(fmt REQUIRED IMPORTED_TARGET fmt)
+pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
+pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
+pkg_check_modules(spdlog REQUIRED IMPORTED_TARGET spdlog)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+# The adapter's guards and memory rules are those of this one version.
+pkg_check_modules(raft REQUIRED IMPORTED_TARGET raft=0.22.1)
+
+find_library(CCTZ_LIBRARY cctz REQUIRED)
+find_library(DECIMAL_LIBRARY bidgcc000 REQUIRED)

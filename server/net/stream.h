@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "proto/bytes.h"
+#include "server/net/socket.h"
+
+// Messages over a socket. A frame starts with its own size, in 32 bits that count themselves, as
+// wire messages do.
+namespace ostraca::net {
+
+class FrameReader {
+ public:
+  FrameReader(Socket& socket, std::size_t max_frame_bytes);
+
+  // The next whole frame, valid until the next call; empty once the peer has closed. Throws
+  // Error(ProtocolError) for an impossible size. Memory grows only as the bytes arrive.
+  std::string_view next(Deadline deadline = kNever);
+
+ private:
+  Socket& socket_;
+  std::size_t max_frame_bytes_;
+  Buffer bytes_;
+  std::size_t consumed_ = 0;
+};
+
+// Gathers what any fibers of the socket's loop write in one turn, and sends it in one system call.
+// A failed write shuts the socket down, which its reader then sees.
+class BatchWriter {
+ public:
+  explicit BatchWriter(Socket& socket);
+  ~BatchWriter();  // Drops what is unsent.
+
+  // Append whole frames to this at once, without suspending in between.
+  Buffer& output();
+  std::size_t unsent_bytes() const;
+  // Back-pressure: suspends while more than `limit` bytes are unsent.
+  void wait_for_room(std::size_t limit);
+
+ private:
+  struct Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace ostraca::net

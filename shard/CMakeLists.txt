@@ -1,0 +1,3 @@
+ostraca_library(ostraca_shard
+  PUBLIC ostraca_server
+  PRIVATE PkgConfig::raft PkgConfig::rocksdb PkgConfig::xxhash)

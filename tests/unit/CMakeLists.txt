@@ -1,0 +1,17 @@
+# One program for each folder, so that a change rebuilds and relinks little.
+function(ostraca_unit_tests folder library)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(unit-${folder} ${sources})
+    target_compile_options(unit-${folder} PRIVATE -O0)
+    target_link_libraries(unit-${folder} PRIVATE ${library} Catch2::Catch2WithMain)
+    add_test(NAME unit-${folder} COMMAND unit-${folder})
+  endif()
+endfunction()
+
+ostraca_unit_tests(proto ostraca_proto)
+ostraca_unit_tests(net ostraca_server)
+ostraca_unit_tests(query ostraca_server)
+ostraca_unit_tests(server ostraca_server)
+ostraca_unit_tests(replication ostraca_shard)
+ostraca_unit_tests(shard ostraca_shard)
