@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/document.h"
+#include "server/log.h"
+
+namespace ostraca {
+
+enum class Program { kShard, kConfigServer, kRouter };
+
+// The executable's name, such as "ostraca-shard".
+std::string_view program_name(Program program);
+
+struct ParameterSetting {
+  std::string name;
+  std::string value;
+  bool operator==(const ParameterSetting&) const = default;
+};
+
+// What the command line and the configuration file ask for, with every default filled in.
+struct Options {
+  Program program = Program::kShard;
+
+  std::uint16_t port = 0;
+  std::vector<std::string> bind_hosts;  // Never empty: one listener for each.
+  std::size_t max_connections = 1'000'000;
+  std::vector<std::string> compressors;  // Names that wire::find_compressor() knows; may be empty.
+
+  std::string db_path;                    // Empty for the router.
+  std::uint64_t memory_bytes = 0;         // All that a node may use for caches and write buffers.
+  std::uint64_t log_retention_bytes = 0;  // How much applied log is kept for members that lag.
+
+  std::string replica_set;    // Empty without --replSet.
+  bool shard_server = false;  // --shardsvr
+  // The router's --configdb: the set's name and its "host:port" seeds, which Address::parse takes.
+  std::string config_set;
+  std::vector<std::string> config_hosts;
+
+  // From --setParameter, each name once. The server's parameter table checks them.
+  std::vector<ParameterSetting> parameters;
+
+  // run_server() sees to these.
+  std::string log_path;  // Empty for standard output.
+  bool log_append = false;
+  log::Level log_level = log::Level::kInfo;
+  bool fork = false;
+  std::string pid_file_path;
+  std::string notice;  // For --help and --version: print this instead of starting.
+
+  // The "argv" and "parsed" of getCmdLineOpts.
+  std::vector<std::string> arguments;
+  Document parsed;
+};
+
+// The command line overrides the file that -f names. Throws Error(InvalidOptions).
+Options parse_options(Program program, int argc, const char* const* argv);
+
+}  // namespace ostraca
