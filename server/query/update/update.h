@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "server/query/match/filter.h"
+
+namespace ostraca::query {
+
+// What a statement says besides the update itself.
+struct UpdateOptions {
+  DocumentView array_filters;  // The elements of arrayFilters.
+  Value constants;             // "c": a document of variables for a pipeline, or missing.
+};
+
+// What one application of an update depends on besides the document.
+struct UpdateContext {
+  int matched_position = kNoPosition;  // From Filter::matches(), if needs_position().
+  ClusterTime time;                    // For $currentDate's timestamps, if needs_time().
+};
+
+// A parsed replacement, document of operators, or pipeline. Immutable and cheap to copy. It refers
+// to the bytes and the Environment that it was parsed from, which must outlive it.
+// The caller checks the size, the nesting and the type of _id of what it produces.
+class Update {
+ public:
+  class Form;
+
+  // `update` is a document or an array; anything else throws Error(FailedToParse).
+  Update(Value update, const UpdateOptions& options, Environment& environment);
+
+  bool is_replacement() const;
+  bool needs_position() const;
+  bool needs_time() const;
+  // False only if for_each_key() gives the same keys for this path before and after any apply().
+  bool may_change(const FieldPath& path) const;
+
+  // Resets `out` and builds the new document there. The view lasts as long as `out` is left alone.
+  // Throws Error(ImmutableField) if _id would change.
+  struct Result {
+    DocumentView document;
+    bool changed = false;
+  };
+  Result apply(DocumentView document, const UpdateContext& context, Builder& out) const;
+
+  // The document that an upsert inserts when `filter` matched nothing. It may lack an _id; if it
+  // has one, that comes first.
+  Document upsert(const Filter& filter, const UpdateContext& context) const;
+
+ private:
+  std::shared_ptr<const Form> form_;
+};
+
+}  // namespace ostraca::query
