@@ -1,0 +1,131 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string_view>
+
+#include "proto/fields.h"
+#include "proto/namespace.h"
+#include "proto/wire.h"
+
+// A command is a row. The dispatcher reads the row to reject unknown, missing or mistyped fields
+// and to answer listCommands, and handles the generic fields (lsid, maxTimeMS...) once.
+//
+//   constexpr Field kFreezeFields[] = {{.name = "force", .type = FieldType::kFlag}};
+//   Document run_freeze(Replica& replica, Context& context, const Arguments& args) { ... }
+//   constexpr Command<Replica> kCommands[] = {
+//       {.name = "replSetFreeze", .help = "...", .privilege = {Action::kManage, Scope::kCluster},
+//        .fields = kFreezeFields, .run = run_freeze}};
+//   table.add(kCommands, replica);
+namespace ostraca {
+
+class Context;
+
+// An optional field may also be null. A flag is a boolean or a number.
+enum class FieldType { kAny, kString, kDocument, kArray, kNumber, kFlag };
+
+struct Field {
+  std::string_view name;
+  FieldType type = FieldType::kAny;
+  bool required = false;
+};
+
+// For a command that takes whatever it is given, as hello must.
+inline constexpr Field kAnyFields[] = {{.name = "*"}};
+
+enum class Action {
+  kConnect,  // Open to anyone.
+  kFind,
+  kInsert,
+  kUpdate,
+  kRemove,
+  kInspect,  // Lists and statistics.
+  kDefine,   // Creating and dropping.
+  kManage,   // Replica sets, sharding and the process.
+  kInternal  // Between nodes; the command's name starts with an underscore.
+};
+
+// A command of cluster scope runs only on the admin database.
+enum class Scope { kCollection, kDatabase, kCluster };
+
+struct Privilege {
+  constexpr Privilege(Action action, Scope scope) : action(action), scope(scope) {}
+  Action action;
+  Scope scope;
+};
+
+// What a member checks before the command, and waits for after it.
+enum class Access {
+  kNone,           // Runs in any state.
+  kRead,           // Needs the primary, or a secondary if the read preference allows one.
+  kWrite,          // Needs the primary; waits for commit and the write concern at its end.
+  kRetryableWrite  // The same, and accepts a txnNumber.
+};
+
+// A command as it arrived. It refers to the request's bytes, which last until the handler returns.
+class Arguments : public Fields {
+ public:
+  Arguments(DocumentView body, std::string_view database,
+            std::span<const wire::Sequence> sequences = {})
+      : Fields(body, body.front().name), database_(database), sequences_(sequences) {}
+
+  std::string_view name() const { return all().front().name; }
+  Value subject() const { return all().front().value; }  // The value of the first field.
+  std::string_view database() const { return database_; }
+  // The subject as a collection of this database, or as "database.collection".
+  Namespace collection() const;
+  Namespace full_namespace() const;
+
+  std::span<const wire::Sequence> sequences() const { return sequences_; }
+  // An array of documents, whether it came in the body or as a sequence.
+  std::vector<DocumentView> batch(std::string_view name) const;
+
+ private:
+  std::string_view database_;
+  std::span<const wire::Sequence> sequences_;
+};
+
+// `Service` is what a family of commands works on. A handler returns the reply without "ok",
+// $clusterTime and operationTime, or throws Error. It runs in a fiber on a request loop.
+template <class Service>
+struct Command {
+  std::string_view name;
+  std::string_view help;
+  Privilege privilege;
+  Access access = Access::kNone;
+  std::span<const Field> fields;  // Besides the first one and the generic ones.
+  Document (*run)(Service&, Context&, const Arguments&);
+};
+
+// Filled before the server starts; read-only after that.
+class CommandTable {
+ public:
+  struct Row {
+    std::string_view name;
+    std::string_view help;
+    Privilege privilege;
+    Access access;
+    std::span<const Field> fields;
+    std::function<Document(Context&, const Arguments&)> run;
+  };
+
+  template <class Service, std::size_t kCount>
+  void add(const Command<Service> (&commands)[kCount], std::type_identity_t<Service>& service) {
+    for (const Command<Service>& command : commands) {
+      add({command.name, command.help, command.privilege, command.access, command.fields,
+           [&service, run = command.run](Context& context, const Arguments& args) {
+             return run(service, context, args);
+           }});
+    }
+  }
+  void add(Row row);  // The name must be new.
+
+  const Row* find(std::string_view name) const;
+  const std::map<std::string_view, Row>& rows() const { return rows_; }
+
+ private:
+  std::map<std::string_view, Row> rows_;
+};
+
+}  // namespace ostraca

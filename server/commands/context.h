@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "proto/error.h"
+#include "server/net/socket.h"
+
+namespace ostraca {
+
+class Server;
+
+enum class TxnNumber : std::int64_t {};
+// A statement's position in the client's batch. With the session and the TxnNumber it names a
+// retryable write, whichever shard it reaches.
+enum class StatementId : std::int32_t {};
+
+struct ReadConcern {
+  enum class Level { kLocal, kAvailable, kMajority, kLinearizable, kSnapshot };
+
+  Level level = Level::kLocal;
+  std::optional<ClusterTime> after;
+  std::optional<ClusterTime> at;  // Only with kSnapshot.
+
+  static ReadConcern parse(DocumentView document);
+};
+
+// Every write waits for a majority's disks; a write concern can only ask for more, or for no reply.
+struct WriteConcern {
+  Value members;  // "w": missing, a number, "majority" or the name of a mode.
+  std::optional<net::Duration> timeout;
+
+  bool acknowledged() const { return !members.is_number() || members.to_long() != 0; }
+  static WriteConcern parse(DocumentView document);
+};
+
+// What a router adds to a client's command, as its field $route. Since the client's own bytes are
+// passed on as they came, whatever the router has to override is here as well.
+struct Route {
+  // The router's idea of this shard's placement version: the collection's if it is sharded, or
+  // else the database's. A shard that has another answers StaleConfig.
+  std::optional<ClusterTime> version;
+  // Run only the shards' part of the query, and send the rows' sort keys.
+  bool partial = false;
+  // $$NOW and $$CLUSTER_TIME derive from this, so that all shards agree on them.
+  std::optional<ClusterTime> now;
+  // The time of a snapshot read, where the router chose it.
+  std::optional<ClusterTime> read_at;
+  // One StatementId for each statement, as 32-bit numbers; empty means 0, 1, 2...
+  std::string_view statement_ids;
+  // Encoded cluster::KeyRanges: a multi-document write touches only shard keys inside them.
+  std::optional<std::string_view> ranges;
+  // For a one-document write that names no shard key: change nothing, and answer whether this
+  // shard has run it already or holds a match. See WriteResult::Probe.
+  bool probe = false;
+
+  Document encode() const;
+  static Route decode(DocumentView document);
+};
+
+// A write set's place in a shard's history. A zero term means none.
+struct Stamp {
+  std::uint64_t term = 0;
+  ClusterTime time;
+};
+
+// What lasts from one command of a connection to the next.
+struct Connection {
+  std::int64_t id = 0;
+  std::string peer;
+  bool multiplexed = false;  // From another node: its commands run side by side.
+  bool greeted = false;      // It has sent a hello.
+  Stamp unawaited_write;     // Left by w: 0; the next read waits for it.
+};
+
+// One running command: its generic fields, and what it leaves for the dispatcher. The views refer
+// to the request's bytes.
+class Context {
+ public:
+  Context(Server& server, Connection& connection) : server(server), connection(connection) {}
+
+  // Once the reply is sent, the server stops serving this connection and gives its socket,
+  // detached, to `owner`, which must not suspend. The other end is net::open_stream().
+  void take_over(std::function<void(net::Socket)> owner) { next_owner = std::move(owner); }
+
+  Server& server;
+  Connection& connection;
+
+  std::optional<Uuid> session;
+  std::optional<TxnNumber> txn_number;  // Set for a retryable write, and then so is the session.
+  ReadConcern read_concern;
+  WriteConcern write_concern;
+  DocumentView read_preference;  // Empty if there is none.
+  bool secondary_ok = false;     // Its mode is other than "primary".
+  std::optional<Route> route;
+
+  // The newest write set that the command made or depended on; a member waits for it at the end.
+  Stamp last_write;
+  std::optional<ClusterTime> operation_time;  // For the reply; by default the node's latest.
+  std::optional<Error> write_concern_error;
+  // Fields for the reply even if the command fails, such as a shard's errorLabels on the router.
+  Document reply_fields;
+  std::function<void(net::Socket)> next_owner;
+};
+
+}  // namespace ostraca

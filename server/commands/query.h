@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "server/commands/command.h"
+#include "server/commands/context.h"
+#include "server/query/pipeline/pipeline.h"
+
+namespace ostraca {
+
+// A parsed read with all that it refers to, so that a cursor can keep it past the request.
+// It never moves, and its members are destroyed from the last to the first.
+struct Query {
+  // find, aggregate, count or distinct; or for explain, a write, which stands for its search.
+  static std::unique_ptr<Query> parse(const Context& context, const Arguments& args);
+
+  const Namespace& collection() const { return environment.ns; }
+
+  Document command;  // As the client sent it.
+  ClusterTime now;   // What $$NOW and $$CLUSTER_TIME came from.
+  query::Environment environment;
+  std::optional<query::Pipeline> pipeline;
+
+  // DataService::open() sets these, and environment.collections.
+  std::unique_ptr<query::Collections> collections;
+  std::unique_ptr<query::Source> source;
+};
+
+// The time for $$NOW: the router's if it sent one.
+ClusterTime command_time(const Context& context);
+
+// Fills in an environment for a command's filters and updates.
+void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
+                         DocumentView collation);
+
+}  // namespace ostraca

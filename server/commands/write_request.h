@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "server/commands/command.h"
+#include "server/commands/context.h"
+
+namespace ostraca {
+
+enum class WriteKind { kInsert, kUpdate, kDelete };
+
+// One entry of an update or a delete command, or a whole findAndModify.
+struct WriteStatement {
+  DocumentView filter;
+  Value update;  // A document or a pipeline; missing for a delete.
+  DocumentView array_filters;
+  DocumentView constants;
+  DocumentView sort;
+  DocumentView collation;
+  Value hint;
+  bool multi = false;
+  bool upsert = false;
+};
+
+// insert, update, delete or findAndModify, checked for shape. It refers to the request's bytes.
+struct WriteRequest {
+  enum class Returning { kNothing, kOldDocument, kNewDocument };
+
+  WriteKind kind = WriteKind::kInsert;
+  Namespace collection;
+  bool ordered = true;
+  bool keep_empty_timestamps = false;
+  DocumentView variables;
+  // The name of the batch's field and its entries as they came: for an insert, the documents.
+  // findAndModify has neither.
+  std::string_view batch_name;
+  std::vector<DocumentView> batch;
+  std::vector<WriteStatement> statements;     // Empty for an insert.
+  Returning returning = Returning::kNothing;  // Otherwise this is a findAndModify.
+  DocumentView projection;
+
+  std::size_t size() const { return kind == WriteKind::kInsert ? batch.size() : statements.size(); }
+
+  // From any of the four commands.
+  static WriteRequest parse(const Arguments& args);
+};
+
+struct WriteResult {
+  struct Upsert {
+    std::size_t index;
+    OwnedValue id;
+  };
+  struct Failure {
+    std::size_t index;
+    Error error;
+  };
+  // The answer to Route::probe. With kDone, the rest of the result is the recorded outcome.
+  enum class Probe { kNoMatch, kMatch, kDone };
+
+  std::int64_t count = 0;  // Inserted, matched, upserted or deleted.
+  std::int64_t modified = 0;
+  std::vector<Upsert> upserts;
+  // In order of index. A shard stops at StaleConfig even in an unordered batch: that statement
+  // and all after it are untouched. Errors that are about the node, not the statement (a
+  // step-down, an interruption), are thrown instead.
+  std::vector<Failure> failures;
+  std::optional<Document> document;  // For findAndModify.
+  std::optional<Probe> probe;
+  std::string probe_sort_key;  // Of the match, if the statement has a sort.
+
+  // The command's reply. For findAndModify it throws the failure, if there is one.
+  Document encode(const WriteRequest& request) const;
+  // Reads a shard's successful reply back.
+  static WriteResult decode(const WriteRequest& request, DocumentView reply);
+};
+
+// The document with a new ObjectId as its _id, in front.
+Document with_generated_id(DocumentView document);
+
+}  // namespace ostraca

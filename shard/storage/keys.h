@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "proto/document.h"
+
+// Every key starts with its table's id, big-endian. A table is a collection's records, an index,
+// or one of the node's own.
+namespace ostraca::shard {
+
+enum class TableId : std::uint32_t {
+  kBookkeeping = 0,
+  kDatabases = 1,
+  kCollections = 2,
+  kPlacements = 3,
+  kTotals = 4,
+  kOutcomes = 5,
+  kFirstAllocated = 16,  // Collections and indexes; an id is never reused.
+};
+
+// Ascends in the order of insertion, from 1.
+enum class RecordId : std::uint64_t {};
+
+inline constexpr std::size_t kTablePrefixSize = sizeof(TableId);
+inline constexpr std::size_t kRecordIdSize = sizeof(RecordId);
+
+inline std::string table_prefix(TableId table) {
+  std::string prefix(kTablePrefixSize, '\0');
+  store(prefix.data(), big_endian(static_cast<std::uint32_t>(table)));
+  return prefix;
+}
+
+// The least key above all of the table's.
+inline std::string table_end(TableId table) {
+  return table_prefix(TableId{static_cast<std::uint32_t>(table) + 1});
+}
+
+inline TableId table_of(std::string_view key) {
+  return TableId{big_endian(load<std::uint32_t>(key.data()))};
+}
+
+inline void append_record_id(std::string& key, RecordId id) {
+  key.resize(key.size() + kRecordIdSize);
+  store(key.data() + key.size() - kRecordIdSize, big_endian(static_cast<std::uint64_t>(id)));
+}
+
+// The id that `bytes` ends with.
+inline RecordId trailing_record_id(std::string_view bytes) {
+  return RecordId{big_endian(load<std::uint64_t>(bytes.data() + bytes.size() - kRecordIdSize))};
+}
+
+inline std::string record_key(TableId table, RecordId id) {
+  std::string key = table_prefix(table);
+  append_record_id(key, id);
+  return key;
+}
+
+// A record's value is one of these bytes, then BSON. The byte leaves room for documents that are
+// stored in pieces.
+enum class RecordFormat : char { kWholeDocument = 1 };
+
+inline DocumentView record_document(std::string_view value) {
+  return DocumentView(value.data() + sizeof(RecordFormat));
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/key.h"
+#include "shard/storage/keys.h"
+
+namespace ostraca::shard {
+
+struct Change {
+  std::string_view key;
+  std::optional<std::string_view> value;  // Empty for an erased key.
+};
+
+// Changes that have not reached the store, sorted by key, each key once.
+using Overlay = std::vector<Change>;
+
+// Walks a range of keys in one direction. key() and value() last until the cursor moves. It may
+// outlive its Snapshot, and pass between threads, but serves one at a time.
+class Cursor {
+ public:
+  virtual ~Cursor() = default;
+
+  virtual bool valid() const = 0;
+  virtual std::string_view key() const = 0;
+  virtual std::string_view value() const = 0;
+  virtual void next() = 0;
+  // Ascending: to the first key at or above `key`. Descending: to the last key below it.
+  virtual void seek(std::string_view key) = 0;
+  // It has had to go to disk, so on an event loop each further step is a trip to a worker thread:
+  // do the rest of the batch inside net::run_blocking().
+  virtual bool missed_cache() const = 0;
+};
+
+struct Epoch;
+
+// The store at one time. Cheap to copy, and thread-safe. While it or one of its cursors lives, the
+// history that it needs is kept, up to kMaxHistoryAge; reads then throw Error(SnapshotTooOld).
+// On an event loop, a read that misses the cache suspends the fiber instead of the loop.
+class Snapshot {
+ public:
+  Snapshot(std::shared_ptr<const Epoch> epoch, ClusterTime time)
+      : epoch_(std::move(epoch)), time_(time) {}
+
+  ClusterTime time() const { return time_; }
+
+  bool get(std::string_view key, std::string& value) const;
+  // The keys in [lower, upper), positioned at the first in that direction.
+  std::unique_ptr<Cursor> scan(std::string_view lower, std::string_view upper,
+                               Direction direction = Direction::kAscending) const;
+
+  // A dropped table's keys vanish even from snapshots. Call this after reading from one and before
+  // trusting what was read; it throws Error(QueryPlanKilled).
+  void require_live(TableId table) const;
+
+  // Shows these changes on top of the store and of the overlays added before.
+  void add_overlay(std::shared_ptr<const Overlay> changes) {
+    overlays_.push_back(std::move(changes));
+  }
+
+ private:
+  std::shared_ptr<const Epoch> epoch_;
+  ClusterTime time_;
+  std::vector<std::shared_ptr<const Overlay>> overlays_;
+};
+
+}  // namespace ostraca::shard

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/commands/context.h"
+#include "shard/catalog/catalog.h"
+#include "shard/replication/state_machine.h"
+
+namespace ostraca {
+class ClusterClock;
+}
+namespace ostraca::replication {
+class Replica;
+}
+
+namespace ostraca::shard {
+
+class Applier;
+class LockTable;
+class MultiWriteGate;
+class OutcomeTable;
+class Sequencer;
+class Store;
+
+// Committed data, and the catalog entry that describes it at the same time.
+struct ReadView {
+  Snapshot snapshot;
+  CatalogEntry entry;
+};
+
+// Collects the ids of a collection's records as the applier changes them, while it lives.
+// Every change above the time of a snapshot taken after its creation is reported, and is there to
+// take by the time a snapshot shows it.
+class ChangedRecords {
+ public:
+  virtual ~ChangedRecords() = default;
+  // The ids noted since the last call, each once, ascending.
+  virtual std::vector<RecordId> take() = 0;
+};
+
+// One member's data: the store, the catalog, and the path that writes take to them. Thread-safe.
+class Engine {
+ public:
+  Engine(const std::string& directory, std::size_t memory_bytes, ClusterClock& clock);
+  ~Engine();
+
+  // Set-up: the replica is built on state_machine(), and attached before it starts.
+  replication::StateMachine& state_machine();
+  void attach(replication::Replica& replica);
+  // Runs `duty` in a fiber on `loop` each time this member becomes primary, and interrupts it,
+  // with InterruptedDueToReplStateChange, when that ends.
+  void add_primary_duty(net::Loop& loop, std::function<void()> duty);
+  // After the replica has stopped: ends the duties, and flushes so that the next start is quick.
+  void close();
+
+  // The latest applied state. It checks neither role nor lease: the dispatcher has done that.
+  ReadView read(const Namespace& name) const;
+  // The state at a time that is not below the snapshot history, once that state is final.
+  ReadView read_at(const Namespace& name, ClusterTime time);
+  // Suspends until the entry is no longer the one that has this `changed_at`.
+  void wait_for_catalog_change(const Namespace& name, ClusterTime changed_at);
+
+  // Suspends until the stamp's write set, and all before it, are committed and visible. Throws
+  // Error(InterruptedDueToReplStateChange), which means that the outcome is unknown.
+  void wait(Stamp stamp);
+  // Throws Error(NotWritablePrimary) unless this member is primary and holds the lease.
+  void confirm_primary();
+
+  std::unique_ptr<ChangedRecords> watch_records(TableId table);
+  std::int64_t approximate_bytes(TableId table) const;  // On disk and in the write buffer.
+
+  const Catalog& catalog() const;
+  ClusterClock& clock();
+  replication::Replica& replica();
+  Sequencer& sequencer();
+  LockTable& locks();
+  OutcomeTable& outcomes();
+  MultiWriteGate& multi_writes();
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ostraca::shard

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <memory>
+
+#include "proto/function_ref.h"
+#include "shard/transaction/engine.h"
+
+namespace ostraca::shard {
+
+// The one write path. Work is given as steps. A step is atomic, and may be rolled back and run
+// again (another writer holds one of its locks, or the catalog changed under it), so it must keep
+// its results where a second run overwrites them, and must catch nothing but Error.
+//
+//   Writer writer(engine, context.last_write);
+//   writer.run([&] { const CatalogEntry& entry = writer.open(name); ...lock, read, put... });
+//
+// run() returns once the steps are stamped. Later writers then see them; readers do after
+// Engine::wait(last_write), which the dispatcher calls at the end of a write command.
+// A step does not see its own changes to keys, and must lock a key that others may write before it
+// reads it. A writer serves one task; it works on loops and on threads.
+class Writer {
+ public:
+  // Throws Error(NotWritablePrimary), as any later call may.
+  Writer(Engine& engine, Stamp& last_write);
+  ~Writer();
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  void run(FunctionRef<void()> step);
+  // Runs step(0) to step(count - 1), packing many into each write set. If one throws Error, those
+  // before it are stamped, steps_done() is its index, and the error passes on. Steps that lock the
+  // same key never share a write set, so each sees the earlier ones' changes to what it has locked.
+  void run(std::size_t count, FunctionRef<void(std::size_t)> step);
+  std::size_t steps_done() const { return steps_done_; }
+
+  // Everything below is for use inside a step.
+
+  // The catalog entry, with this writer's changes. The step is redone unless the entry is still
+  // current when it is stamped, even if it writes nothing. The reference lasts for the step.
+  const CatalogEntry& open(const Namespace& name);
+  // Abandons the step, and runs it again once the entry has changed.
+  [[noreturn]] void retry_after_catalog_change(const Namespace& name);
+
+  // Any bytes name a lock; records and unique-index values use their keys.
+  void lock(std::string_view key);
+  // The newest stamped value.
+  bool read(std::string_view key, std::string& value);
+  // All that is stamped now, for finding candidates: lock each and read it again. It stays usable
+  // after the step.
+  Snapshot snapshot();
+
+  void put(std::string_view key, std::string_view value);
+  void erase(std::string_view key);
+  // These keep the collection's totals. They leave the indexes to the caller.
+  RecordId insert_record(const Collection& collection, DocumentView document);
+  void replace_record(const Collection& collection, RecordId id, DocumentView old_document,
+                      DocumentView new_document);
+  void erase_record(const Collection& collection, RecordId id, DocumentView old_document);
+
+  // Catalog changes. run() returns only after they are applied. References to the entry see the
+  // change; references into its old collection or placement stay valid for the step.
+  // Tables that a new definition no longer names are dropped.
+  void set_collection(Collection collection);
+  void drop_collection(const Namespace& name);
+  void set_placement(const Namespace& name, Placement placement);
+  DatabasePlacement open_database(std::string_view database);
+  void set_database(std::string_view database, DatabasePlacement placement);
+  // A definition with new tables and the _id index, for set_collection(). Throws if the name may
+  // not be created.
+  Collection new_collection(const Namespace& name, Uuid uuid = Uuid::generate());
+  TableId new_table();
+
+  // Logs outcomes of retryable writes, as OutcomeTable encodes them, with the step's changes.
+  void record_outcomes(std::string_view encoded);
+
+  Engine& engine() { return engine_; }
+
+ private:
+  struct Impl;
+
+  Engine& engine_;
+  std::size_t steps_done_ = 0;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ostraca::shard
