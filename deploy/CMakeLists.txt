@@ -1,0 +1,2 @@
+ostraca_library(ostraca_deploy PUBLIC ostraca_server PRIVATE Boost::program_options)
+ostraca_program(ostraca ostraca_deploy)

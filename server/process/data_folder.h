@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/process/files.h"
+
 namespace ostraca {
 
 // A node's --dbpath, held against other processes until this is destroyed or the process dies.
@@ -14,9 +16,6 @@ class DataFolder {
   // Creates the folder if need be. Throws Error: DBPathInUse if it is held, UnsupportedFormat if
   // it has another format version or MongoDB's files, and FileStreamFailed if the disk refuses.
   explicit DataFolder(std::string path);
-  ~DataFolder();
-  DataFolder(const DataFolder&) = delete;
-  DataFolder& operator=(const DataFolder&) = delete;
 
   const std::string& path() const { return path_; }
   // The path of a folder inside this one, durably created if it is new.
@@ -24,7 +23,7 @@ class DataFolder {
 
  private:
   std::string path_;
-  int lock_ = -1;
+  Descriptor lock_;
 };
 
 }  // namespace ostraca

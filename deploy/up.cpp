@@ -1,0 +1,205 @@
+#include <algorithm>
+
+#include "deploy/processes.h"
+#include "deploy/subcommands.h"
+#include "deploy/talk.h"
+#include "proto/error.h"
+#include "server/net/peer.h"
+#include "server/process/resources.h"
+
+namespace ostraca::deploy {
+namespace {
+
+// Leaves time for nodes to replay their logs after a crash.
+constexpr std::chrono::seconds kStartLimit{120};
+constexpr std::chrono::milliseconds kPollInterval{4};
+constexpr double kMinNodeGigabytes = 0.25;
+
+// A flag sets its number in a new cluster, and must agree with it in an existing one.
+void take_flag(std::string_view flag, std::optional<int> given, bool exists, int& number) {
+  if (exists && given && *given != number) {
+    fail(ErrorCode::kInvalidOptions,
+         "this folder's cluster was created with {0} {1}, not {2}; leave {0} out, or choose "
+         "another --dir",
+         flag, number, *given);
+  }
+  number = given.value_or(number);
+}
+
+Layout choose_layout(const Arguments& arguments) {
+  const std::optional<Layout> recorded = Layout::load(arguments.folder);
+  Layout layout = recorded.value_or(Layout{.folder = arguments.folder});
+  take_flag("--port", arguments.port, recorded.has_value(), layout.port);
+  take_flag("--shards", arguments.shards, recorded.has_value(), layout.shards);
+  take_flag("--members", arguments.members, recorded.has_value(), layout.members);
+  layout.validate();
+  return layout;
+}
+
+void require_free_port(const Layout& layout, const Node& node) {
+  try {
+    const net::Listener probe(node.address);
+  } catch (const Error& error) {
+    fail(error.code(),
+         "{} needs port {}: {}. The cluster takes ports {} to {}; free them, or create one with "
+         "another --port",
+         node.name, node.address.port, error.what(), layout.port,
+         layout.nodes().back().address.port);
+  }
+}
+
+// The nodes share half of the memory; the rest is for the page cache and the clients.
+double gigabytes_per_node(const Layout& layout) {
+  const double machine = static_cast<double>(usable_memory_bytes()) / kBytesPerGigabyte;
+  const auto data_nodes = static_cast<double>(layout.nodes().size() - 1);
+  return std::max(kMinNodeGigabytes, machine / 2 / data_nodes);
+}
+
+std::vector<std::string> flags_of(const Layout& layout, const Node& node) {
+  std::vector<std::string> flags{"--port", std::to_string(node.address.port), "--logpath",
+                                 node.log_path(), "--logappend"};
+  if (node.program == Program::kRouter) {
+    flags.insert(flags.end(), {"--configdb", layout.config_set().connection_string()});
+    return flags;
+  }
+  flags.insert(flags.end(),
+               {node.program == Program::kShard ? "--shardsvr" : "--configsvr", "--replSet",
+                node.set, "--dbpath", node.folder, "--wiredTigerCacheSizeGB",
+                fmt::format("{:.2f}", gigabytes_per_node(layout))});
+  return flags;
+}
+
+Document initiate_command(const ReplicaSet& set) {
+  Builder command;
+  command.open_document("replSetInitiate").add("_id", set.name);
+  if (set.members.front().program == Program::kConfigServer) command.add("configsvr", true);
+  command.open_array("members");
+  std::int32_t id = 0;
+  for (const Node& member : set.members) {
+    command.push(Document{{"_id", id++}, {"host", member.address.to_string()}});
+  }
+  return command.close().close().add("$db", "admin").finish();
+}
+
+// What nodes answer while they, or the nodes that they depend on, are still coming up.
+bool means_not_yet(ErrorCode code) {
+  return is_retryable(code) || code == ErrorCode::kFailedToSatisfyReadPreference ||
+         code == ErrorCode::kNotYetInitialized || code == ErrorCode::kShardingStateNotInitialized ||
+         code == ErrorCode::kConflictingOperationInProgress;
+}
+
+// Takes a cluster whose processes all run to the point where it serves writes. Every step may be
+// repeated, which is how an interrupted first start resumes.
+class Assembly {
+ public:
+  explicit Assembly(const Layout& layout) : layout_(layout), nodes_(layout.nodes()) {}
+
+  void report(std::string_view progress) const {
+    const std::chrono::duration<double> elapsed = net::Clock::now() - began_;
+    fmt::print("  {:5.2f} s  {}\n", elapsed.count(), progress);
+  }
+
+  // From a fiber.
+  void run() const {
+    const std::vector<ReplicaSet> sets = layout_.sets();
+    net::run_concurrently(sets.size(), [&](std::size_t i) { bring_up(sets[i]); });
+    const Node router = layout_.router();
+    if (!layout_.assembled) {
+      for (const ReplicaSet& set : layout_.shard_sets()) {
+        insist(router, Document{{"addShard", set.connection_string()}, {"$db", "admin"}});
+        report(set.name + " is added to the cluster");
+      }
+    }
+    insist(router, Document{{"listShards", 1}, {"$db", "admin"}});
+    report("the router is ready");
+  }
+
+ private:
+  void bring_up(const ReplicaSet& set) const {
+    for (const Node& member : set.members) {
+      while (!try_hello(member)) pause(member.name + " does not answer");
+    }
+    if (!layout_.assembled) {
+      insist(set.members.front(), initiate_command(set), ErrorCode::kAlreadyInitialized);
+    }
+    const auto is_primary = [](const Node& member) {
+      const std::optional<Document> hello = try_hello(member);
+      return hello && (*hello)["isWritablePrimary"].truthy();
+    };
+    while (std::ranges::none_of(set.members, is_primary)) pause(set.name + " has no primary");
+    report(set.name + " has a primary");
+  }
+
+  // Repeats the command until it succeeds, or fails with `as_good`.
+  void insist(const Node& node, DocumentView command, ErrorCode as_good = ErrorCode::kOk) const {
+    for (;;) {
+      try {
+        net::call(node.address, command, began_ + kStartLimit);
+        return;
+      } catch (const Error& error) {
+        if (error.code() == as_good) return;
+        const std::string failure =
+            fmt::format("{} on {} failed: {}", command.front().name, node.name, error.what());
+        if (!means_not_yet(error.code())) fail(error.code(), "{}", failure);
+        pause(failure);
+      }
+    }
+  }
+
+  // Waits before another try. Throws if a process has ended, or `obstacle` has lasted too long.
+  void pause(std::string_view obstacle) const {
+    for (const Node& node : nodes_) {
+      if (running_pid(node)) continue;
+      fail(ErrorCode::kOperationFailed, "{} has exited. {} ends with:\n  {}", node.name,
+           node.log_path(), last_words(node));
+    }
+    if (net::Clock::now() > began_ + kStartLimit) {
+      fail(ErrorCode::kExceededTimeLimit, "after {} s, {}; the logs are in {}", kStartLimit.count(),
+           obstacle, layout_.folder);
+    }
+    net::sleep_for(kPollInterval);
+  }
+
+  const Layout& layout_;
+  std::vector<Node> nodes_;
+  net::Clock::time_point began_ = net::Clock::now();
+};
+
+void start(Layout& layout, const std::vector<Node>& stopped) {
+  const Assembly assembly(layout);
+  for (const Node& node : stopped) launch(node, flags_of(layout, node));
+  assembly.report(fmt::format("started {} of {} processes", stopped.size(), layout.nodes().size()));
+  run_in_fiber([&] { assembly.run(); });
+  if (layout.assembled) return;
+  layout.assembled = true;
+  layout.save();
+}
+
+}  // namespace
+
+int run_up(const Arguments& arguments) {
+  choose_layout(arguments);  // Bad flags should leave no folder behind.
+  create_folder(arguments.folder);
+  const Descriptor lock = lock_cluster(arguments.folder);
+  Layout layout = choose_layout(arguments);
+
+  std::vector<Node> stopped = layout.nodes();
+  std::erase_if(stopped, [](const Node& node) { return running_pid(node).has_value(); });
+  for (const Node& node : stopped) require_free_port(layout, node);
+  // Only now, so that after a busy port the folder is still free to take another --port.
+  if (!layout.assembled) layout.save();
+
+  fmt::print("{} the cluster in {} (shards: {}, members of each: {}, ports {} to {})\n",
+             layout.assembled ? "Opening" : "Creating", layout.folder, layout.shards,
+             layout.members, layout.port, layout.nodes().back().address.port);
+  try {
+    start(layout, stopped);
+  } catch (const std::exception&) {
+    stop(stopped);
+    throw;
+  }
+  fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}\n\n", layout.uri());
+  return 0;
+}
+
+}  // namespace ostraca::deploy

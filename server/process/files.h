@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+// Small files and folders, for start-up. Failures throw Error(FileStreamFailed), naming the path.
+namespace ostraca {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  // Takes the flags of open(2), and adds O_CLOEXEC.
+  static Descriptor open(const std::string& path, int flags);
+
+  int get() const { return number_; }
+
+ private:
+  int number_ = -1;
+};
+
+// Throws "cannot <action> <path>: <what errno says>".
+[[noreturn]] void fail_with_errno(std::string_view action, std::string_view path);
+
+bool path_exists(const std::string& path);
+// Empty if there is no such file.
+std::optional<std::string> read_file(const std::string& path);
+// In place, and with no promise about crashes.
+void write_file(const std::string& path, std::string_view contents);
+// Durably, and all or nothing.
+void replace_file(const std::string& path, std::string_view contents);
+// Durably, with any parents that are missing.
+void create_folder(const std::string& path);
+
+// Creates the file if need be and locks it until the result is closed. Empty if it is held.
+std::optional<Descriptor> try_lock_file(const std::string& path);
+
+}  // namespace ostraca

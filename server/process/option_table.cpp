@@ -1,0 +1,245 @@
+#include "server/process/option_table.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "proto/error.h"
+#include "proto/wire.h"
+#include "server/net/socket.h"
+#include "server/process/resources.h"
+
+namespace ostraca {
+namespace {
+
+constexpr unsigned kShard = program_bit(Program::kShard);
+constexpr unsigned kConfigServer = program_bit(Program::kConfigServer);
+constexpr unsigned kRouter = program_bit(Program::kRouter);
+constexpr unsigned kNodes = kShard | kConfigServer;
+constexpr unsigned kAll = kNodes | kRouter;
+
+constexpr double kMinMemoryGigabytes = 0.05;
+constexpr double kMaxMemoryGigabytes = 10'000;
+constexpr std::uint64_t kMaxLogMegabytes = std::uint64_t{1} << 30;
+constexpr std::size_t kMaxConnections = 1'000'000;
+constexpr int kMaxVerbosity = 5;
+
+template <class Number>
+Number parse_number(std::string_view text, Number least, Number most) {
+  Number number{};
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, number);
+  const bool in_range = number >= least && number <= most;
+  if (result.ec != std::errc() || result.ptr != end || !in_range) {
+    fail(ErrorCode::kInvalidOptions, "expected a {} from {} to {}",
+         std::is_integral_v<Number> ? "whole number" : "number", least, most);
+  }
+  return number;
+}
+
+// Without blanks around the items, and without repeats.
+std::vector<std::string> split_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    std::string_view item = text.substr(start, end - start);
+    while (item.starts_with(' ')) item.remove_prefix(1);
+    while (item.ends_with(' ')) item.remove_suffix(1);
+    if (item.empty()) fail(ErrorCode::kInvalidOptions, "the list has an empty item");
+    if (std::find(items.begin(), items.end(), item) == items.end()) items.emplace_back(item);
+    start = end + 1;
+  }
+  return items;
+}
+
+template <auto Member>
+void set_text(Options& options, std::string_view value) {
+  options.*Member = value;
+}
+
+template <auto Member>
+void switch_on(Options& options, std::string_view) {
+  options.*Member = true;
+}
+
+void set_port(Options& options, std::string_view value) {
+  options.port = parse_number<std::uint16_t>(value, 1, UINT16_MAX);
+}
+
+void bind_everywhere(Options& options, std::string_view) { options.bind_hosts = {"0.0.0.0"}; }
+
+void set_bind_hosts(Options& options, std::string_view value) {
+  options.bind_hosts = split_list(value);
+  for (const std::string& host : options.bind_hosts) {
+    if (host.find('/') != std::string::npos) {
+      fail(ErrorCode::kInvalidOptions, "Unix domain sockets are not supported");
+    }
+  }
+  if (value == "*") bind_everywhere(options, value);
+}
+
+void set_max_connections(Options& options, std::string_view value) {
+  options.max_connections = parse_number<std::size_t>(value, 1, kMaxConnections);
+}
+
+void set_compressors(Options& options, std::string_view value) {
+  options.compressors.clear();
+  if (value == "disabled") return;
+  options.compressors = split_list(value);
+  for (const std::string& name : options.compressors) {
+    if (wire::find_compressor(name)) continue;
+    fail(ErrorCode::kInvalidOptions, "expected some of snappy, zstd and zlib, or disabled");
+  }
+}
+
+void set_memory(Options& options, std::string_view value) {
+  const double gigabytes = parse_number(value, kMinMemoryGigabytes, kMaxMemoryGigabytes);
+  options.memory_bytes = static_cast<std::uint64_t>(gigabytes * kBytesPerGigabyte);
+}
+
+void set_log_retention(Options& options, std::string_view value) {
+  options.log_retention_bytes = parse_number<std::uint64_t>(value, 1, kMaxLogMegabytes) << 20;
+}
+
+void set_replica_set(Options& options, std::string_view value) {
+  if (value.find('/') != std::string_view::npos) {
+    fail(ErrorCode::kInvalidOptions, "expected a name alone; replSetInitiate lists the members");
+  }
+  options.replica_set = value;
+}
+
+void set_config_servers(Options& options, std::string_view value) {
+  const std::size_t slash = value.find('/');
+  if (slash == 0 || slash == std::string_view::npos) {
+    fail(ErrorCode::kInvalidOptions, "expected NAME/host:port,host:port,...");
+  }
+  options.config_set = value.substr(0, slash);
+  options.config_hosts.clear();
+  for (const std::string& host : split_list(value.substr(slash + 1))) {
+    options.config_hosts.push_back(net::Address::parse(host).to_string());
+  }
+}
+
+void set_parameter(Options& options, std::string_view value) {
+  const std::size_t equals = value.find('=');
+  if (equals == 0 || equals == std::string_view::npos) {
+    fail(ErrorCode::kInvalidOptions, "expected name=value");
+  }
+  const std::string name(value.substr(0, equals));
+  std::erase_if(options.parameters, [&](const auto& earlier) { return earlier.name == name; });
+  options.parameters.push_back({name, std::string(value.substr(equals + 1))});
+}
+
+void set_verbosity(Options& options, std::string_view value) {
+  const bool letters = value.find_first_not_of('v') == std::string_view::npos;
+  if (letters || parse_number(value, 0, kMaxVerbosity) > 0) options.log_level = log::Level::kDebug;
+}
+
+void be_quiet(Options& options, std::string_view) { options.log_level = log::Level::kWarning; }
+
+using enum OptionKind;
+
+constexpr std::string_view kMemoryKey = "storage.wiredTiger.engineConfig.cacheSizeGB";
+
+constexpr OptionRow kOptions[] = {
+    {"port", "net.port", kNumber, kAll,
+     "Port to listen on (27017; 27018 with --shardsvr; 27019 for a config server)", set_port},
+    {"bind_ip", "net.bindIp", kList, kAll, "Addresses to listen on, with commas (127.0.0.1)",
+     set_bind_hosts},
+    {"bind_ip_all", "net.bindIpAll", kSwitch, kAll, "Listen on every IPv4 address",
+     bind_everywhere},
+    {"maxConns", "net.maxIncomingConnections", kNumber, kAll,
+     "Most connections to accept at once (1000000)", set_max_connections},
+    {"networkMessageCompressors", "net.compression.compressors", kList, kAll,
+     "Compressors that clients may choose, or disabled (snappy,zstd,zlib)", set_compressors},
+
+    {"dbpath", "storage.dbPath", kText, kNodes,
+     "Data folder, created if missing (/data/db; /data/configdb for a config server)",
+     set_text<&Options::db_path>},
+    {"wiredTigerCacheSizeGB", kMemoryKey, kNumber, kNodes,
+     "Memory for caches and write buffers, in GB (a quarter of the machine's)", set_memory},
+    {"cacheSizeGB", kMemoryKey, kNumber, kNodes, "The same as --wiredTigerCacheSizeGB", set_memory},
+
+    {"replSet", "replication.replSetName", kText, kNodes,
+     "Name of the replica set; the node waits for replSetInitiate", set_replica_set},
+    {"oplogSize", "replication.oplogSizeMB", kNumber, kNodes,
+     "Log kept for members that lag, in MB (1024)", set_log_retention},
+    {"shardsvr", "sharding.clusterRole", kSwitch, kShard, "Let addShard take this node's set",
+     switch_on<&Options::shard_server>, "shardsvr"},
+    {"configsvr", "sharding.clusterRole", kSwitch, kConfigServer,
+     "Be a config server, as this program always is", nullptr, "configsvr"},
+    {"configdb", "sharding.configDB", kText, kRouter, "The config servers: NAME/host:port,...",
+     set_config_servers},
+
+    {"logpath", "systemLog.path", kText, kAll, "Log to this file, not to standard output",
+     set_text<&Options::log_path>},
+    {"logappend", "systemLog.logAppend", kSwitch, kAll, "Add to the log file's old contents",
+     switch_on<&Options::log_append>},
+    {"quiet", "systemLog.quiet", kSwitch, kAll, "Log only warnings and errors", be_quiet},
+    {"verbose", "systemLog.verbosity", kVerbosity, kAll, "Log debugging detail", set_verbosity},
+    {"fork", "processManagement.fork", kSwitch, kAll,
+     "Go to the background once listening; needs --logpath", switch_on<&Options::fork>},
+    {"pidfilepath", "processManagement.pidFilePath", kText, kAll,
+     "Write the process id to this file", set_text<&Options::pid_file_path>},
+    {"setParameter", "setParameter", kPairs, kAll, "Set a server parameter: name=value",
+     set_parameter},
+
+    {"nounixsocket", "net.unixDomainSocket.enabled", kSwitch, kAll,
+     "Open no Unix domain socket, as is always so", nullptr, "false"},
+    {"noauth", "security.authorization", kSwitch, kAll, "Check no credentials, as is always so",
+     nullptr, "disabled"},
+    // The configuration files of MongoDB's packages have these two.
+    {"", "systemLog.destination", kSwitch, kAll, "", nullptr, "file"},
+    {"", "processManagement.timeZoneInfo", kSwitch, kAll, "", nullptr, "/usr/share/zoneinfo"},
+};
+
+constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
+                                                     "auth",
+                                                     "clusterAuthMode",
+                                                     "clusterIpSourceAllowlist",
+                                                     "configExpand",
+                                                     "directoryperdb",
+                                                     "enableEncryption",
+                                                     "enableMajorityReadConcern",
+                                                     "filePermissions",
+                                                     "ipv6",
+                                                     "journal",
+                                                     "keyFile",
+                                                     "ldap",
+                                                     "listenBacklog",
+                                                     "localThreshold",
+                                                     "logRotate",
+                                                     "nojournal",
+                                                     "noscripting",
+                                                     "notablescan",
+                                                     "oplogMinRetentionHours",
+                                                     "outputConfig",
+                                                     "profile",
+                                                     "redactClientLogData",
+                                                     "repair",
+                                                     "shutdown",
+                                                     "slowms",
+                                                     "slowOpSampleRate",
+                                                     "ssl",
+                                                     "storageEngine",
+                                                     "syncdelay",
+                                                     "sysinfo",
+                                                     "syslog",
+                                                     "timeStampFormat",
+                                                     "timeZoneInfo",
+                                                     "tls",
+                                                     "traceExceptions",
+                                                     "transitionToAuth",
+                                                     "unixSocketPrefix",
+                                                     "upgrade",
+                                                     "wiredTiger"};
+
+}  // namespace
+
+std::span<const OptionRow> option_table() { return kOptions; }
+
+bool is_mongodb_flag(std::string_view flag) {
+  return std::any_of(std::begin(kMongoDbFlagPrefixes), std::end(kMongoDbFlagPrefixes),
+                     [flag](std::string_view prefix) { return flag.starts_with(prefix); });
+}
+
+}  // namespace ostraca

@@ -1,0 +1,40 @@
+#include "server/process/resources.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstdio>
+#include <memory>
+
+#include "server/log.h"
+
+namespace ostraca {
+namespace {
+
+// Version 2 and version 1 of control groups, as a container sees them.
+constexpr const char* kMemoryLimitFiles[] = {"/sys/fs/cgroup/memory.max",
+                                             "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+
+}  // namespace
+
+std::uint64_t usable_memory_bytes() {
+  auto bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  for (const char* path : kMemoryLimitFiles) {
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path, "re"), std::fclose);
+    std::uint64_t limit = 0;
+    // With no limit the file is absent or says "max".
+    if (file && std::fscanf(file.get(), "%" SCNu64, &limit) == 1) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+void raise_open_files_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  if (::setrlimit(RLIMIT_NOFILE, &limit) != 0) log::warning("Cannot raise the open-files limit");
+}
+
+}  // namespace ostraca

@@ -1,0 +1,181 @@
+#include "server/process/run.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <thread>
+
+#include "proto/error.h"
+#include "server/process/files.h"
+#include "server/process/resources.h"
+#include "server/version.h"
+
+namespace ostraca {
+namespace {
+
+// MongoDB's exit codes, which service managers and scripts test.
+constexpr int kExitClean = 0;
+constexpr int kExitFailed = 1;
+constexpr int kExitBadOptions = 2;
+constexpr int kExitAbrupt = 14;
+constexpr int kExitCannotListen = 48;
+constexpr int kExitIncompatibleData = 62;
+constexpr int kExitUncaught = 100;
+
+// Cutting a shutdown short loses nothing: whatever was acknowledged is in the log.
+constexpr std::chrono::seconds kShutdownLimit{30};
+
+int exit_code_of(const std::exception& failure) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  switch (error == nullptr ? ErrorCode::kUnknownError : error->code()) {
+    case ErrorCode::kInvalidOptions:
+    case ErrorCode::kBadValue: return kExitBadOptions;
+    case ErrorCode::kSocketException: return kExitCannotListen;
+    case ErrorCode::kUnsupportedFormat: return kExitIncompatibleData;
+    default: return kExitUncaught;
+  }
+}
+
+std::string one_line(const std::exception& failure) {
+  const auto* error = dynamic_cast<const Error*>(&failure);
+  if (error == nullptr) return failure.what();
+  return fmt::format("{} ({})", error->what(), code_name(error->code()));
+}
+
+// Takes the signals that stop the process, from before the server starts until after it has gone,
+// so that neither a start nor a shutdown that hangs can keep the process alive.
+class StopSignals {
+ public:
+  StopSignals() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGTERM);
+    sigaddset(&signals_, SIGINT);
+    // Every later thread inherits the mask, so only sigwait() sees these.
+    ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    watcher_ = std::thread([this, finished = finished_.get_future()] { watch(finished); });
+  }
+
+  ~StopSignals() {
+    finished_.set_value();
+    request_shutdown();  // After a failed start the watcher is still waiting for a signal.
+    watcher_.join();
+  }
+
+  void wait() { received_future_.wait(); }
+
+ private:
+  void watch(const std::future<void>& finished) {
+    int number = 0;
+    ::sigwait(&signals_, &number);
+    received_.set_value();
+    if (finished.wait_for(kShutdownLimit) == std::future_status::ready) return;
+    log::error("Not shut down after {} s; exiting without waiting", kShutdownLimit.count());
+    std::_Exit(kExitAbrupt);
+  }
+
+  sigset_t signals_{};
+  std::promise<void> received_;
+  std::future<void> received_future_ = received_.get_future();
+  std::promise<void> finished_;
+  std::thread watcher_;
+};
+
+// The parent's part of --fork. The child keeps the terminal until it listens, and so prints its
+// own reason if it fails.
+int await_child(pid_t child, const Descriptor& ready) {
+  fmt::print("forked process: {}\n", child);
+  char byte = 0;
+  if (::read(ready.get(), &byte, 1) == 1) {
+    fmt::print("child process started successfully, parent exiting\n");
+    return kExitClean;
+  }
+  int status = 0;
+  ::waitpid(child, &status, 0);
+  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : kExitAbrupt;
+  fmt::print(stderr, "ERROR: child process failed, exited with {}\n", code);
+  return code;
+}
+
+void leave_terminal(const Options& options, const Descriptor& ready) {
+  const Descriptor nothing = Descriptor::open("/dev/null", O_RDWR);
+  // A failed invariant or a sanitizer reports on standard error.
+  const Descriptor log_file = Descriptor::open(options.log_path, O_WRONLY | O_APPEND);
+  ::dup2(nothing.get(), STDIN_FILENO);
+  ::dup2(nothing.get(), STDOUT_FILENO);
+  ::dup2(log_file.get(), STDERR_FILENO);
+  if (::write(ready.get(), "1", 1) != 1) log::warning("The parent process did not wait");
+}
+
+// `ready` is the pipe to the parent under --fork.
+int serve(const Options& options, FunctionRef<RunningServer(const Options&)> start,
+          const Descriptor& ready) {
+  ::umask(077);
+  // A closed peer or a file at its size limit is an error of one call. The other two are sent by
+  // a closing terminal and by MongoDB's log rotation scripts, and neither is meant to kill.
+  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP, SIGUSR1}) std::signal(number, SIG_IGN);
+  StopSignals signals;
+  log::open(options.log_path, options.log_append, options.log_level);
+  try {
+    log::info("Starting {} {}, pid {}", program_name(options.program), ostraca_version(),
+              ::getpid());
+    raise_open_files_limit();
+    const RunningServer server = start(options);
+    // Only now, so that a second process, which is refused, leaves the first one's file alone.
+    if (!options.pid_file_path.empty()) {
+      write_file(options.pid_file_path, fmt::format("{}\n", ::getpid()));
+    }
+    log::info("Waiting for connections on port {}", options.port);
+    if (options.fork) leave_terminal(options, ready);
+    signals.wait();
+    log::info("Shutting down");
+  } catch (const std::exception& failure) {
+    if (!options.log_path.empty()) log::error("Cannot start: {}", one_line(failure));
+    throw;
+  }
+  log::info("Shut down cleanly");
+  return kExitClean;
+}
+
+int serve_in_background(const Options& options, FunctionRef<RunningServer(const Options&)> start) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_with_errno("create", "a pipe");
+  const Descriptor read_end(ends[0]);
+  Descriptor write_end(ends[1]);
+  const pid_t child = ::fork();
+  if (child < 0) fail_with_errno("fork", program_name(options.program));
+  if (child == 0) {
+    ::setsid();
+    return serve(options, start, write_end);
+  }
+  write_end = Descriptor();
+  return await_child(child, read_end);
+}
+
+}  // namespace
+
+int run_server(Program program, int argc, const char* const* argv,
+               FunctionRef<RunningServer(const Options&)> start) {
+  try {
+    const Options options = parse_options(program, argc, argv);
+    if (!options.notice.empty()) {
+      return std::fputs(options.notice.c_str(), stdout) < 0 ? kExitFailed : kExitClean;
+    }
+    return options.fork ? serve_in_background(options, start) : serve(options, start, Descriptor());
+  } catch (const std::exception& failure) {
+    const int code = exit_code_of(failure);
+    const std::string_view hint = code == kExitBadOptions ? "; see --help" : "";
+    fmt::print(stderr, "{}: {}{}\n", program_name(program), one_line(failure), hint);
+    return code;
+  }
+}
+
+void request_shutdown() { ::kill(::getpid(), SIGTERM); }
+
+}  // namespace ostraca
