@@ -1,3 +1,10 @@
 find_package(Catch2 3 REQUIRED)
+pkg_check_modules(mongoc REQUIRED IMPORTED_TARGET libmongoc-1.0)
 
 add_subdirectory(unit)
+add_subdirectory(support)
+foreach(folder query cluster clients bench)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,3 @@
+ostraca_library(ostraca_test_support
+  PUBLIC ostraca_proto Threads::Threads
+  PRIVATE PkgConfig::mongoc)
