@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS runner/*.cpp)
+add_executable(query-runner ${sources})
+target_compile_options(query-runner PRIVATE -O0)
+target_compile_definitions(query-runner PRIVATE OSTRACA_QUERY_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(query-runner PRIVATE ostraca_test_support)
+
+if(TARGET ostraca-router)
+  add_test(NAME query-single COMMAND query-runner --shape single)
+  add_test(NAME query-cluster COMMAND query-runner --shape cluster)
+endif()
