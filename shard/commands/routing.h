@@ -1,0 +1,22 @@
+#pragma once
+
+#include "server/commands/context.h"
+#include "shard/planner/ownership.h"
+#include "shard/transaction/writer.h"
+
+// The shard's side of the placement protocol. A request whose route has a version waits while the
+// entry is frozen, and gets Error(StaleConfig) unless that is the entry's routing version. One
+// without a version, such as a direct connection's, is not checked and sees every document.
+namespace ostraca::shard {
+
+// Writer::open() with that check, inside a step.
+const CatalogEntry& open_routed(Writer& writer, const Context& context, const Namespace& name);
+
+// Engine::read() with that check.
+ReadView read_routed(Engine& engine, const Context& context, const Namespace& name);
+
+// The documents that the request may touch: those that the shard owns, within Route::ranges.
+// It filters nothing unless the shard has orphans or the route has ranges.
+Ownership ownership_for(const Context& context, const CatalogEntry& entry);
+
+}  // namespace ostraca::shard

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "server/commands/command.h"
+#include "shard/transaction/engine.h"
+
+// Counts and sizes include the documents that the shard holds but does not own.
+namespace ostraca::shard {
+
+// DataService's members of the same names, on a shard.
+Document collection_stats(Engine& engine, Context& context, const Arguments& args);
+Document database_stats(Engine& engine, Context& context, const Arguments& args);
+std::vector<Document> list_databases(Engine& engine, Context& context);
+
+// The document of a $collStats stage. It has no "shard": a router adds that.
+Document run_coll_stats_stage(Engine& engine, const Namespace& name, const ReadView& view,
+                              DocumentView spec);
+
+}  // namespace ostraca::shard

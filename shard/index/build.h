@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "shard/transaction/writer.h"
+
+// Indexes are built online, through the one write path: added as not ready, so that writers keep
+// them from then on; filled from the records that were there; and then marked ready.
+namespace ostraca::shard {
+
+// Runs first in the step that changes a definition, and throws to refuse the change.
+using Precondition = FunctionRef<void(Writer&)>;
+
+struct IndexesCreated {
+  std::size_t before = 0;
+  std::size_t after = 0;
+  bool created_collection = false;
+};
+
+// Takes normalised specs, creates the collection if there is none, and returns once all are ready.
+// It joins a running build of the same index. A failure or an interruption removes the indexes
+// that were being built, unless this member is no longer primary: the next one finishes them.
+IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
+                             const std::vector<Document>& specs, Precondition precondition);
+
+// Finishes the builds that an earlier primary left. For Engine::add_primary_duty().
+void resume_index_builds(Engine& engine);
+
+}  // namespace ostraca::shard

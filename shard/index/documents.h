@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "shard/transaction/writer.h"
+
+// Changing a document together with its index entries, inside a Writer step. The caller has checked
+// the document's size, nesting and _id. Each may throw Error(DuplicateKey), or an error for a value
+// that cannot be indexed, and may replace the entry's collection to mark an index multikey.
+namespace ostraca::shard {
+
+// Creates the collection if there is none.
+RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document);
+
+// For these the caller holds the record's lock, and has read `old_document` under it.
+// `may_change` is false only for a path whose keys are the same in both documents. The _id is.
+void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
+                      DocumentView new_document,
+                      FunctionRef<bool(const query::FieldPath&)> may_change);
+void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
+                      DocumentView new_document);
+void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document);
+
+// Writes the entries of a locked record in one index that is being built. It may be repeated.
+void backfill_document(Writer& writer, const Namespace& name, TableId index, RecordId id,
+                       DocumentView document);
+
+// The key of an _id in the collection's _id_ index, which is also the lock on that value.
+std::string id_key(const Collection& collection, Value id);
+
+std::optional<RecordId> find_record_id(const Snapshot& snapshot, const Collection& collection,
+                                       Value id);
+// Takes the lock on the _id first, so the answer holds for the step. It does not lock the record.
+std::optional<RecordId> find_record_id(Writer& writer, const Collection& collection, Value id);
+
+}  // namespace ostraca::shard

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "proto/error.h"
+#include "shard/catalog/collection.h"
+
+// An index entry's key is the table's prefix and then the fields, as proto/key.h encodes them. A
+// unique index has the record id as the value, so that a check for a duplicate is one read. Any
+// other has it at the end of the key, and an empty value.
+namespace ostraca::shard {
+
+inline RecordId entry_record_id(const Index& index, std::string_view key, std::string_view value) {
+  return trailing_record_id(index.unique ? value : key);
+}
+
+// The keys of one document in one index. Reusing the object saves its allocations.
+class IndexKeys {
+ public:
+  // Throws for parallel arrays, and for an array in a hashed index.
+  void compute(const Index& index, RecordId id, DocumentView document);
+
+  std::span<const std::string_view> keys() const { return keys_; }  // Ascending, each once.
+  bool contains(std::string_view key) const;
+  std::uint32_t multikey_fields() const { return multikey_fields_; }
+
+ private:
+  void add(const Index& index, RecordId id, std::span<const Value> values);
+
+  std::string bytes_;
+  std::vector<std::size_t> ends_;
+  std::vector<std::string_view> keys_;
+  std::uint32_t multikey_fields_ = 0;
+};
+
+// The error for a document whose `key` another record has in this unique index.
+Error duplicate_key_error(const Namespace& name, const Index& index, DocumentView document,
+                          std::string_view key);
+
+}  // namespace ostraca::shard

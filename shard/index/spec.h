@@ -1,0 +1,27 @@
+#pragma once
+
+#include "shard/catalog/collection.h"
+
+namespace ostraca::shard {
+
+inline constexpr std::size_t kMaxIndexes = 64;  // In one collection.
+inline constexpr std::string_view kIdIndexName = "_id_";
+
+// Checks an entry of createIndexes, and gives it in the form that listIndexes shows. Options that
+// MongoDB does not know either are dropped if `ignore_unknown`.
+Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
+
+// The collection's index, ready or not, that a normalised spec asks for; null if it would be new.
+// Throws if it conflicts with one, by name or by key.
+const Index* find_same_index(const Collection& collection, DocumentView spec);
+
+// Whether the index starts with the shard key's fields and holds one entry for each document, so
+// that the encoded shard keys are the prefixes of its keys.
+bool supports_shard_key(const Index& index, DocumentView shard_key_pattern);
+// The first such index that is ready, or null.
+const Index* find_shard_key_index(const Collection& collection, DocumentView shard_key_pattern);
+// Throws Error(CannotCreateIndex) for a unique index whose duplicates could lie on different
+// shards.
+void require_enforceable(const Index& index, DocumentView shard_key_pattern);
+
+}  // namespace ostraca::shard

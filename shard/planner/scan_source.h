@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+
+#include "server/query/environment.h"
+#include "server/query/source.h"
+#include "shard/planner/ownership.h"
+#include "shard/transaction/engine.h"
+
+namespace ostraca::shard {
+
+// What a query reads, and how.
+struct ReadScope {
+  ReadView view;
+  Ownership ownership;
+  // The answer need not be that of the snapshot's very time, so a count of everything may come
+  // from the collection's totals.
+  bool latest = false;
+};
+
+// Plans the request and serves it. The source refers only to the environment and to the bytes that
+// the request was parsed from. Throws Error(BadValue) for a hint that names no index.
+std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::ScanRequest& request,
+                                         const query::Environment& environment);
+
+}  // namespace ostraca::shard
