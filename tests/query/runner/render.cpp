@@ -15,7 +15,7 @@ constexpr std::int64_t kClockSlackSeconds = 5;
 constexpr std::string_view kVolatileFields[] = {
     "$clusterTime",        "$configTime", "$topologyTime", "commitQuorum", "electionId",
     "lastCommittedOpTime", "msg",         "note",          "ns",           "opTime",
-    "operationTime"};
+    "operationTime",       "shards"};
 // A router wraps these replies in "raw", and a shard key's index changes their counts.
 constexpr std::string_view kOutcomeOnlyThroughRouter[] = {"create", "createIndexes", "drop",
                                                           "dropIndexes"};
