@@ -1,0 +1,203 @@
+#include "tests/bench/bench.h"
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <future>
+#include <thread>
+
+#include "tests/support/deployment.h"
+
+namespace ostraca::test {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kLoadClients = 4;
+constexpr std::int64_t kLoadBatch = 1000;
+constexpr std::int64_t kSmallestDataset = 100;
+constexpr double kWarmUpShare = 0.2;
+constexpr double kQuietShareOfCore = 0.2;
+constexpr double kQuietWindowSeconds = 0.25;
+constexpr double kLongestSettleInRows = 2;
+
+double read_clock(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+// A thread for each worker. Rethrows the first failure after all have ended.
+void in_parallel(std::vector<Worker>& workers, FunctionRef<void(Worker&)> work) {
+  std::vector<std::future<void>> threads;
+  for (Worker& worker : workers) {
+    threads.push_back(std::async(std::launch::async, work, std::ref(worker)));
+  }
+  for (std::future<void>& thread : threads) thread.get();
+}
+
+}  // namespace
+
+std::uint64_t mix(std::uint64_t bits) {
+  // SplitMix64.
+  bits = (bits + 1) * 0x9E3779B97F4A7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+void verify(bool right, std::string_view what) {
+  if (!right) fail(ErrorCode::kOperationFailed, "wrong result: {}", what);
+}
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+DocumentView insert_options() {
+  static const Document options{{"validate", false}};
+  return options;
+}
+
+DocumentView bulk_insert_options() {
+  static const Document options{{"validate", false}, {"ordered", false}};
+  return options;
+}
+
+Bench::Bench(const std::string& uri, Settings settings, std::optional<Owned> owned)
+    : settings_(settings),
+      owned_(std::move(owned)),
+      pool_(uri),
+      client_(pool_),
+      sharded_(is_router(client_)) {
+  if (!owned_) client_.run(kBenchDatabase, Document{{"dropDatabase", 1}});
+  collection("first").insert_one(Document{{"_id", 1}});
+  if (owned_) first_write_seconds_ = seconds_since(owned_->launched);
+}
+
+void Bench::create(const std::string& name, DocumentView key) {
+  client_.run(kBenchDatabase, Document{{"create", name}});
+  if (!sharded_) return;
+  const std::string full_name = fmt::format("{}.{}", kBenchDatabase, name);
+  client_.admin(Document{{"shardCollection", full_name}, {"key", key}});
+}
+
+void Bench::create_index(const std::string& collection, const std::string& name, DocumentView key) {
+  const Document index{{"key", key}, {"name", name}};
+  client_.run(kBenchDatabase, Document{{"createIndexes", collection}, {"indexes", Array{index}}});
+}
+
+std::int64_t Bench::load(const Dataset& dataset, DocumentView key) {
+  const double scaled = static_cast<double>(dataset.full_count) * settings_.scale;
+  const std::int64_t count = std::max(kSmallestDataset, static_cast<std::int64_t>(scaled));
+  if (!loaded_.insert(dataset.collection).second) return count;
+  create(dataset.collection, key);
+  std::vector<Worker> workers = make_workers({dataset.collection, kLoadClients});
+  std::atomic<std::int64_t> next = 0;
+  in_parallel(workers, [&](Worker& worker) {
+    for (std::int64_t first = 0; (first = next.fetch_add(kLoadBatch)) < count;) {
+      std::vector<Document> batch;
+      for (std::int64_t id = first; id < std::min(count, first + kLoadBatch); ++id) {
+        batch.push_back(dataset.make(id, count));
+      }
+      worker.collection.insert_many(batch, bulk_insert_options());
+    }
+  });
+  return count;
+}
+
+void Bench::settle() const {
+  const double window = std::min(kQuietWindowSeconds, seconds());
+  const Clock::time_point start = Clock::now();
+  while (seconds_since(start) < kLongestSettleInRows * seconds()) {
+    const double before = server_cpu_seconds().value_or(0);
+    std::this_thread::sleep_for(std::chrono::duration<double>(window));
+    if (server_cpu_seconds().value_or(0) - before < kQuietShareOfCore * window) return;
+  }
+}
+
+std::vector<Worker> Bench::make_workers(const Load& load) {
+  std::vector<Worker> workers;
+  for (int i = 0; i < load.clients; ++i) {
+    Client client(pool_);
+    Collection collection = client.collection(kBenchDatabase, load.collection);
+    workers.push_back({std::move(client), std::move(collection), mix(++workers_made_)});
+  }
+  return workers;
+}
+
+Timed Bench::run(const Load& load, std::vector<Worker>& workers, double seconds,
+                 FunctionRef<void(Worker&)> operation) const {
+  const std::optional<double> server_before = server_cpu_seconds();
+  const double client_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+  const Clock::time_point start = Clock::now();
+  in_parallel(workers, [&](Worker& worker) {
+    worker.latencies.clear();
+    double began = seconds_since(start);
+    do {
+      operation(worker);
+      const double ended = seconds_since(start);
+      worker.latencies.push_back(static_cast<float>(ended - began));
+      began = ended;
+    } while (began < seconds);
+  });
+  const double elapsed = seconds_since(start);
+  const double client_used = read_clock(CLOCK_PROCESS_CPUTIME_ID) - client_before;
+  const std::optional<double> server_after = server_cpu_seconds();
+
+  std::vector<float> latencies;
+  for (const Worker& worker : workers) {
+    latencies.insert(latencies.end(), worker.latencies.begin(), worker.latencies.end());
+  }
+  std::sort(latencies.begin(), latencies.end());
+  Timed timed{.units = std::ssize(latencies) * load.units_per_call};
+  const auto units = static_cast<double>(timed.units);
+  timed.measurement = {.value = units / elapsed,
+                       .p50 = latencies[latencies.size() / 2],
+                       .p99 = latencies[latencies.size() * 99 / 100],
+                       .client_cpu = client_used / units};
+  if (owned_) timed.measurement.server_cpu = (*server_after - *server_before) / units;
+  return timed;
+}
+
+Timed Bench::repeat(const Load& load, FunctionRef<void(Worker&)> operation) {
+  std::vector<Worker> workers = make_workers(load);
+  settle();
+  // Opens the connections, the router's to the shards included.
+  const Timed warm_up = run(load, workers, kWarmUpShare * seconds(), operation);
+  Timed timed = run(load, workers, seconds(), operation);
+  timed.units += warm_up.units;
+  return timed;
+}
+
+Measurement Bench::once(const Load& load, FunctionRef<void(Worker&)> operation) {
+  std::vector<Worker> workers = make_workers(load);
+  settle();
+  return run(load, workers, 0, operation).measurement;
+}
+
+std::optional<double> Bench::server_cpu_seconds() const {
+  if (!owned_) return std::nullopt;
+  double total = 0;
+  for (const int pid : owned_->pids) {
+    clockid_t clock = 0;
+    if (clock_getcpuclockid(pid, &clock) != 0) fail(ErrorCode::kOperationFailed, "a server died");
+    total += read_clock(clock);
+  }
+  return total;
+}
+
+std::optional<double> Bench::server_mebibytes() const {
+  if (!owned_) return std::nullopt;
+  constexpr std::string_view kLabel = "\nPss:";
+  double kibibytes = 0;
+  for (const int pid : owned_->pids) {
+    const std::string rollup = read_file(fmt::format("/proc/{}/smaps_rollup", pid));
+    const std::size_t label = rollup.find(kLabel);
+    if (label == std::string::npos) fail(ErrorCode::kOperationFailed, "a server died");
+    kibibytes += std::stod(rollup.substr(label + kLabel.size()));
+  }
+  return kibibytes / 1024;
+}
+
+}  // namespace ostraca::test

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tests/bench/row.h"
+#include "tests/support/client.h"
+
+namespace ostraca::test {
+
+inline constexpr char kBenchDatabase[] = "ostraca_bench";
+
+// Scatters bits: the same input gives the same "random" number in every run.
+std::uint64_t mix(std::uint64_t bits);
+
+// Throws Error unless the servers' answer was right.
+void verify(bool right, std::string_view what);
+
+double seconds_since(std::chrono::steady_clock::time_point start);
+
+struct Dataset {
+  const char* collection;
+  std::int64_t full_count;
+  // Document number `id` out of `count`.
+  Document (*make)(std::int64_t id, std::int64_t count);
+};
+
+// One client thread's connection and state.
+struct Worker {
+  std::int64_t random_below(std::int64_t limit) {
+    return static_cast<std::int64_t>(mix(++seed) % static_cast<std::uint64_t>(limit));
+  }
+
+  Client client;
+  Collection collection;
+  std::uint64_t seed = 0;
+  std::vector<float> latencies;
+};
+
+struct Load {
+  std::string collection;
+  int clients = 1;
+  std::int64_t units_per_call = 1;  // What the rate and the CPU figures count.
+};
+
+struct Timed {
+  Measurement measurement;  // Its value is units a second.
+  std::int64_t units = 0;   // All that was done, the warm-up included.
+};
+
+// One running system, as the rows see it.
+class Bench {
+ public:
+  struct Settings {
+    double seconds = 3;  // Of each timed row.
+    double scale = 1;    // Of every data set.
+  };
+  // Servers that this program started, and so can watch.
+  struct Owned {
+    std::vector<int> pids;
+    std::chrono::steady_clock::time_point launched;
+  };
+
+  Bench(const std::string& uri, Settings settings, std::optional<Owned> owned);
+
+  Client& client() { return client_; }
+  Collection collection(const std::string& name) {
+    return client_.collection(kBenchDatabase, name);
+  }
+  bool sharded() const { return sharded_; }
+  double seconds() const { return settings_.seconds; }
+
+  // An empty collection, sharded by `key` in a cluster.
+  void create(const std::string& name, DocumentView key = Document{{"_id", "hashed"}});
+  void create_index(const std::string& collection, const std::string& name, DocumentView key);
+  // Fills the data set's collection, unless an earlier row did, and returns its size.
+  std::int64_t load(const Dataset& dataset, DocumentView key = Document{{"_id", "hashed"}});
+
+  // Waits, within a bound, until the servers have finished their background work.
+  void settle() const;
+  // Settles, warms up, then has each client call `operation` in a loop for the set time.
+  Timed repeat(const Load& load, FunctionRef<void(Worker&)> operation);
+  // Settles, then times one call.
+  Measurement once(const Load& load, FunctionRef<void(Worker&)> operation);
+
+  // These are empty for servers that are not owned.
+  std::optional<double> first_write_seconds() const { return first_write_seconds_; }
+  std::optional<double> server_cpu_seconds() const;
+  std::optional<double> server_mebibytes() const;  // Proportional set size.
+
+ private:
+  std::vector<Worker> make_workers(const Load& load);
+  Timed run(const Load& load, std::vector<Worker>& workers, double seconds,
+            FunctionRef<void(Worker&)> operation) const;
+
+  Settings settings_;
+  std::optional<Owned> owned_;
+  Pool pool_;
+  Client client_;
+  bool sharded_;
+  std::optional<double> first_write_seconds_;
+  std::set<std::string> loaded_;
+  std::uint64_t workers_made_ = 0;
+};
+
+// Options for inserting: no checks in the driver, which shares the servers' cores, and no order,
+// which a router could keep only by sending the documents almost one by one.
+DocumentView insert_options();
+DocumentView bulk_insert_options();
+
+}  // namespace ostraca::test

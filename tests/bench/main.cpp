@@ -1,0 +1,218 @@
+// Runs the same work on Ostraca and on MongoDB, one after the other; see tests/bench/README.md.
+#include <getopt.h>
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+#include <thread>
+
+#include "proto/fields.h"
+#include "tests/bench/bench.h"
+#include "tests/bench/report.h"
+#include "tests/support/deployment.h"
+
+namespace ostraca::test {
+namespace {
+
+constexpr std::string_view kUsage = R"(usage: ostraca-bench [OPTION...]
+  --peer DIR     Also run the mongod and mongos in DIR. Repeatable; the best peer counts in each row
+  --no-ostraca   Run only the peers
+  --shape SHAPE  cluster, single or both (the default)
+  --rows A,B     Rows or families to run (all of them)
+  --seconds N    The length of each timed row (3)
+  --scale N      Multiplies the size of every data set (1)
+  --smoke        Tiny and brief: only checks that every row still runs
+  --uri URI      Drive a running server instead. Drops its database ostraca_bench first
+)";
+
+constexpr Cluster::Shape kClusterShape{.shards = 2, .members = 3, .config_members = 3};
+constexpr Bench::Settings kSmokeSettings{.seconds = 0.1, .scale = 0.005};
+
+struct Family {
+  std::string_view name;
+  std::span<const Row> (*rows)();
+};
+constexpr Family kFamilies[] = {{"idle", idle_rows},
+                                {"operations", operation_rows},
+                                {"analytics", analytic_rows},
+                                {"upkeep", upkeep_rows}};
+
+struct Options {
+  std::vector<Programs> peers;
+  bool ostraca = true;
+  bool help = false;
+  std::string shape = "both";
+  std::string uri;
+  std::vector<const Row*> rows;
+  Bench::Settings settings;
+};
+
+void print_help() {
+  fmt::print("{}", kUsage);
+  for (const Family& family : kFamilies) {
+    fmt::print("{}:", family.name);
+    for (const Row& row : family.rows()) fmt::print(" {}", row.name);
+    fmt::print("\n");
+  }
+}
+
+// In the tables' order, whatever the list's, since the idle rows must come first.
+std::vector<const Row*> select_rows(const std::string& list) {
+  std::set<std::string, std::less<>> wanted;
+  std::istringstream stream(list);
+  for (std::string name; std::getline(stream, name, ',');) wanted.insert(name);
+  auto unknown = wanted;
+  std::vector<const Row*> rows;
+  for (const Family& family : kFamilies) {
+    unknown.erase(std::string(family.name));
+    for (const Row& row : family.rows()) {
+      unknown.erase(std::string(row.name));
+      if (wanted.empty() || wanted.contains(family.name) || wanted.contains(row.name)) {
+        rows.push_back(&row);
+      }
+    }
+  }
+  if (!unknown.empty()) fail(ErrorCode::kBadValue, "no row {}; see --help", *unknown.begin());
+  return rows;
+}
+
+double parse_positive(const char* text) {
+  char* end = nullptr;
+  const double number = std::strtod(text, &end);
+  if (*end != '\0' || !std::isfinite(number) || number <= 0) {
+    fail(ErrorCode::kBadValue, "{} is not a positive number", text);
+  }
+  return number;
+}
+
+Options parse_options(int argc, char** argv) {
+  constexpr option kFlags[] = {
+      {"peer", required_argument, nullptr, 'p'},    {"no-ostraca", no_argument, nullptr, 'n'},
+      {"shape", required_argument, nullptr, 's'},   {"rows", required_argument, nullptr, 'r'},
+      {"seconds", required_argument, nullptr, 't'}, {"scale", required_argument, nullptr, 'x'},
+      {"smoke", no_argument, nullptr, 'k'},         {"uri", required_argument, nullptr, 'u'},
+      {"help", no_argument, nullptr, 'h'},          {}};
+  Options options{.rows = select_rows("")};
+  for (int flag = 0; (flag = getopt_long(argc, argv, "", kFlags, nullptr)) != -1;) {
+    switch (flag) {
+      case 'p': options.peers.push_back(Programs::mongodb(optarg)); break;
+      case 'n': options.ostraca = false; break;
+      case 's': options.shape = optarg; break;
+      case 'r': options.rows = select_rows(optarg); break;
+      case 't': options.settings.seconds = parse_positive(optarg); break;
+      case 'x': options.settings.scale = parse_positive(optarg); break;
+      case 'k': options.settings = kSmokeSettings; break;
+      case 'u': options.uri = optarg; break;
+      case 'h': options.help = true; break;
+      default: fail(ErrorCode::kBadValue, "see --help");
+    }
+  }
+  if (optind < argc) fail(ErrorCode::kBadValue, "unexpected {}; see --help", argv[optind]);
+  if (options.shape != "cluster" && options.shape != "single" && options.shape != "both") {
+    fail(ErrorCode::kBadValue, "--shape must be cluster, single or both");
+  }
+  if (!options.ostraca && options.peers.empty()) {
+    fail(ErrorCode::kBadValue, "--no-ostraca needs a --peer");
+  }
+  if (!options.uri.empty() && (!options.peers.empty() || options.shape != "both")) {
+    fail(ErrorCode::kBadValue, "--uri cannot be combined with --peer or --shape");
+  }
+  return options;
+}
+
+Results run_rows(Bench& bench, const std::vector<const Row*>& rows) {
+  const Document build = bench.client().admin(Document{{"buildInfo", 1}});
+  Results results{
+      .system = "Ostraca", .is_ostraca = build.has("ostracaVersion"), .sharded = bench.sharded()};
+  if (!results.is_ostraca) {
+    results.system = fmt::format("MongoDB {}", build["version"].as_string());
+    results.debug_build = build["debug"].truthy();
+  }
+  for (const Row* row : rows) {
+    std::string progress;
+    try {
+      const std::optional<Measurement> measurement = row->run(bench);
+      if (!measurement) continue;
+      results.measured[row] = *measurement;
+      progress = format_value(*row, measurement->value);
+    } catch (const Error& error) {
+      progress = results.failures[row] = error.what();
+    }
+    fmt::print(stderr, "{}, {}: {}\n", results.system, row->name, progress);
+  }
+  return results;
+}
+
+// Each election raises the term of one replica set.
+std::int64_t sum_of_terms(Deployment& deployment) {
+  std::map<std::string, std::int64_t> terms;
+  for (Server* server : deployment.servers()) {
+    if (!server->running()) continue;  // It reports that itself.
+    Client client = server->client();
+    if (is_router(client)) continue;
+    const Document reply = client.admin(Document{{"replSetGetStatus", 1}});
+    const Fields status(reply, "replSetGetStatus");
+    std::int64_t& term = terms[std::string(status.string("set"))];
+    term = std::max(term, status.integer("term"));
+  }
+  std::int64_t sum = 0;
+  for (const auto& [set, term] : terms) sum += term;
+  return sum;
+}
+
+std::unique_ptr<Deployment> deploy(const Programs& programs, bool sharded) {
+  if (sharded) return std::make_unique<Cluster>(kClusterShape, programs);
+  return std::make_unique<Single>(programs);
+}
+
+Results run_system(const Options& options, const Programs& programs, bool sharded) {
+  Bench::Owned owned{.launched = std::chrono::steady_clock::now()};
+  const std::unique_ptr<Deployment> deployment = deploy(programs, sharded);
+  for (Server* server : deployment->servers()) owned.pids.push_back(server->process().pid());
+  Bench bench(deployment->uri(), options.settings, owned);
+  const std::int64_t terms_before = sum_of_terms(*deployment);
+  Results results = run_rows(bench, options.rows);
+  results.elections = sum_of_terms(*deployment) - terms_before;
+  return results;
+}
+
+// Returns whether every row gave the right answers. A missed goal is not a failure.
+bool report(const Options& options, const std::vector<Results>& systems) {
+  print_report(options.rows, systems);
+  return std::ranges::all_of(systems, [](const Results& one) { return one.failures.empty(); });
+}
+
+bool run_shape(const Options& options, bool sharded) {
+  std::vector<Results> systems;
+  for (const Programs& peer : options.peers) systems.push_back(run_system(options, peer, sharded));
+  if (options.ostraca) systems.push_back(run_system(options, Programs::ostraca(), sharded));
+  return report(options, systems);
+}
+
+bool run(const Options& options) {
+  if (options.help) {
+    print_help();
+    return true;
+  }
+  fmt::print("{} s a row, scale {}, {} cores shared by the servers and the client.\n",
+             options.settings.seconds, options.settings.scale, std::thread::hardware_concurrency());
+  if (!options.uri.empty()) {
+    Bench bench(options.uri, options.settings, std::nullopt);
+    return report(options, {run_rows(bench, options.rows)});
+  }
+  const bool cluster_right = options.shape == "single" || run_shape(options, true);
+  const bool single_right = options.shape == "cluster" || run_shape(options, false);
+  return cluster_right && single_right;
+}
+
+}  // namespace
+}  // namespace ostraca::test
+
+int main(int argc, char** argv) {
+  try {
+    return ostraca::test::run(ostraca::test::parse_options(argc, argv)) ? 0 : 1;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "ostraca-bench: {}\n", error.what());
+    return 1;
+  }
+}

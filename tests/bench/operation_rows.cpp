@@ -1,0 +1,132 @@
+// Small reads and writes, as an application sends them.
+#include <atomic>
+
+#include "proto/json.h"
+#include "tests/bench/data.h"
+
+namespace ostraca::test {
+namespace {
+
+constexpr int kManyClients = 32;
+constexpr int kBulkClients = 4;
+constexpr std::int64_t kBulkBatch = 1000;
+constexpr std::int64_t kRangeLimit = 20;
+
+template <int Clients>
+std::optional<Measurement> point_read(Bench& bench) {
+  const std::int64_t count = bench.load(kCustomers);
+  const Document options{{"limit", 1}, {"singleBatch", true}};
+  const Timed timed = bench.repeat({kCustomers.collection, Clients}, [&](Worker& worker) {
+    const std::int64_t id = worker.random_below(count);
+    std::int64_t score = -1;
+    worker.collection.find_each(Document{{"_id", id}}, options,
+                                [&score](DocumentView row) { score = row["score"].as_long(); });
+    verify(score == score_of(id, count), "the document read");
+  });
+  return timed.measurement;
+}
+
+template <int Clients>
+std::optional<Measurement> insert(Bench& bench) {
+  const std::string name = fmt::format("inserted_by_{}", Clients);
+  bench.create(name);
+  const Timed timed = bench.repeat({name, Clients}, [](Worker& worker) {
+    const std::int64_t score = worker.random_below(kCustomers.full_count);
+    worker.collection.insert_one(make_customer(ObjectId::generate(), score), insert_options());
+  });
+  verify(bench.collection(name).count() == timed.units, "the number of documents inserted");
+  return timed.measurement;
+}
+
+std::optional<Measurement> update(Bench& bench) {
+  const std::int64_t count = bench.load(kCustomers);
+  const Timed timed = bench.repeat({kCustomers.collection, kManyClients}, [&](Worker& worker) {
+    const Document filter{{"_id", worker.random_below(count)}};
+    // A value never written before, so that no update is a no-op.
+    const Document change{{"$set", Document{{"visits", static_cast<std::int64_t>(worker.seed)}}}};
+    const Document result = worker.collection.update_one(filter, change);
+    verify(result["modifiedCount"].to_long() == 1, "the number of documents updated");
+  });
+  return timed.measurement;
+}
+
+std::optional<Measurement> index_range(Bench& bench) {
+  const std::int64_t count = bench.load(kCustomers);
+  bench.create_index(kCustomers.collection, "score", Document{{"score", 1}});
+  const Document options{{"sort", Document{{"score", 1}}}, {"limit", kRangeLimit}};
+  const Timed timed = bench.repeat({kCustomers.collection, kManyClients}, [&](Worker& worker) {
+    const std::int64_t first = worker.random_below(count - kRangeLimit);
+    std::int64_t next = first;
+    worker.collection.find_each(
+        Document{{"score", Document{{"$gte", first}}}}, options,
+        [&next](DocumentView row) { verify(row["score"].as_long() == next++, "a range's order"); });
+    verify(next == first + kRangeLimit, "a range's length");
+  });
+  return timed.measurement;
+}
+
+std::optional<Measurement> bulk_insert(Bench& bench) {
+  bench.create("bulk");
+  bench.create_index("bulk", "customer", Document{{"customer", 1}});
+  std::atomic<std::int64_t> next = 0;
+  const Timed timed = bench.repeat({"bulk", kBulkClients, kBulkBatch}, [&next](Worker& worker) {
+    const std::int64_t first = next.fetch_add(kBulkBatch);
+    std::vector<Document> batch;
+    batch.reserve(kBulkBatch);
+    for (std::int64_t i = 0; i < kBulkBatch; ++i) batch.push_back(Order(first + i).document());
+    worker.collection.insert_many(batch, bulk_insert_options());
+  });
+  const Document indexed{{"customer", Document{{"$gte", 0}}}};
+  verify(bench.collection("bulk").count(indexed, Document{{"hint", "customer"}}) == timed.units,
+         "the number of documents indexed");
+  return timed.measurement;
+}
+
+std::optional<Measurement> hot_computed(Bench& bench) {
+  bench.create("totals");
+  Collection totals = bench.collection("totals");
+  totals.insert_one(Document{{"_id", 1}, {"count", 0}, {"sum", 0}});
+  const Document filter{{"_id", 1}};
+  const Array pipeline{
+      parse_json(R"({"$set": {"count": {"$add": ["$count", 1]}, "sum": {"$add": ["$sum", 7]}}})"),
+      parse_json(R"({"$set": {"average": {"$divide": ["$sum", "$count"]}}})")};
+  const Timed timed = bench.repeat({"totals", kManyClients}, [&](Worker& worker) {
+    worker.collection.update_one(filter, pipeline.view());
+  });
+  const Document computed{{"count", timed.units}, {"sum", 7 * timed.units}, {"average", 7}};
+  verify(totals.count(computed) == 1, "the totals");
+  return timed.measurement;
+}
+
+std::optional<Measurement> create_collections(Bench& bench) {
+  const Document document = stored_customer(0, 1);
+  std::int64_t next = 0;
+  const Timed timed = bench.repeat({"new_0"}, [&](Worker& worker) {
+    worker.client.collection(kBenchDatabase, fmt::format("new_{}", next++))
+        .insert_one(document, insert_options());
+  });
+  const Document list{{"listCollections", 1},
+                      {"nameOnly", true},
+                      {"filter", Document{{"name", Document{{"$regex", "^new_"}}}}}};
+  verify(std::ssize(bench.client().drain(kBenchDatabase, list)) == timed.units,
+         "the number of collections");
+  return timed.measurement;
+}
+
+constexpr Row kRows[] = {
+    {"point-read", kPerSecond, {8}, {3}, point_read<kManyClients>},
+    {"point-read-1", kPerSecond, {4}, {1.5}, point_read<1>},
+    {"insert", kPerSecond, {15}, {5}, insert<kManyClients>},
+    {"insert-1", kPerSecond, {6}, {4}, insert<1>},
+    {"update", kPerSecond, {15}, {5}, update},
+    {"index-range", kPerSecond, {5}, {2}, index_range},
+    {"bulk-insert", kDocumentsPerSecond, {5}, {3}, bulk_insert},
+    {"hot-computed", kPerSecond, {15}, {8}, hot_computed},
+    {"create-collections", kPerSecond, {20}, {15}, create_collections},
+};
+
+}  // namespace
+
+std::span<const Row> operation_rows() { return kRows; }
+
+}  // namespace ostraca::test

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tests/bench/row.h"
+
+namespace ostraca::test {
+
+// How one system did in one shape.
+struct Results {
+  std::string system;
+  bool is_ostraca = false;
+  bool debug_build = false;
+  bool sharded = false;
+  std::map<const Row*, Measurement> measured;
+  std::map<const Row*, std::string> failures;
+  std::optional<std::int64_t> elections;
+};
+
+std::string format_value(const Row& row, double value);
+
+// Prints one shape as Markdown. Ostraca's ratio is against the best peer in each row.
+void print_report(const std::vector<const Row*>& rows, const std::vector<Results>& systems);
+
+}  // namespace ostraca::test
