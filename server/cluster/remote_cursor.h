@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "server/cluster/replica_set_client.h"
+#include "server/query/source.h"
+
+namespace ostraca::cluster {
+
+// The rows of a successful reply that holds a cursor, with their sort keys if it has any. Later
+// batches come from the member that answered. Dropped early, it kills the cursor without waiting.
+// It may move between loops, but must be used and destroyed in fibers.
+std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply);
+
+}  // namespace ostraca::cluster
