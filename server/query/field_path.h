@@ -24,8 +24,17 @@ inline bool paths_overlap(std::string_view left, std::string_view right) {
   return is_within(left, right) || is_within(right, left);
 }
 
+// The fields of a DBRef, which are not operators although they start with '$'.
+inline bool is_reference_field(std::string_view name) {
+  return name == "$ref" || name == "$id" || name == "$db";
+}
+
 // What a visit does with an array at the end of the path.
-enum class LeafArray : std::uint8_t { kWhole, kElements, kElementsThenWhole };
+enum class LeafArray : std::uint8_t {
+  kWhole,
+  kElementsThenWhole,  // But an array that was itself reached by position is only seen whole.
+  kElements,           // For distinct, to which a number in an array is nothing but a position.
+};
 
 // A dotted path, split once. It owns its text; a short top-level name allocates nothing.
 // Components may be empty or start with '$': each user has its own rules and codes for those.
@@ -51,8 +60,9 @@ class FieldPath {
   std::string_view suffix(std::size_t depth) const { return dotted().substr(part(depth).offset); }
   // parse_position() of a component.
   int position(std::size_t depth) const { return part(depth).position; }
-  // Whether a component after the first could name an array position.
-  bool has_position() const;
+  // The components before the first one that could name an array position.
+  std::string_view before_position() const;
+  bool has_position() const { return before_position().size() != dotted_.size(); }
   bool operator==(const FieldPath& other) const { return dotted_ == other.dotted_; }
 
   // The value reached through embedded documents alone; missing if an array is in the way.
@@ -66,7 +76,11 @@ class FieldPath {
   // documents and by position; a branch that lacks the field gives a missing value.
   template <class Visit>
   bool any_value(DocumentView document, LeafArray leaf, const Visit& visit) const {
-    const Value first = document[front()];
+    return any_value_from(document[front()], leaf, visit);
+  }
+  // The same, given the value of the first component.
+  template <class Visit>
+  bool any_value_from(Value first, LeafArray leaf, const Visit& visit) const {
     if (is_top_level() && !first.is_array()) return visit(first, kNoPosition);
     return any_value_below(first, leaf, visit);
   }
@@ -94,7 +108,8 @@ inline constexpr std::size_t kMaxKeyFields = 32;
 // Paths through one array advance together. An absent field gives a missing value, which is to be
 // encoded as null, and an empty array at the end of a path gives undefined.
 // Returns a bit for each path that met an array: what match/bounds.h calls multikey.
-// Throws Error(CannotIndexParallelArrays) if two paths search different arrays.
+// Throws Error(CannotIndexParallelArrays) if two paths search different arrays, and
+// Error(16746) if a number names both a position and a field of an element.
 std::uint32_t for_each_key(DocumentView document, std::span<const FieldPath> paths,
                            FunctionRef<void(std::span<const Value>)> visit);
 

@@ -26,7 +26,8 @@ class CompiledRegex {
   CompiledRegex(std::string_view pattern, std::string_view flags, RegexErrors errors = {});
 
   bool matches(std::string_view text) const;
-  // The first match at or after byte `from`, which must start a character.
+  // The first match at or after byte `from`, which must start a character. Only a search from 0
+  // checks the text's encoding, so one must come first.
   bool find(std::string_view text, std::size_t from, Groups& groups) const;
 
  private:

@@ -9,12 +9,12 @@
 
 namespace ostraca::query {
 
-class Environment;
 class NeededFields;
+struct Environment;
 struct Predicate;
 
-// A parsed query filter. Immutable and cheap to copy. It refers to the bytes and the Environment
-// that it was parsed from, which must outlive it.
+// A parsed query filter. Immutable, cheap to copy, and usable from several threads. It refers to
+// the bytes it was parsed from and to the collator, but not to the Environment.
 class Filter {
  public:
   Filter() = default;  // Matches every document.
@@ -34,7 +34,7 @@ class Filter {
   Value equality(std::string_view path) const;
 
   void add_needed_fields(NeededFields& fields) const;
-  // The normalised form that explain shows: {a: {$eq: 1}}. It parses to an equivalent filter.
+  // The normalised form that explain shows: {a: {$eq: 1}}.
   Document to_document() const;
 
   const Predicate* root() const { return root_.get(); }  // Null if empty.
@@ -45,7 +45,7 @@ class Filter {
   std::shared_ptr<const Predicate> root_;
 };
 
-Filter parse_filter(DocumentView filter, Environment& environment);
+Filter parse_filter(DocumentView filter, const Environment& environment);
 
 // Matches what both match.
 Filter conjunction(const Filter& left, const Filter& right);

@@ -20,14 +20,14 @@ struct UpdateContext {
 };
 
 // A parsed replacement, document of operators, or pipeline. Immutable and cheap to copy. It refers
-// to the bytes and the Environment that it was parsed from, which must outlive it.
+// to the bytes it was parsed from and to the collator, but not to the Environment.
 // The caller checks the size, the nesting and the type of _id of what it produces.
 class Update {
  public:
   class Form;
 
   // `update` is a document or an array; anything else throws Error(FailedToParse).
-  Update(Value update, const UpdateOptions& options, Environment& environment);
+  Update(Value update, const UpdateOptions& options, const Environment& environment);
 
   bool is_replacement() const;
   bool needs_position() const;
@@ -50,5 +50,8 @@ class Update {
  private:
   std::shared_ptr<const Form> form_;
 };
+
+// Throws for a filter that no upsert may have, whether or not it matches: one with $expr.
+void check_upsert_filter(const Filter& filter);
 
 }  // namespace ostraca::query

@@ -1,0 +1,43 @@
+#include "server/query/match/value_set.h"
+
+#include <algorithm>
+
+#include "server/query/stable_sort.h"
+
+namespace ostraca::query {
+
+ValueSet::ValueSet(std::vector<Value> values, const Collator* collator)
+    : values_(std::move(values)), collator_(collator) {
+  stable_sort_by(values_,
+                 [collator](Value left, Value right) { return compare(left, right, collator); });
+  const auto same = [collator](Value left, Value right) { return equal(left, right, collator); };
+  values_.erase(std::unique(values_.begin(), values_.end(), same), values_.end());
+}
+
+ValueSet ValueSet::of_elements(DocumentView array, const Collator* collator) {
+  return {elements_of(array), collator};
+}
+
+std::optional<std::size_t> ValueSet::find(Value value) const {
+  std::size_t low = 0;
+  std::size_t high = values_.size();
+  while (low < high) {
+    const std::size_t middle = (low + high) / 2;
+    const int order = compare(value, values_[middle], collator_);
+    if (order == 0) return middle;
+    if (order < 0) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Value> elements_of(DocumentView array) {
+  std::vector<Value> values;
+  for (const Element& element : array) values.push_back(element.value);
+  return values;
+}
+
+}  // namespace ostraca::query
