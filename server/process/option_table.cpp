@@ -172,8 +172,8 @@ constexpr OptionRow kOptions[] = {
 
     {"logpath", "systemLog.path", kText, kAll, "Log to this file, not to standard output",
      set_text<&Options::log_path>},
-    {"logappend", "systemLog.logAppend", kSwitch, kAll, "Add to the log file's old contents",
-     switch_on<&Options::log_append>},
+    {"logappend", "systemLog.logAppend", kSwitch, kAll,
+     "Add to the old log file instead of renaming it", switch_on<&Options::log_append>},
     {"quiet", "systemLog.quiet", kSwitch, kAll, "Log only warnings and errors", be_quiet},
     {"verbose", "systemLog.verbosity", kVerbosity, kAll, "Log debugging detail", set_verbosity},
     {"fork", "processManagement.fork", kSwitch, kAll,

@@ -49,37 +49,54 @@ std::string one_line(const std::exception& failure) {
   return fmt::format("{} ({})", error->what(), code_name(error->code()));
 }
 
-// Takes the signals that stop the process, from before the server starts until after it has gone,
-// so that neither a start nor a shutdown that hangs can keep the process alive.
-class StopSignals {
+// Without --logappend, the last run's log is kept under another name: it may explain a crash.
+void set_old_log_aside(const std::string& path) {
+  struct stat old{};
+  if (::lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode) || old.st_size == 0) return;
+  const std::string kept = fmt::format("{}.{}", path, Date::now().millis);
+  if (std::rename(path.c_str(), kept.c_str()) != 0) fail_with_errno("set aside", path);
+}
+
+void reopen_log(const Options& options) {
+  try {
+    log::open(options.log_path, true, options.log_level);
+  } catch (const Error& error) {
+    log::error("Keeping the old log file: {}", error.what());
+  }
+}
+
+// Takes the process's signals from before the server starts until after it has gone, so that
+// neither a start nor a shutdown that hangs can keep the process alive.
+class Signals {
  public:
-  StopSignals() {
+  explicit Signals(const Options& options) : options_(options) {
     sigemptyset(&signals_);
-    sigaddset(&signals_, SIGTERM);
-    sigaddset(&signals_, SIGINT);
+    for (const int number : {SIGTERM, SIGINT, SIGUSR1}) sigaddset(&signals_, number);
     // Every later thread inherits the mask, so only sigwait() sees these.
     ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
     watcher_ = std::thread([this, finished = finished_.get_future()] { watch(finished); });
   }
 
-  ~StopSignals() {
+  ~Signals() {
     finished_.set_value();
     request_shutdown();  // After a failed start the watcher is still waiting for a signal.
     watcher_.join();
   }
 
-  void wait() { received_future_.wait(); }
+  void wait_for_stop() { received_future_.wait(); }
 
  private:
   void watch(const std::future<void>& finished) {
     int number = 0;
-    ::sigwait(&signals_, &number);
+    // Log rotation scripts send SIGUSR1 once they have renamed the file.
+    while (::sigwait(&signals_, &number) == 0 && number == SIGUSR1) reopen_log(options_);
     received_.set_value();
     if (finished.wait_for(kShutdownLimit) == std::future_status::ready) return;
     log::error("Not shut down after {} s; exiting without waiting", kShutdownLimit.count());
     std::_Exit(kExitAbrupt);
   }
 
+  const Options& options_;
   sigset_t signals_{};
   std::promise<void> received_;
   std::future<void> received_future_ = received_.get_future();
@@ -117,11 +134,11 @@ void leave_terminal(const Options& options, const Descriptor& ready) {
 int serve(const Options& options, FunctionRef<RunningServer(const Options&)> start,
           const Descriptor& ready) {
   ::umask(077);
-  // A closed peer or a file at its size limit is an error of one call. The other two are sent by
-  // a closing terminal and by MongoDB's log rotation scripts, and neither is meant to kill.
-  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP, SIGUSR1}) std::signal(number, SIG_IGN);
-  StopSignals signals;
-  log::open(options.log_path, options.log_append, options.log_level);
+  // A closed peer, a file at its size limit or a closed terminal should fail one call at most.
+  for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP}) std::signal(number, SIG_IGN);
+  Signals signals(options);
+  if (!options.log_append) set_old_log_aside(options.log_path);
+  log::open(options.log_path, true, options.log_level);
   try {
     log::info("Starting {} {}, pid {}", program_name(options.program), ostraca_version(),
               ::getpid());
@@ -133,7 +150,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
     }
     log::info("Waiting for connections on port {}", options.port);
     if (options.fork) leave_terminal(options, ready);
-    signals.wait();
+    signals.wait_for_stop();
     log::info("Shutting down");
   } catch (const std::exception& failure) {
     if (!options.log_path.empty()) log::error("Cannot start: {}", one_line(failure));

@@ -1,0 +1,200 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <csignal>
+#include <map>
+#include <sstream>
+
+#include "proto/fields.h"
+#include "tests/cluster/load.h"
+#include "tests/cluster/raw_connection.h"
+
+namespace ostraca::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+Finished run(const std::string& program, Flags flags) {
+  flags.insert(flags.begin(), program_path(program));
+  return run_program(std::move(flags));
+}
+
+void check_failure(const Finished& finished, int status, const std::string& message) {
+  CHECK_THAT(finished.output, ContainsSubstring(message));
+  CHECK(finished.status == status);
+}
+
+// An orphan stays a zombie if nothing reaps it, as in many containers.
+bool has_exited(int pid) {
+  std::string stat;
+  thrown_code([&] { stat = read_file(fmt::format("/proc/{}/stat", pid)); });
+  return stat.empty() || stat.find(") Z ") != std::string::npos;
+}
+
+TEST_CASE("SIGTERM stops a busy server promptly, and its data stays", "[process]") {
+  Single single;
+  Server& server = single.server();
+  const std::string database = new_database();
+  WriteLoad load(single.uri(), database, Failures::kAllowed);
+  // None of these may hold up the shutdown.
+  const RawConnection idle(server);
+  const RawConnection with_cursor(server);
+  with_cursor.run(database, Document{{"find", kCollection}, {"batchSize", 1}});
+  const RawConnection half_sent(server);
+  half_sent.send(command_message(database, Document{{"ping", 1}}).substr(0, 20));
+
+  const Clock::time_point began = Clock::now();
+  server.process().signal(SIGTERM);
+  CHECK(server.process().wait() == 0);
+  CHECK(Seconds(Clock::now() - began).count() < 3 * kSlowdown);
+  server.start();
+  load.finish_and_check();
+}
+
+TEST_CASE("a server that cannot start says why", "[process]") {
+  const Server& running = shared_single().server();
+  const Ports port;
+  const std::string free_port = std::to_string(port.first());
+  const TemporaryFolder folder;
+  const auto start = [&](const std::string& on_port, const std::string& path, Flags more = {}) {
+    more.insert(more.end(), {"--port", on_port, "--dbpath", path});
+    return run("ostraca-shard", more);
+  };
+
+  check_failure(start(free_port, running.data_folder()), 100, "DBPathInUse");
+  const Flags fork{"--fork", "--logpath", folder.path() + "/log"};
+  check_failure(start(free_port, running.data_folder(), fork), 100, "DBPathInUse");
+  const std::string busy_port = std::to_string(running.port());
+  check_failure(start(busy_port, folder.path()), 48, busy_port);
+  check_failure(start(free_port, folder.path(), {"--auth"}), 2, "--auth");
+  check_failure(start(free_port, folder.path(), {"--setParameter", "unheardOf=1"}), 2, "unheardOf");
+  write_file(folder.path() + "/WiredTiger", "");
+  check_failure(start(free_port, folder.path()), 62, "MongoDB");
+  running.client().collection(new_database(), kCollection).insert_one(Document{});
+}
+
+TEST_CASE("a forked server listens when its parent returns, and obeys shutdown", "[process]") {
+  const Ports port;
+  const TemporaryFolder folder;
+  const std::string file = folder.path() + "/server.yaml";
+  write_file(file, fmt::format("net: {{port: {0}}}\n"
+                               "storage: {{dbPath: {1}/data}}\n"
+                               "systemLog: {{destination: file, path: {1}/log}}\n"
+                               "processManagement: {{fork: true, pidFilePath: {1}/pid}}\n",
+                               port.first(), folder.path()));
+  const Finished parent = run("ostraca-shard", {"-f", file});
+  INFO(parent.output);
+  REQUIRE(parent.status == 0);
+  struct Daemon {
+    int pid;
+    ~Daemon() {
+      if (!has_exited(pid)) ::kill(pid, SIGKILL);
+    }
+  } const daemon{std::stoi(read_file(folder.path() + "/pid"))};
+
+  Client client = Client::direct(fmt::format("127.0.0.1:{}", port.first()));
+  client.collection(new_database(), kCollection).insert_one(Document{});
+  thrown_code([&] { client.admin(Document{{"shutdown", 1}}); });  // No reply is promised.
+  poll_until("the server to exit", [&] { return has_exited(daemon.pid); });
+  CHECK_THAT(read_file(folder.path() + "/log"), ContainsSubstring("Shut down cleanly"));
+}
+
+// A folder for the `ostraca` program. Whatever happens, its cluster is stopped in the end.
+class LocalCluster {
+ public:
+  LocalCluster() = default;
+  LocalCluster(const LocalCluster&) = delete;
+  ~LocalCluster() {
+    thrown_code([this] { ostraca("down"); });
+  }
+
+  std::string folder() const { return parent_.path() + "/a cluster"; }
+  std::string port() const { return std::to_string(ports_.first()); }
+  std::string uri() const { return fmt::format("mongodb://127.0.0.1:{}/", port()); }
+
+  Finished ostraca(const std::string& command, Flags flags = {}) const {
+    flags.insert(flags.begin(), {command, "--dir", folder()});
+    return run("ostraca", flags);
+  }
+
+  std::string succeed(const std::string& command, const Flags& flags = {}) const {
+    const Finished finished = ostraca(command, flags);
+    INFO(finished.output);
+    REQUIRE(finished.status == 0);
+    return finished.output;
+  }
+
+  // Of the running nodes, by name.
+  std::map<std::string, int> pids() const {
+    std::istringstream lines(ostraca("status").output);
+    std::map<std::string, int> found;
+    for (std::string line; std::getline(lines, line) && !line.empty();) {
+      std::string name;
+      std::string address;
+      int pid = 0;
+      if (std::istringstream(line) >> name >> address >> pid) found[name] = pid;
+    }
+    return found;
+  }
+
+ private:
+  Ports ports_{10};
+  TemporaryFolder parent_;
+};
+
+TEST_CASE_METHOD(LocalCluster, "ostraca up, status and down run a cluster", "[process]") {
+  const Clock::time_point began = Clock::now();
+  CHECK_THAT(succeed("up", {"--port", port()}), ContainsSubstring("mongosh " + uri()));
+  Client(uri()).collection("shop", kCollection).insert_one(Document{});
+  const Seconds first_write = Clock::now() - began;
+  fmt::print("from nothing to the first write: {:.2f} s\n", first_write.count());
+  CHECK(first_write.count() < 3 * kSlowdown);
+  const Document shards = Client(uri()).admin(Document{{"listShards", 1}});
+  CHECK(Fields(shards, "listShards").documents("shards").size() == 2);
+  poll_until("a healthy status", [&] { return ostraca("status").status == 0; });
+
+  std::map<std::string, int> before = pids();
+  REQUIRE(before.size() == 10);
+  const int victim = before.extract("shard1-0").mapped();
+  ::kill(victim, SIGKILL);
+  poll_until("the member to die", [&] { return pids() == before && has_exited(victim); });
+  check_failure(ostraca("status"), 1, "stopped");
+  CHECK_THAT(succeed("up"), ContainsSubstring("started 1 of 10"));
+  std::map<std::string, int> after = pids();
+  CHECK(after.erase("shard1-0") == 1);
+  CHECK(after == before);
+
+  CHECK_THAT(succeed("down"), ContainsSubstring("Stopped 10"));
+  check_failure(ostraca("status"), 1, "down");
+  CHECK_THAT(succeed("down"), ContainsSubstring("not running"));
+  check_failure(ostraca("up", {"--shards", "3"}), 2, "--shards 2");
+  succeed("up");
+  CHECK(Client(uri()).collection("shop", kCollection).count() == 1);
+}
+
+TEST_CASE_METHOD(LocalCluster, "a failed ostraca up leaves nothing running", "[process]") {
+  check_failure(ostraca("status"), 1, "no cluster");
+  check_failure(ostraca("up", {"--members", "0"}), 2, "--members");
+  const std::string busy_port = std::to_string(shared_single().server().port());
+  check_failure(ostraca("up", {"--port", busy_port}), 1, "needs port " + busy_port);
+
+  // One node cannot start. Once it can, the first start resumes with the flags that it had.
+  const std::string node = folder() + "/shard1-0";
+  REQUIRE(::mkdir(node.c_str(), 0700) == 0);
+  write_file(node + "/WiredTiger", "");
+  check_failure(ostraca("up", {"--port", port(), "--members", "1"}), 1, "MongoDB's files");
+  CHECK(pids().empty());
+  REQUIRE(::unlink((node + "/WiredTiger").c_str()) == 0);
+  succeed("up");
+  CHECK(pids().size() == 4);
+
+  // As if that start had been interrupted just before it could record its success.
+  write_file(folder() + "/cluster.json",
+             fmt::format(R"({{"port": {}, "shards": 2, "members": 1}})", port()));
+  succeed("up");
+  Client(uri()).collection("shop", kCollection).insert_one(Document{});
+}
+
+}  // namespace
+}  // namespace ostraca::test
