@@ -40,7 +40,10 @@ class Socket {
   void write(std::string_view bytes, Deadline deadline = kNever);
   // Writes what fits without suspending, and returns how much that was.
   std::size_t try_write(std::string_view bytes);
-  // Makes waiting and later reads and writes fail.
+  // Runs `action` on the loop, outside any fiber, once try_write() is worth another attempt or
+  // the socket is gone.
+  void when_writable(std::function<void()> action);
+  // Makes waiting and later reads and writes fail. Any thread.
   void shut_down();
 
   // Gives up the loop; the socket then joins the loop of the next fiber that uses it.

@@ -35,7 +35,8 @@ class BatchWriter {
   // Append whole frames to this at once, without suspending in between.
   Buffer& output();
   std::size_t unsent_bytes() const;
-  // Back-pressure: suspends while more than `limit` bytes are unsent.
+  // Back-pressure: suspends while more than `limit` bytes are unsent. Throws
+  // Error(HostUnreachable) once a write has failed.
   void wait_for_room(std::size_t limit);
 
  private:
