@@ -106,6 +106,7 @@ class Client {
   static Client direct(const std::string& address);
 
   // Sends the command once. Throws if "ok" is false, but not for the reply's writeErrors.
+  // The driver adds the lsid: to repeat a write by hand, give a txnNumber and a Session's options.
   Document run(const std::string& database, DocumentView command,
                ReadPreference preference = ReadPreference::kPrimary, DocumentView options = {});
   // The same, but returns a refusal too. Throws only if no reply came.

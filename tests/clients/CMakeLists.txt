@@ -1,0 +1,5 @@
+# Needs `npm ci` in this folder first, which tests/run.sh does.
+if(TARGET ostraca-router)
+  add_test(NAME clients COMMAND npm test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(clients PROPERTIES ENVIRONMENT OSTRACA_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()
