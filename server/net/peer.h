@@ -13,6 +13,7 @@ namespace ostraca::net {
 class Call {
  public:
   // Connects if need be, without waiting for that; failures surface in wait(). The body needs $db.
+  // Suspends only while the peer has left many megabytes of earlier requests unread.
   Call(const Address& address, const wire::Outgoing& request);
   Call(Call&&) noexcept;
   Call& operator=(Call&&) noexcept;
