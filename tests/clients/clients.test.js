@@ -5,13 +5,16 @@ import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { localPath, run, withCluster, withFolder, withForwarder, withLoneShard } from "./servers.js";
 
 const SCENARIOS = ["first-steps"];
+// The locked mongosh, and its locked dependencies, are old enough to run on Debian 12's Node 18.
+// OSTRACA_TEST_MONGOSH names another.
+const MONGOSH = process.env.OSTRACA_TEST_MONGOSH ?? localPath("node_modules/.bin/mongosh");
 
 function runScenario(uri, name) {
   const files = ["check", name].flatMap((file) => ["--file", localPath(`scenarios/${file}.js`)]);
   // Its own home keeps mongosh away from the user's settings and history.
   return withFolder(async (home) => {
     const env = { HOME: home, MONGOSH_FORCE_DISABLE_TELEMETRY_FOR_TESTING: "1" };
-    const output = await run(localPath("node_modules/.bin/mongosh"), ["--quiet", uri, ...files], env);
+    const output = await run(MONGOSH, ["--quiet", uri, ...files], env);
     assert.match(output, /\d+ passed, 0 failed/);
   });
 }
