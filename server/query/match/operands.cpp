@@ -11,6 +11,9 @@ namespace {
 constexpr ErrorCode kOptionsBeforeRegexFlags{51074};
 constexpr ErrorCode kOptionsAfterRegexFlags{51075};
 
+// Each bit of a mask becomes a position, which takes 32 times the memory.
+constexpr std::size_t kMaxMaskBytes = std::size_t{1} << 20;
+
 std::optional<std::int32_t> to_count(Value value) {
   const std::optional<std::int64_t> number = value.to_exact_long();
   if (!number || *number < 0 || *number > std::numeric_limits<std::int32_t>::max()) return {};
@@ -55,6 +58,9 @@ void add_type(Value type, TypeSet& types) {
 }
 
 BitPositions bits_set_in(std::string_view bytes) {
+  if (bytes.size() > kMaxMaskBytes) {
+    fail(ErrorCode::kBadValue, "A bit mask may have at most {} bytes", kMaxMaskBytes);
+  }
   BitPositions bits;
   for (std::uint32_t bit = 0; bit < bytes.size() * 8; ++bit) {
     if (((bytes[bit / 8] >> (bit % 8)) & 1) != 0) bits.push_back(bit);
