@@ -33,7 +33,16 @@ struct Index {
   std::string name;
   std::vector<IndexField> fields;
   bool unique = false;  // True of _id_ as well.
+  bool sparse = spec["sparse"].truthy();
+  // The fields' paths side by side, as query::for_each_key() takes them.
+  std::vector<query::FieldPath> paths = key_paths();
 
+  bool is_multikey(std::size_t field) const { return (multikey_fields >> field & 1) != 0; }
+  std::vector<query::FieldPath> key_paths() const {
+    std::vector<query::FieldPath> found;
+    for (const Element& field : key_pattern()) found.emplace_back(field.name);
+    return found;
+  }
   DocumentView key_pattern() const { return spec["key"].as_document(); }
 };
 

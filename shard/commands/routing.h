@@ -14,6 +14,9 @@ const CatalogEntry& open_routed(Writer& writer, const Context& context, const Na
 
 // Engine::read() with that check.
 ReadView read_routed(Engine& engine, const Context& context, const Namespace& name);
+// Engine::read_at() likewise. Throws Error(SnapshotUnavailable) if the version was another then.
+ReadView read_routed_at(Engine& engine, const Context& context, const Namespace& name,
+                        ClusterTime time);
 
 // The documents that the request may touch: those that the shard owns, within Route::ranges.
 // It filters nothing unless the shard has orphans or the route has ranges.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "server/commands/command.h"
+#include "server/process/options.h"
 #include "shard/transaction/engine.h"
 
 // Counts and sizes include the documents that the shard holds but does not own.
@@ -14,7 +15,7 @@ Document database_stats(Engine& engine, Context& context, const Arguments& args)
 std::vector<Document> list_databases(Engine& engine, Context& context);
 
 // The document of a $collStats stage. It has no "shard": a router adds that.
-Document run_coll_stats_stage(Engine& engine, const Namespace& name, const ReadView& view,
-                              DocumentView spec);
+Document run_coll_stats_stage(Engine& engine, const Options& options, const Namespace& name,
+                              const ReadView& view, DocumentView spec);
 
 }  // namespace ostraca::shard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "shard/transaction/writer.h"
@@ -14,7 +15,8 @@ namespace ostraca::shard {
 RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document);
 
 // For these the caller holds the record's lock, and has read `old_document` under it.
-// `may_change` is false only for a path whose keys are the same in both documents. The _id is.
+// `may_change` is false only for a path whose keys are the same in both documents.
+// The _id must be the same.
 void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
                       DocumentView new_document,
                       FunctionRef<bool(const query::FieldPath&)> may_change);
@@ -22,9 +24,9 @@ void replace_document(Writer& writer, const Namespace& name, RecordId id, Docume
                       DocumentView new_document);
 void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document);
 
-// Writes the entries of a locked record in one index that is being built. It may be repeated.
-void backfill_document(Writer& writer, const Namespace& name, TableId index, RecordId id,
-                       DocumentView document);
+// Writes the entries of a locked record in indexes that are being built. It may be repeated.
+void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,
+                       RecordId id, DocumentView document);
 
 // The key of an _id in the collection's _id_ index, which is also the lock on that value.
 std::string id_key(const Collection& collection, Value id);

@@ -19,16 +19,20 @@ inline RecordId entry_record_id(const Index& index, std::string_view key, std::s
 // The keys of one document in one index. Reusing the object saves its allocations.
 class IndexKeys {
  public:
-  // Throws for parallel arrays, and for an array in a hashed index.
+  static constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
+
+  // Throws for parallel arrays, for an array in a hashed index, and past kMaxBytes.
   void compute(const Index& index, RecordId id, DocumentView document);
 
   std::span<const std::string_view> keys() const { return keys_; }  // Ascending, each once.
   bool contains(std::string_view key) const;
   std::uint32_t multikey_fields() const { return multikey_fields_; }
+  std::size_t capacity_bytes() const { return bytes_.capacity(); }
 
  private:
   void add(const Index& index, RecordId id, std::span<const Value> values);
 
+  std::vector<Value> values_;
   std::string bytes_;
   std::vector<std::size_t> ends_;
   std::vector<std::string_view> keys_;

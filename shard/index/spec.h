@@ -7,6 +7,9 @@ namespace ostraca::shard {
 inline constexpr std::size_t kMaxIndexes = 64;  // In one collection.
 inline constexpr std::string_view kIdIndexName = "_id_";
 
+// For the "collation" of an index or a collection, which may be missing.
+void require_simple_collation(Value collation);
+
 // Checks an entry of createIndexes, and gives it in the form that listIndexes shows. Options that
 // MongoDB does not know either are dropped if `ignore_unknown`.
 Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
@@ -15,8 +18,8 @@ Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
 // Throws if it conflicts with one, by name or by key.
 const Index* find_same_index(const Collection& collection, DocumentView spec);
 
-// Whether the index starts with the shard key's fields and holds one entry for each document, so
-// that the encoded shard keys are the prefixes of its keys.
+// Whether the index starts with the shard key's fields and has seen no array in them, so that
+// every document has entries, and they all start with its encoded shard key.
 bool supports_shard_key(const Index& index, DocumentView shard_key_pattern);
 // The first such index that is ready, or null.
 const Index* find_shard_key_index(const Collection& collection, DocumentView shard_key_pattern);

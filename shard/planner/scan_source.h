@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "server/query/environment.h"
 #include "server/query/source.h"
@@ -20,7 +21,10 @@ struct ReadScope {
 
 // Plans the request and serves it. The source refers only to the environment and to the bytes that
 // the request was parsed from. Throws Error(BadValue) for a hint that names no index.
-std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::ScanRequest& request,
-                                         const query::Environment& environment);
+// For explain, `rejected` gets the plans that were not chosen.
+std::unique_ptr<query::Source> open_scan(
+    const ReadScope& scope, const query::ScanRequest& request,
+    const query::Environment& environment,
+    std::vector<std::unique_ptr<query::Source>>* rejected = nullptr);
 
 }  // namespace ostraca::shard

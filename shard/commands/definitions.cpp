@@ -1,0 +1,243 @@
+#include "shard/commands/definitions.h"
+
+#include <algorithm>
+
+#include "proto/json.h"
+#include "shard/commands/routing.h"
+#include "shard/index/spec.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr ErrorCode kAmbiguousIndexKeyPattern{181};
+constexpr ErrorCode kCannotDropShardKeyIndex{370};
+
+constexpr std::string_view kEveryIndex = "*";
+
+constexpr std::string_view kUnsupportedOptions[] = {"capped",
+                                                    "size",
+                                                    "max",
+                                                    "validator",
+                                                    "validationLevel",
+                                                    "validationAction",
+                                                    "timeseries",
+                                                    "expireAfterSeconds",
+                                                    "viewOn",
+                                                    "pipeline",
+                                                    "materialized",
+                                                    "clusteredIndex",
+                                                    "storageEngine",
+                                                    "indexOptionDefaults",
+                                                    "changeStreamPreAndPostImages",
+                                                    "encryptedFields",
+                                                    "temp",
+                                                    "flags"};
+
+bool asks_for_nothing(Value option) {
+  if (option.is_document()) return option.as_document().empty();
+  return option.is_nullish() || (option.type() == Type::kBool && !option.as_bool());
+}
+
+void check_collection_options(const Arguments& args) {
+  for (const std::string_view option : kUnsupportedOptions) {
+    if (!asks_for_nothing(args[option])) {
+      unsupported(fmt::format("the collection option {}", option));
+    }
+  }
+  if (!args.flag("autoIndexId", true)) unsupported("a collection without an _id index");
+  require_simple_collation(args["collation"]);
+  if (args.has("idIndex") &&
+      !equal(normalize_index_spec(args.document("idIndex"))["name"], kIdIndexName)) {
+    fail(ErrorCode::kBadValue, "the key of idIndex must be {{_id: 1}}");
+  }
+}
+
+// The config server would go on sending routers here.
+void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
+  if (!entry.sharded()) return;
+  fail(ErrorCode::kIllegalOperation, "{} is sharded, so it can be dropped only through a router",
+       name.full());
+}
+
+// The indexes that a dropIndexes command names. One that does not exist counts as dropped.
+class IndexSelection {
+ public:
+  explicit IndexSelection(const Fields& command) {
+    const Value index = command.required("index");
+    if (index.is_document()) {
+      key_ = index;
+    } else if (index.is_string()) {
+      names_.push_back(index.as_string());
+    } else if (index.is_array()) {
+      names_ = command.strings("index");
+    } else {
+      command.fail_type("index", index, "[string, object]");
+    }
+  }
+
+  bool is_everything() const { return names_.size() == 1 && names_.front() == kEveryIndex; }
+
+  // Returns whether it removed any.
+  bool remove_from(Collection& collection, const std::optional<DocumentView>& shard_key) const {
+    const auto selected = [this](const Index& index) { return includes(index); };
+    const Index* supporting = shard_key ? find_shard_key_index(collection, *shard_key) : nullptr;
+    if (is_everything()) {
+      const TableId id_table = collection.id_index().table;
+      const TableId kept = supporting != nullptr ? supporting->table : id_table;
+      return std::erase_if(collection.indexes, [&](const Index& index) {
+               return index.table != id_table && index.table != kept;
+             }) != 0;
+    }
+    if (includes(collection.id_index())) fail(ErrorCode::kInvalidOptions, "cannot drop _id index");
+    const std::size_t removed = std::erase_if(collection.indexes, selected);
+    if (removed > 1 && !key_.is_missing()) {
+      fail(kAmbiguousIndexKeyPattern, "several indexes have the key {}; give a name",
+           describe(key_));
+    }
+    if (supporting != nullptr && find_shard_key_index(collection, *shard_key) == nullptr) {
+      fail(kCannotDropShardKeyIndex, "cannot drop the last index that supports the shard key of {}",
+           collection.name.full());
+    }
+    return removed != 0;
+  }
+
+ private:
+  bool includes(const Index& index) const {
+    return equal(key_, index.key_pattern()) || std::ranges::count(names_, index.name) != 0;
+  }
+
+  std::vector<std::string_view> names_;
+  Value key_;
+};
+
+}  // namespace
+
+Document create_collection(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  check_collection_options(args);
+  Writer writer(engine, context.last_write);
+  writer.run([&] {
+    if (open_routed(writer, context, name).collection) return;
+    writer.set_collection(writer.new_collection(name));
+  });
+  return {};
+}
+
+Document drop_collection(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  Document reply;
+  Writer writer(engine, context.last_write);
+  writer.run([&] {
+    reply = Document();
+    const CatalogEntry& entry = open_routed(writer, context, name);
+    refuse_sharded(entry, name);
+    if (!entry.collection) return;
+    reply = Document{{"nIndexesWas", Value::narrowest(std::ssize(entry.collection->indexes))},
+                     {"ns", name.full()}};
+    writer.drop_collection(name);
+  });
+  return reply;
+}
+
+Document drop_database(Engine& engine, Context& context, const Arguments& args) {
+  if (args.database() == "admin") {
+    fail(ErrorCode::kIllegalOperation, "Dropping the 'admin' database is prohibited.");
+  }
+  const std::vector<CatalogEntry> entries = engine.catalog().list(args.database());
+  for (const CatalogEntry& entry : entries) refuse_sharded(entry, entry.collection->name);
+  Writer writer(engine, context.last_write);
+  writer.run(entries.size(), [&](std::size_t i) {
+    const Namespace& name = entries[i].collection->name;
+    const CatalogEntry& entry = open_routed(writer, context, name);
+    refuse_sharded(entry, name);
+    if (entry.collection) writer.drop_collection(name);
+  });
+  return {};
+}
+
+Document create_indexes(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  return create_indexes(engine, context.last_write, name, args.all(),
+                        [&](Writer& writer) { open_routed(writer, context, name); });
+}
+
+Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
+                        DocumentView command, Precondition precondition) {
+  const Fields fields(command, "createIndexes");
+  fields.required("indexes");
+  std::vector<Document> specs;
+  for (const DocumentView spec : fields.documents("indexes")) {
+    specs.push_back(normalize_index_spec(spec, fields.flag("ignoreUnknownIndexOptions")));
+  }
+  if (specs.empty()) fail(ErrorCode::kBadValue, "Must specify at least one index to create");
+
+  const IndexesCreated created = build_indexes(engine, last_write, name, specs, precondition);
+  Builder reply;
+  reply.add("numIndexesBefore", static_cast<std::int32_t>(created.before));
+  reply.add("numIndexesAfter", static_cast<std::int32_t>(created.after));
+  if (created.after != created.before || created.created_collection) {
+    reply.add("createdCollectionAutomatically", created.created_collection);
+  }
+  if (created.after == created.before) reply.add("note", "all indexes already exist");
+  return reply.finish();
+}
+
+Document drop_indexes(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  return drop_indexes(engine, context.last_write, name, args.all(),
+                      [&](Writer& writer) { open_routed(writer, context, name); });
+}
+
+Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
+                      DocumentView command, Precondition precondition) {
+  const IndexSelection selection(Fields(command, "dropIndexes"));
+  std::int64_t before = 0;
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    precondition(writer);
+    const CatalogEntry& entry = writer.open(name);
+    if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns not found {}", name.full());
+    Collection collection = *entry.collection;
+    before = std::ssize(collection.indexes);
+    std::optional<DocumentView> shard_key;
+    if (entry.sharded()) shard_key = entry.placement->key->pattern();
+    if (selection.remove_from(collection, shard_key)) writer.set_collection(std::move(collection));
+  });
+  Builder reply;
+  reply.add("nIndexesWas", Value::narrowest(before));
+  if (selection.is_everything()) reply.add("msg", "non-_id indexes dropped for collection");
+  return reply.finish();
+}
+
+std::vector<Document> list_collections(Engine& engine, Context& /*context*/,
+                                       const Arguments& args) {
+  std::vector<Document> rows;
+  for (const CatalogEntry& entry : engine.catalog().list(args.database())) {
+    const Collection& collection = *entry.collection;
+    rows.push_back(Document{{"name", collection.name.collection()},
+                            {"type", "collection"},
+                            {"options", collection.options},
+                            {"info", Document{{"readOnly", false}, {"uuid", collection.uuid}}},
+                            {"idIndex", collection.id_index().spec}});
+  }
+  return rows;
+}
+
+std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  const CatalogEntry entry = read_routed(engine, context, name).entry;
+  if (!entry.collection) {
+    fail(ErrorCode::kNamespaceNotFound, "ns does not exist: {}", name.full());
+  }
+  return index_specs(*entry.collection);
+}
+
+std::vector<Document> index_specs(const Collection& collection) {
+  std::vector<Document> specs;
+  for (const Index& index : collection.indexes) {
+    if (index.ready) specs.push_back(index.spec);
+  }
+  return specs;
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,219 @@
+#include "shard/commands/reads.h"
+
+#include "server/commands/write_request.h"
+#include "server/query/update/update.h"
+#include "server/server.h"
+#include "server/version.h"
+#include "shard/commands/routing.h"
+#include "shard/commands/statistics.h"
+#include "shard/planner/scan_source.h"
+
+namespace ostraca::shard {
+namespace {
+
+using query::Pipeline;
+using query::Source;
+using query::Verbosity;
+using Sources = std::vector<std::unique_ptr<Source>>;
+
+// Other collections, at the time of the query that asks. A router runs the stages that read them
+// itself, so only a direct connection gets here, and sees every document.
+class LocalCollections final : public query::Collections {
+ public:
+  LocalCollections(Engine& engine, const Options& options, Snapshot snapshot)
+      : engine_(engine), options_(options), snapshot_(std::move(snapshot)) {}
+
+  std::unique_ptr<Source> open(const Pipeline& pipeline) override {
+    if (pipeline.scan() == nullptr) return pipeline.run(nullptr);
+    const query::Environment& environment = pipeline.environment();
+    return pipeline.run(open_scan({read(environment.ns)}, *pipeline.scan(), environment));
+  }
+
+  std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
+    if (request.name != "$collStats") unsupported(fmt::format("{} on a shard", request.name));
+    std::vector<Document> rows;
+    rows.push_back(
+        run_coll_stats_stage(engine_, options_, request.ns, read(request.ns), request.spec));
+    return query::make_documents_source(std::move(rows));
+  }
+
+ private:
+  ReadView read(const Namespace& name) const { return engine_.read_at(name, snapshot_.time()); }
+
+  Engine& engine_;
+  const Options& options_;
+  Snapshot snapshot_;  // Keeps the history of its time.
+};
+
+ReadScope choose_scope(Engine& engine, Context& context, const Namespace& name) {
+  ReadConcern& concern = context.read_concern;
+  std::optional<ClusterTime> time = concern.at;
+  if (!time && context.route) time = context.route->read_at;
+  ReadScope scope{time ? read_routed_at(engine, context, name, *time)
+                       : read_routed(engine, context, name)};
+  scope.ownership = ownership_for(context, scope.view.entry);
+  context.operation_time = scope.view.snapshot.time();
+  if (concern.level == ReadConcern::Level::kSnapshot) concern.at = context.operation_time;
+  scope.latest = !time && !concern.at;
+  return scope;
+}
+
+// The part of the query that this node runs. `part` holds it if that is not the whole.
+const Pipeline& local_part(const Context& context, const Query& query,
+                           std::optional<Pipeline>& part) {
+  if (!context.route || !context.route->partial) return *query.pipeline;
+  if (!query.pipeline->starts_on_shards()) {
+    fail(ErrorCode::kBadValue, "no part of this pipeline runs on a shard");
+  }
+  return part.emplace(query.pipeline->split().shard);
+}
+
+// Sets query.source, and returns the source of its scan, if it has one.
+const Source* start(Engine& engine, Context& context, Query& query, const Pipeline& pipeline,
+                    Sources* rejected) {
+  const ReadScope scope = choose_scope(engine, context, query.collection());
+  if (pipeline.has_stages()) {
+    query.collections =
+        std::make_unique<LocalCollections>(engine, context.server.options(), scope.view.snapshot);
+    query.environment.collections = query.collections.get();
+  }
+  std::unique_ptr<Source> scan;
+  if (pipeline.scan() != nullptr) {
+    scan = open_scan(scope, *pipeline.scan(), query.environment, rejected);
+  }
+  const Source* scan_source = scan.get();
+  query.source = pipeline.run(std::move(scan));
+  return scan_source;
+}
+
+query::Filter filter_of(const Pipeline& pipeline) {
+  const query::ScanRequest* scan = pipeline.scan();
+  return scan != nullptr && scan->filter ? *scan->filter : query::Filter();
+}
+
+// Stands over the search of a write, and counts what the write would do.
+class DryWrite final : public Source {
+ public:
+  DryWrite(Query& query, const WriteRequest& request, query::Filter filter)
+      : Source(request.kind == WriteKind::kDelete ? "DELETE" : "UPDATE", std::move(query.source)),
+        filter_(std::move(filter)),
+        time_(query.now) {
+    if (request.kind == WriteKind::kDelete) return;
+    const WriteStatement& statement = request.statements.at(0);
+    query::UpdateOptions options{.array_filters = statement.array_filters};
+    if (!statement.constants.empty()) options.constants = statement.constants;
+    update_.emplace(statement.update, options, query.environment);
+    upsert_ = statement.upsert;
+  }
+
+ private:
+  bool fill(query::Batch& /*batch*/) override {
+    Builder updated;
+    query::for_each_row(input(), [&](const query::Row& row) {
+      if (!update_) return;
+      query::UpdateContext context{.time = time_};
+      if (update_->needs_position()) filter_.matches(row.document, context.matched_position);
+      if (update_->apply(row.document, context, updated).changed) ++modified_;
+    });
+    return false;
+  }
+
+  void describe(Builder& out, Verbosity verbosity) const override {
+    if (verbosity == Verbosity::kQueryPlanner) return;
+    const std::int64_t matched = input().returned();
+    out.add(update_ ? "nMatched" : "nWouldDelete", Value::narrowest(matched));
+    if (!update_) return;
+    out.add("nWouldModify", Value::narrowest(modified_));
+    out.add("nWouldUpsert", upsert_ && matched == 0 ? 1 : 0);
+  }
+
+  query::Filter filter_;
+  ClusterTime time_;
+  std::optional<query::Update> update_;
+  bool upsert_ = false;
+  std::int64_t modified_ = 0;
+};
+
+bool is_write(std::string_view command) {
+  return command == "update" || command == "delete" || command == "findAndModify" ||
+         command == "findandmodify";
+}
+
+struct Explanation {
+  const Pipeline& pipeline;
+  Verbosity verbosity;
+  Sources rejected;
+  std::int64_t millis = 0;
+
+  void add_plan(Builder& out, const Source& root) const {
+    out.open_document("queryPlanner").add("namespace", pipeline.environment().ns.full());
+    out.add("parsedQuery", filter_of(pipeline).to_document()).add("indexFilterSet", false);
+    root.explain(out.open_document("winningPlan"), Verbosity::kQueryPlanner);
+    out.close().open_array("rejectedPlans");
+    for (const auto& plan : rejected) {
+      plan->explain(out.push_document(), Verbosity::kQueryPlanner);
+      out.close();
+    }
+    out.close().close();
+    if (verbosity != Verbosity::kQueryPlanner) add_statistics(out, root);
+  }
+
+  void add_statistics(Builder& out, const Source& root) const {
+    const query::Examined examined = root.examined();
+    out.open_document("executionStats").add("executionSuccess", true);
+    out.add("nReturned", Value::narrowest(root.returned()));
+    out.add("executionTimeMillis", Value::narrowest(millis));
+    out.add("totalKeysExamined", Value::narrowest(examined.keys));
+    out.add("totalDocsExamined", Value::narrowest(examined.documents));
+    root.explain(out.open_document("executionStages"), verbosity);
+    out.close().close();
+  }
+
+  void add_stages(Builder& out, const Source* scan) const {
+    out.open_array("stages");
+    if (scan != nullptr) {
+      add_plan(out.push_document().open_document("$cursor"), *scan);
+      out.close().close();
+    }
+    pipeline.explain_stages(out);
+    out.close();
+  }
+};
+
+}  // namespace
+
+void open(Engine& engine, Context& context, Query& query) {
+  std::optional<Pipeline> part;
+  start(engine, context, query, local_part(context, query, part), nullptr);
+}
+
+Document explain(Engine& engine, Context& context, const Arguments& args, Query& query,
+                 Verbosity verbosity) {
+  const net::Deadline started = net::Clock::now();
+  const Arguments command(query.command, args.database());
+  std::optional<Pipeline> part;
+  Explanation explanation{local_part(context, query, part), verbosity};
+  const Pipeline& pipeline = explanation.pipeline;
+  const Source* scan = start(engine, context, query, pipeline, &explanation.rejected);
+  if (is_write(command.name())) {
+    query.source =
+        std::make_unique<DryWrite>(query, WriteRequest::parse(command), filter_of(pipeline));
+  }
+  if (verbosity != Verbosity::kQueryPlanner) {
+    query::for_each_row(*query.source, [](const query::Row&) {});
+  }
+  explanation.millis = (net::Clock::now() - started) / std::chrono::milliseconds(1);
+
+  Builder reply;
+  reply.add("explainVersion", "1");
+  if (command.name() == "aggregate" && pipeline.has_stages()) {
+    explanation.add_stages(reply, scan);
+  } else {
+    explanation.add_plan(reply, *query.source);
+  }
+  reply.add("command", query.command).open_document("serverInfo").add("host", net::host_name());
+  reply.add("port", std::int32_t{context.server.options().port}).add("version", kCompatibleVersion);
+  return reply.close().finish();
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,61 @@
+#include "shard/commands/routing.h"
+
+namespace ostraca::shard {
+namespace {
+
+bool is_versioned(const Context& context) { return context.route && context.route->version; }
+
+void require_version(const Context& context, const Namespace& name, const CatalogEntry& entry) {
+  if (entry.routing_version() == context.route->version) return;
+  throw Error(ErrorCode::kStaleConfig,
+              fmt::format("the router and this shard differ on the placement of {}", name.full()),
+              Document{{"ns", name.full()}});
+}
+
+}  // namespace
+
+const CatalogEntry& open_routed(Writer& writer, const Context& context, const Namespace& name) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!is_versioned(context)) return entry;
+  if (entry.frozen()) writer.retry_after_catalog_change(name);
+  require_version(context, name, entry);
+  return entry;
+}
+
+ReadView read_routed(Engine& engine, const Context& context, const Namespace& name) {
+  ReadView view = engine.read(name);
+  if (!is_versioned(context)) return view;
+  while (view.entry.frozen()) {
+    engine.wait_for_catalog_change(name, view.entry.changed_at);
+    view = engine.read(name);
+  }
+  require_version(context, name, view.entry);
+  return view;
+}
+
+ReadView read_routed_at(Engine& engine, const Context& context, const Namespace& name,
+                        ClusterTime time) {
+  // This comes first because it may wait for the time, and the placement may change meanwhile.
+  ReadView view = engine.read_at(name, time);
+  if (!is_versioned(context)) return view;
+  read_routed(engine, context, name);
+  if (view.entry.routing_version() != context.route->version) {
+    fail(ErrorCode::kSnapshotUnavailable,
+         "the placement of {} has changed since the time to read at", name.full());
+  }
+  return view;
+}
+
+Ownership ownership_for(const Context& context, const CatalogEntry& entry) {
+  if (!is_versioned(context) || !entry.sharded()) return {};
+  const std::shared_ptr<const Placement>& placement = entry.placement;
+  if (!context.route->ranges && !placement->has_orphans) return {};
+  std::shared_ptr<const cluster::ShardKey> key(placement, &*placement->key);
+  if (!context.route->ranges) return {std::move(key), {placement, &placement->owned}};
+  auto ranges =
+      std::make_shared<cluster::KeyRanges>(cluster::KeyRanges::decode(*context.route->ranges));
+  ranges->intersect(placement->owned);
+  return {std::move(key), std::move(ranges)};
+}
+
+}  // namespace ostraca::shard

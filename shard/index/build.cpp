@@ -1,0 +1,264 @@
+#include "shard/index/build.h"
+
+#include <algorithm>
+#include <exception>
+#include <set>
+
+#include "server/log.h"
+#include "server/net/sync.h"
+#include "shard/index/documents.h"
+#include "shard/index/spec.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::size_t kBackfillBatchRecords = 2048;
+constexpr std::chrono::seconds kResumeRetryDelay{1};
+
+// Lets one task at a time fill an index, so that a second request for it waits instead of doing the
+// work again, yet takes over if the first ends without finishing.
+class Claim {
+ public:
+  Claim(const Engine& engine, std::span<const TableId> indexes) {
+    for (const TableId index : indexes) keys_.emplace_back(&engine, index);
+    std::unique_lock lock(shared().mutex);
+    shared().released.wait_for(lock, [this] {
+      return std::ranges::none_of(keys_,
+                                  [](const Key& key) { return shared().held.contains(key); });
+    });
+    shared().held.insert(keys_.begin(), keys_.end());
+  }
+  ~Claim() {
+    const std::lock_guard lock(shared().mutex);
+    for (const Key& key : keys_) shared().held.erase(key);
+    shared().released.notify_all();
+  }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+
+ private:
+  using Key = std::pair<const Engine*, TableId>;
+  struct Shared {
+    std::mutex mutex;
+    net::Condition released;
+    std::set<Key> held;
+  };
+
+  static Shared& shared() {
+    static Shared claims;
+    return claims;
+  }
+
+  std::vector<Key> keys_;
+};
+
+// An interrupted task cannot wait, so its clean-up needs a task of its own.
+void run_uninterrupted(FunctionRef<void()> work) {
+  std::mutex mutex;
+  net::Condition changed;
+  bool ended = false;
+  std::exception_ptr failure;
+  net::TaskGroup group;
+  group.spawn_thread("index-cleanup", [&] {
+    try {
+      work();
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    const std::lock_guard lock(mutex);
+    ended = true;
+    changed.notify_all();
+  });
+  std::unique_lock lock(mutex);
+  while (!ended) changed.wait_uninterruptibly(lock);
+  lock.unlock();
+  if (failure) std::rethrow_exception(failure);
+}
+
+// Takes indexes that are in the catalog from not ready to ready.
+class Build {
+ public:
+  Build(Engine& engine, Stamp& last_write, const Namespace& name, std::vector<TableId> indexes)
+      : engine_(engine), last_write_(last_write), name_(name), indexes_(std::move(indexes)) {}
+
+  void finish() {
+    const Claim claim(engine_, indexes_);
+    net::run_blocking([this] { backfill(); });
+    Writer writer(engine_, last_write_);
+    writer.run([&] {
+      Collection collection = require_present(writer.open(name_));
+      if (!has_unready(collection)) return;
+      for (Index& index : collection.indexes) index.ready = index.ready || is_mine(index);
+      writer.set_collection(std::move(collection));
+    });
+  }
+
+  void remove() {
+    Writer writer(engine_, last_write_);
+    writer.run([&] {
+      const CatalogEntry& entry = writer.open(name_);
+      if (!entry.collection || !has_unready(*entry.collection)) return;
+      Collection collection = *entry.collection;
+      std::erase_if(collection.indexes, [this](const Index& index) { return is_unready(index); });
+      writer.set_collection(std::move(collection));
+    });
+  }
+
+ private:
+  bool is_mine(const Index& index) const { return std::ranges::count(indexes_, index.table) != 0; }
+  bool is_unready(const Index& index) const { return !index.ready && is_mine(index); }
+  bool has_unready(const Collection& collection) const {
+    return std::ranges::any_of(collection.indexes,
+                               [this](const Index& index) { return is_unready(index); });
+  }
+
+  const Collection& require_present(const CatalogEntry& entry) const {
+    const auto mine = [this](const Index& index) { return is_mine(index); };
+    if (!entry.collection ||
+        std::ranges::count_if(entry.collection->indexes, mine) != std::ssize(indexes_)) {
+      fail(ErrorCode::kIndexBuildAborted, "an index on {} was removed while it was being built",
+           name_.full());
+    }
+    return *entry.collection;
+  }
+
+  // The indexes are in the applied catalog, so every write that ignored them has been applied too,
+  // and the records that it left have ids up to `end`.
+  void backfill() {
+    const CatalogEntry entry = engine_.read(name_).entry;
+    const Collection& collection = require_present(entry);
+    if (!has_unready(collection)) return;
+    const std::string end =
+        record_key(collection.table, RecordId{collection.totals->last_record + 1});
+    std::string start = table_prefix(collection.table);
+    Writer writer(engine_, last_write_);
+    std::string value;
+    for (auto ids = read_ids(start, end); !ids.empty(); ids = read_ids(start, end)) {
+      const Stamp previous_batch = last_write_;
+      writer.run(ids.size(), [&](std::size_t i) {
+        require_present(writer.open(name_));
+        const std::string key = record_key(collection.table, ids[i]);
+        writer.lock(key);
+        if (!writer.read(key, value)) return;
+        backfill_document(writer, name_, indexes_, ids[i], record_document(value));
+      });
+      // Staying one batch ahead of the applier leaves room in the log for other writers.
+      if (previous_batch.term != 0) engine_.wait(previous_batch);
+      start = record_key(collection.table, ids.back()) + '\0';
+    }
+  }
+
+  // Each batch has a new snapshot, since a build may outlast the history of one.
+  std::vector<RecordId> read_ids(std::string_view start, std::string_view end) const {
+    net::check_interrupt();
+    std::vector<RecordId> ids;
+    const auto cursor = engine_.read(name_).snapshot.scan(start, end);
+    for (; cursor->valid() && ids.size() < kBackfillBatchRecords; cursor->next()) {
+      ids.push_back(trailing_record_id(cursor->key()));
+    }
+    return ids;
+  }
+
+  Engine& engine_;
+  Stamp& last_write_;
+  const Namespace& name_;
+  std::vector<TableId> indexes_;
+};
+
+struct Addition {
+  IndexesCreated counts;
+  std::vector<TableId> added;    // Not ready, and this request's to remove if it fails.
+  std::vector<TableId> awaited;  // Those, and the ones that another request is building.
+};
+
+Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Document>& specs) {
+  const CatalogEntry& entry = writer.open(name);
+  const bool is_new = entry.collection == nullptr;
+  Collection collection = is_new ? writer.new_collection(name) : *entry.collection;
+  Addition addition{.counts = {.before = collection.indexes.size(), .created_collection = is_new}};
+  for (const Document& spec : specs) {
+    if (const Index* same = find_same_index(collection, spec)) {
+      if (same >= collection.indexes.data() + addition.counts.before) {
+        fail(ErrorCode::kIndexAlreadyExists, "the index {} is asked for twice", same->name);
+      }
+      if (!same->ready && std::ranges::count(addition.awaited, same->table) == 0) {
+        addition.awaited.push_back(same->table);
+      }
+      continue;
+    }
+    if (collection.indexes.size() == kMaxIndexes) {
+      fail(ErrorCode::kCannotCreateIndex, "{} cannot have more than {} indexes", name.full(),
+           kMaxIndexes);
+    }
+    Index& index = collection.indexes.emplace_back(spec, writer.new_table());
+    if (entry.sharded()) require_enforceable(index, entry.placement->key->pattern());
+    // A collection that merely looks empty may have an insert stamped just before this step.
+    index.ready = is_new;
+    if (index.ready) continue;
+    addition.added.push_back(index.table);
+    addition.awaited.push_back(index.table);
+  }
+  addition.counts.after = collection.indexes.size();
+  if (is_new || !addition.added.empty()) writer.set_collection(std::move(collection));
+  return addition;
+}
+
+void resume(Engine& engine, const Namespace& name, const Index& index) {
+  Stamp last_write;
+  Build build(engine, last_write, name, {index.table});
+  try {
+    build.finish();
+    log::info("finished the build of index {} on {}", index.name, name.full());
+  } catch (const Error& error) {
+    if (is_retryable(error.code())) throw;
+    log::warning("cannot build index {} on {}: {}", index.name, name.full(), error.what());
+    build.remove();
+  }
+}
+
+void resume_all(Engine& engine) {
+  for (const CatalogEntry& entry : engine.catalog().list()) {
+    for (const Index& index : entry.collection->indexes) {
+      if (!index.ready) resume(engine, entry.collection->name, index);
+    }
+  }
+}
+
+}  // namespace
+
+IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
+                             const std::vector<Document>& specs, Precondition precondition) {
+  Addition addition;
+  try {
+    Writer writer(engine, last_write);
+    writer.run([&] {
+      precondition(writer);
+      addition = add_indexes(writer, name, specs);
+    });
+    if (!addition.awaited.empty()) {
+      engine.wait(last_write);
+      Build(engine, last_write, name, addition.awaited).finish();
+    }
+  } catch (const Error& error) {
+    if (!is_retryable(error.code()) && !addition.added.empty()) {
+      run_uninterrupted([&] { Build(engine, last_write, name, addition.added).remove(); });
+    }
+    throw;
+  }
+  return addition.counts;
+}
+
+void resume_index_builds(Engine& engine) {
+  while (true) {
+    try {
+      return resume_all(engine);
+    } catch (const Error& error) {
+      // Writes are also refused for a while by a step-down that then fails. After a real one, the
+      // duty is interrupted, and the sleep throws.
+      if (!is_retryable(error.code())) throw;
+    }
+    net::sleep_for(kResumeRetryDelay);
+  }
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,191 @@
+#include "shard/index/documents.h"
+
+#include <algorithm>
+
+#include "shard/index/entries.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::size_t kMaxKeptScratchBytes = std::size_t{64} << 10;
+
+struct Scratch {
+  IndexKeys old_keys;
+  IndexKeys new_keys;
+  std::string value;
+};
+
+// Borrowed rather than used in place, since a step may suspend and let another fiber in.
+thread_local std::unique_ptr<Scratch> spare_scratch;
+
+// Changes one record's entries, an index at a time.
+class EntryWriter {
+ public:
+  EntryWriter(Writer& writer, const Collection& collection, RecordId id)
+      : writer_(writer),
+        collection_(collection),
+        id_(id),
+        scratch_(spare_scratch ? std::move(spare_scratch) : std::make_unique<Scratch>()) {}
+  ~EntryWriter() {
+    const std::size_t bytes =
+        scratch_->old_keys.capacity_bytes() + scratch_->new_keys.capacity_bytes();
+    if (bytes <= kMaxKeptScratchBytes) spare_scratch = std::move(scratch_);
+  }
+  EntryWriter(const EntryWriter&) = delete;
+  EntryWriter& operator=(const EntryWriter&) = delete;
+
+  void insert(const Index& index, DocumentView document) {
+    compute_new_keys(index, document);
+    for (const std::string_view key : scratch_->new_keys.keys()) put_entry(index, key, document);
+  }
+
+  void replace(const Index& index, DocumentView old_document, DocumentView new_document) {
+    compute_new_keys(index, new_document);
+    compute_old_keys(index, old_document);
+    for (const std::string_view key : scratch_->old_keys.keys()) {
+      if (!scratch_->new_keys.contains(key)) erase_entry(index, key);
+    }
+    for (const std::string_view key : scratch_->new_keys.keys()) {
+      if (!scratch_->old_keys.contains(key)) put_entry(index, key, new_document);
+    }
+  }
+
+  void erase(const Index& index, DocumentView document) {
+    compute_old_keys(index, document);
+    for (const std::string_view key : scratch_->old_keys.keys()) erase_entry(index, key);
+  }
+
+  // In the same step as the entries, so that no reader has the one without the other.
+  void publish_multikey() {
+    if (changed_) writer_.set_collection(std::move(*changed_));
+  }
+
+ private:
+  void compute_new_keys(const Index& index, DocumentView document) {
+    scratch_->new_keys.compute(index, id_, document);
+    const std::uint32_t multikey = scratch_->new_keys.multikey_fields();
+    if ((multikey & ~index.multikey_fields) == 0) return;
+    if (!changed_) changed_ = std::make_unique<Collection>(collection_);
+    changed_->indexes[&index - collection_.indexes.data()].multikey_fields |= multikey;
+  }
+
+  void compute_old_keys(const Index& index, DocumentView document) {
+    try {
+      scratch_->old_keys.compute(index, id_, document);
+    } catch (const Error&) {
+      if (index.ready) throw;
+      // The document is older than the index and cannot be indexed, so it has no entries.
+      scratch_->old_keys = IndexKeys();
+    }
+  }
+
+  std::optional<RecordId> lock_holder(std::string_view unique_key) {
+    writer_.lock(unique_key);
+    if (!writer_.read(unique_key, scratch_->value)) return std::nullopt;
+    return trailing_record_id(scratch_->value);
+  }
+
+  void put_entry(const Index& index, std::string_view key, DocumentView document) {
+    if (!index.unique) return writer_.put(key, {});
+    const std::optional<RecordId> holder = lock_holder(key);
+    if (holder == id_) return;
+    if (holder) throw duplicate_key_error(collection_.name, index, document, key);
+    scratch_->value.clear();
+    append_record_id(scratch_->value, id_);
+    writer_.put(key, scratch_->value);
+  }
+
+  void erase_entry(const Index& index, std::string_view key) {
+    if (index.unique) {
+      writer_.lock(key);
+      // Until the build has reached this record, the entry may be that of a duplicate.
+      if (!index.ready && lock_holder(key) != id_) return;
+    }
+    writer_.erase(key);
+  }
+
+  Writer& writer_;
+  const Collection& collection_;
+  RecordId id_;
+  std::unique_ptr<Scratch> scratch_;
+  std::unique_ptr<Collection> changed_;
+};
+
+const Collection& open_existing(Writer& writer, const Namespace& name) {
+  const CatalogEntry& entry = writer.open(name);
+  INVARIANT(entry.collection != nullptr);
+  return *entry.collection;
+}
+
+}  // namespace
+
+RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!entry.collection) writer.set_collection(writer.new_collection(name));
+  const Collection& collection = *entry.collection;
+  const RecordId id = writer.insert_record(collection, document);
+  EntryWriter entries(writer, collection, id);
+  for (const Index& index : collection.indexes) entries.insert(index, document);
+  entries.publish_multikey();
+  return id;
+}
+
+void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
+                      DocumentView new_document,
+                      FunctionRef<bool(const query::FieldPath&)> may_change) {
+  const Collection& collection = open_existing(writer, name);
+  writer.replace_record(collection, id, old_document, new_document);
+  EntryWriter entries(writer, collection, id);
+  for (const Index& index : std::span(collection.indexes).subspan(1)) {
+    if (std::ranges::any_of(index.paths, may_change)) {
+      entries.replace(index, old_document, new_document);
+    }
+  }
+  entries.publish_multikey();
+}
+
+void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
+                      DocumentView new_document) {
+  replace_document(writer, name, id, old_document, new_document,
+                   [](const query::FieldPath&) { return true; });
+}
+
+void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document) {
+  const Collection& collection = open_existing(writer, name);
+  writer.erase_record(collection, id, old_document);
+  EntryWriter entries(writer, collection, id);
+  for (const Index& index : collection.indexes) entries.erase(index, old_document);
+}
+
+void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,
+                       RecordId id, DocumentView document) {
+  const Collection& collection = open_existing(writer, name);
+  EntryWriter entries(writer, collection, id);
+  for (const Index& index : collection.indexes) {
+    if (std::ranges::count(indexes, index.table) != 0) entries.insert(index, document);
+  }
+  entries.publish_multikey();
+}
+
+std::string id_key(const Collection& collection, Value id) {
+  std::string key = table_prefix(collection.id_index().table);
+  append_key(key, id);
+  return key;
+}
+
+std::optional<RecordId> find_record_id(const Snapshot& snapshot, const Collection& collection,
+                                       Value id) {
+  std::string value;
+  if (!snapshot.get(id_key(collection, id), value)) return std::nullopt;
+  return trailing_record_id(value);
+}
+
+std::optional<RecordId> find_record_id(Writer& writer, const Collection& collection, Value id) {
+  const std::string key = id_key(collection, id);
+  writer.lock(key);
+  std::string value;
+  if (!writer.read(key, value)) return std::nullopt;
+  return trailing_record_id(value);
+}
+
+}  // namespace ostraca::shard

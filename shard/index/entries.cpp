@@ -1,0 +1,105 @@
+#include "shard/index/entries.h"
+
+#include <algorithm>
+
+#include "proto/json.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr ErrorCode kArrayInHashedIndex{16766};
+
+Value stored_value(Value value) { return value.is_missing() ? Value::null() : value; }
+
+void append_fields(std::string& key, const Index& index, std::span<const Value> values) {
+  const std::uint32_t table = big_endian(static_cast<std::uint32_t>(index.table));
+  key.append(reinterpret_cast<const char*>(&table), sizeof table);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const IndexField& field = index.fields[i];
+    const Value value = stored_value(values[i]);
+    append_key(key, field.hashed ? Value(hash_for_index(value)) : value, field.direction);
+  }
+}
+
+// The usual document has one key, which is found without for_each_key()'s search through arrays.
+bool find_plain_values(const Index& index, DocumentView document, std::span<Value> values) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const query::FieldPath& path = index.paths[i];
+    values[i] = path.lookup(document);
+    if (values[i].is_array() || (values[i].is_missing() && !path.is_top_level())) return false;
+  }
+  return true;
+}
+
+void refuse_hashed_arrays(const Index& index, std::uint32_t multikey_fields) {
+  if (multikey_fields == 0 || std::ranges::none_of(index.fields, &IndexField::hashed)) return;
+  fail(kArrayInHashedIndex, "hashed indexes do not support array values; found one at path: {}",
+       index.paths[std::countr_zero(multikey_fields)].dotted());
+}
+
+}  // namespace
+
+void IndexKeys::compute(const Index& index, RecordId id, DocumentView document) {
+  bytes_.clear();
+  ends_.clear();
+  keys_.clear();
+  multikey_fields_ = 0;
+  values_.resize(index.paths.size());
+  if (find_plain_values(index, document, values_)) {
+    add(index, id, values_);
+  } else {
+    multikey_fields_ = query::for_each_key(
+        document, index.paths, [&](std::span<const Value> values) { add(index, id, values); });
+    refuse_hashed_arrays(index, multikey_fields_);
+  }
+
+  std::size_t start = 0;
+  for (const std::size_t end : ends_) {
+    keys_.emplace_back(bytes_.data() + start, end - start);
+    start = end;
+  }
+  if (keys_.size() > 1) {
+    std::ranges::sort(keys_);
+    keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
+  }
+}
+
+void IndexKeys::add(const Index& index, RecordId id, std::span<const Value> values) {
+  if (index.sparse && std::ranges::all_of(values, &Value::is_missing)) return;
+  append_fields(bytes_, index, values);
+  if (!index.unique) append_record_id(bytes_, id);
+  // A large field is repeated for each element of an array beside it.
+  if (bytes_.size() > kMaxBytes) {
+    fail(ErrorCode::kExceededMemoryLimit, "a document's keys in index {} take more than {} bytes",
+         index.name, kMaxBytes);
+  }
+  ends_.push_back(bytes_.size());
+}
+
+bool IndexKeys::contains(std::string_view key) const {
+  return std::ranges::binary_search(keys_, key);
+}
+
+Error duplicate_key_error(const Namespace& name, const Index& index, DocumentView document,
+                          std::string_view key) {
+  Document key_value;
+  std::string candidate;
+  query::for_each_key(document, index.paths, [&](std::span<const Value> values) {
+    if (!key_value.empty()) return;
+    candidate.clear();
+    append_fields(candidate, index, values);
+    if (candidate != key) return;
+    Builder fields;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      fields.add(index.paths[i].dotted(), stored_value(values[i]));
+    }
+    key_value = fields.finish();
+  });
+  // Applications parse this message.
+  return {ErrorCode::kDuplicateKey,
+          fmt::format("E11000 duplicate key error collection: {} index: {} dup key: {}",
+                      name.full(), index.name, describe(key_value)),
+          Document{{"keyPattern", index.key_pattern()}, {"keyValue", key_value}}};
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "server/query/match/intervals.h"
+#include "shard/planner/records.h"
+
+namespace ostraca::shard {
+
+struct IndexAccess {
+  const Index* index = nullptr;
+  // For the leading fields, up to the last that has bounds. A hashed field's are of its hashes.
+  std::vector<query::IntervalSet> bounds;
+
+  bool is_point(std::size_t field) const {
+    return field < bounds.size() && bounds[field].is_point();
+  }
+  bool is_one_key() const;  // Every field of the index is bound to one value.
+};
+
+// A way to find the records of a search. It refers to the collection and to the filter's bytes.
+struct Plan {
+  enum class Kind : std::uint8_t { kNothing, kId, kCollection, kIndexes };
+
+  Kind kind = Kind::kCollection;
+  Value id;                          // For kId.
+  std::vector<IndexAccess> indexes;  // For kIndexes: one, or several to unite.
+  Direction direction = Direction::kAscending;
+  query::Filter residual;  // What the records that it finds must still pass.
+  bool sorted = false;     // They come in the order asked for, as they always do if none was.
+};
+
+// Drivers send an empty document for none.
+bool has_hint(Value hint);
+
+// The plans worth trying, the most promising first; at least one. Reads no data.
+// Those that another is plainly better than are added to `rejected`, if that is not null.
+std::vector<Plan> candidate_plans(const Collection& collection, const RecordSearch& search,
+                                  std::vector<Plan>* rejected);
+
+// The plan to run: the only candidate, or the winner of a short trial.
+Plan choose_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
+                 std::vector<Plan>* rejected = nullptr);
+
+}  // namespace ostraca::shard

@@ -1,0 +1,97 @@
+#include "shard/planner/records.h"
+
+#include <algorithm>
+
+#include "server/cluster/key_ranges.h"
+#include "server/cluster/shard_key.h"
+#include "server/net/task.h"
+#include "shard/planner/runner.h"
+
+namespace ostraca::shard {
+namespace {
+
+// A trip to a worker thread costs as much as some tens of steps, so a plan has this many on the
+// loop, and each later batch a few, in case it is a small one.
+constexpr std::int64_t kFirstStepsOnLoop = 384;
+constexpr std::int64_t kLaterStepsOnLoop = 16;
+constexpr int kStepsPerTrip = 1 << 16;
+constexpr int kStepsPerInterruptCheck = 256;
+
+}  // namespace
+
+bool Ownership::in_ranges(DocumentView document) const {
+  return ranges_->contains(key_->key_of(document));
+}
+
+void ScanRunner::run(Sink sink) {
+  net::cooperate();
+  bool going = !done();
+  const std::int64_t loop_end = std::max(kFirstStepsOnLoop, steps_ + kLaterStepsOnLoop);
+  while (going && steps_ < loop_end && !context_.missed_cache) going = take_step(sink);
+  if (going) {
+    net::run_blocking([&] {
+      for (int step = 1; step <= kStepsPerTrip && take_step(sink); ++step) {
+        if (step % kStepsPerInterruptCheck == 0) net::check_interrupt();
+      }
+    });
+  }
+  require_live();
+}
+
+bool ScanRunner::take_step(Sink sink) {
+  ++steps_;
+  if (!scan_->advance()) return !scan_->done();
+  --remaining_;
+  const bool last = done();
+  return sink(scan_->record(), last) && !last;
+}
+
+void ScanRunner::require_live() const {
+  snapshot_.require_live(collection_->table);
+  for (std::uint64_t rest = context_.indexes_read; rest != 0; rest &= rest - 1) {
+    snapshot_.require_live(collection_->indexes[std::countr_zero(rest)].table);
+  }
+}
+
+RecordStream::RecordStream(std::unique_ptr<ScanRunner> runner) : runner_(std::move(runner)) {}
+RecordStream::RecordStream(RecordStream&&) noexcept = default;
+RecordStream& RecordStream::operator=(RecordStream&&) noexcept = default;
+RecordStream::~RecordStream() = default;
+
+std::span<const Record> RecordStream::next(std::size_t wanted) {
+  records_.clear();
+  arena_.clear();
+  while (records_.empty() && !runner_->done()) {
+    runner_->run([&](const Record& record, bool last) {
+      records_.push_back(last ? record : Record{record.id, arena_.copy_document(record.document)});
+      return records_.size() < wanted && arena_.used_bytes() < query::Batch::kTargetBytes;
+    });
+  }
+  return records_;
+}
+
+RecordStream find_records(const Snapshot& snapshot, std::shared_ptr<const Collection> collection,
+                          const RecordSearch& search) {
+  Plan plan = choose_plan(snapshot, *collection, search);
+  const bool sorted = plan.sorted;
+  auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
+  ScanContext& context = runner->context();
+  std::unique_ptr<Scan> scan = start_plan(context, std::move(plan), search.ownership, true);
+  if (!sorted) scan = fetch(context, sort_records(std::move(scan), *search.sort, search.limit), {});
+  runner->start(std::move(scan), search.limit);
+  return RecordStream(std::move(runner));
+}
+
+RecordStream find_records_in_range(const Snapshot& snapshot,
+                                   std::shared_ptr<const Collection> collection, const Index& index,
+                                   std::string_view min, std::string_view max) {
+  auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
+  ScanContext& context = runner->context();
+  IndexBounds bounds(table_prefix(index.table).append(min), table_prefix(index.table).append(max));
+  std::unique_ptr<Scan> keys =
+      scan_index(context, {.index = &index}, std::move(bounds), Direction::kAscending);
+  runner->start(fetch(context, std::move(keys), {}), std::nullopt);
+  return RecordStream(std::move(runner));
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,137 @@
+#include "shard/planner/scan_source.h"
+
+#include <algorithm>
+
+#include "server/query/pipeline/sort_pattern.h"
+#include "shard/planner/runner.h"
+
+namespace ostraca::shard {
+namespace {
+
+using query::Batch;
+using query::Verbosity;
+
+// A smaller document is copied whole faster than its fields are picked out.
+constexpr std::size_t kMinTrimmedBytes = 512;
+
+// Rows that hold nothing, for a stage that only counts them.
+class BlankRows final : public query::Source {
+ public:
+  BlankRows(std::string_view name, std::int64_t count) : Source(name), remaining_(count) {}
+
+ private:
+  bool fill(Batch& batch) override {
+    const std::int64_t count = std::min(remaining_, static_cast<std::int64_t>(batch.wanted));
+    batch.rows.resize(static_cast<std::size_t>(count));
+    remaining_ -= count;
+    return remaining_ > 0;
+  }
+
+  std::int64_t remaining_;
+};
+
+class PlanSource final : public query::Source {
+ public:
+  PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request)
+      : Source("LIMIT"), runner_(scope.view.snapshot, scope.view.entry.collection) {
+    // A lone record is not copied, so the list of fields need not be either.
+    needed_ = plan.kind == Plan::Kind::kId ? query::NeededFields::everything() : request.needed;
+    if (plan.sorted) {
+      limit_ = request.limit;
+      if (request.wants_sort_keys) sort_ = request.sort;
+    } else {
+      request.sort->add_needed_fields(needed_);
+    }
+    const bool needs_documents = !needed_.needs_nothing() || sort_ != nullptr;
+    runner_.start(start_plan(runner_.context(), std::move(plan), scope.ownership, needs_documents),
+                  limit_);
+  }
+
+  void explain(Builder& out, Verbosity verbosity) const override {
+    if (!limit_) return runner_.scan().explain(out, verbosity);
+    Source::explain(out, verbosity);
+    out.add("limitAmount", Value::narrowest(*limit_));
+    runner_.scan().explain(out.open_document("inputStage"), verbosity);
+    out.close();
+  }
+
+  query::Examined examined() const override { return runner_.context().examined; }
+
+ private:
+  bool fill(Batch& batch) override {
+    runner_.run([&](const Record& record, bool last) {
+      query::Row row{last ? record.document : keep(record.document, batch.arena)};
+      if (sort_) {
+        sort_key_.clear();
+        sort_->append_key(sort_key_, record.document);
+        row.sort_key = batch.arena.copy_bytes(sort_key_);
+      }
+      batch.rows.push_back(row);
+      return !batch.full();
+    });
+    return !runner_.done();
+  }
+
+  DocumentView keep(DocumentView document, Arena& arena) {
+    if (needed_.needs_nothing()) return {};
+    if (needed_.needs_everything() || document.byte_size() < kMinTrimmedBytes) {
+      return arena.copy_document(document);
+    }
+    if (!trimmed_) trimmed_.emplace();
+    trimmed_->reset();
+    needed_.copy_needed(document, *trimmed_);
+    return arena.copy_document(trimmed_->finish_view());
+  }
+
+  ScanRunner runner_;
+  query::NeededFields needed_;
+  std::optional<std::int64_t> limit_;
+  std::shared_ptr<const query::SortPattern> sort_;  // Set if the rows carry their keys.
+  std::string sort_key_;
+  std::optional<Builder> trimmed_;
+};
+
+std::unique_ptr<query::Source> serve(const ReadScope& scope, Plan plan,
+                                     const query::ScanRequest& request,
+                                     const query::Environment& environment) {
+  const bool sorted = plan.sorted;
+  auto source = std::make_unique<PlanSource>(scope, std::move(plan), request);
+  if (sorted) return source;
+  return query::make_sort_source(std::move(source), request.sort, request.limit, environment,
+                                 request.needed);
+}
+
+bool counts_everything(const RecordSearch& search, const query::ScanRequest& request) {
+  return request.needed.needs_nothing() && search.filter.empty() && search.sort == nullptr &&
+         !has_hint(search.hint) && !search.ownership.filters();
+}
+
+}  // namespace
+
+std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::ScanRequest& request,
+                                         const query::Environment& environment,
+                                         std::vector<std::unique_ptr<query::Source>>* rejected) {
+  const Collection* collection = scope.view.entry.collection.get();
+  if (collection == nullptr) return std::make_unique<BlankRows>("EOF", 0);
+
+  const RecordSearch search{.filter = request.filter ? *request.filter : query::Filter(),
+                            .sort = request.sort.get(),
+                            .hint = request.hint,
+                            .ownership = scope.ownership,
+                            .limit = request.limit,
+                            .collator = environment.collator};
+  if (scope.latest && counts_everything(search, request)) {
+    const std::int64_t count = collection->totals->documents;
+    return std::make_unique<BlankRows>("RECORD_STORE_FAST_COUNT",
+                                       std::min(count, request.limit.value_or(count)));
+  }
+
+  std::vector<Plan> losers;
+  Plan plan = choose_plan(scope.view.snapshot, *collection, search, rejected ? &losers : nullptr);
+  for (Plan& loser : losers) {
+    rejected->push_back(serve(scope, std::move(loser), request, environment));
+  }
+  return serve(scope, std::move(plan), request, environment);
+}
+
+}  // namespace ostraca::shard
