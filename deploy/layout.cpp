@@ -55,11 +55,11 @@ std::optional<Layout> Layout::load(const std::string& folder) {
   try {
     const Document record = parse_json(*text);
     const Fields fields(record, "cluster");
-    const Layout layout{.folder = folder,
-                        .port = fields.required("port", Type::kInt).as_int(),
-                        .shards = fields.required("shards", Type::kInt).as_int(),
-                        .members = fields.required("members", Type::kInt).as_int(),
-                        .assembled = fields.flag("assembled")};
+    Layout layout{.folder = folder,
+                  .port = fields.required("port", Type::kInt).as_int(),
+                  .shards = fields.required("shards", Type::kInt).as_int(),
+                  .members = fields.required("members", Type::kInt).as_int(),
+                  .assembled = fields.flag("assembled")};
     layout.validate();
     return layout;
   } catch (const Error& error) {

@@ -122,12 +122,22 @@ std::vector<po::option> split_command_line(const Options& options) {
   }
 }
 
-Setting setting_of_flag(const po::option& given) {
+void require_applicable(const Setting& setting, Program program) {
+  if (setting.row->applies_to(program)) return;
+  for (const Program other : {Program::kShard, Program::kConfigServer, Program::kRouter}) {
+    if (!setting.row->applies_to(other)) continue;
+    fail(kInvalid, "{} is an option of {}, not of this program", setting.spelling,
+         program_name(other));
+  }
+}
+
+Setting setting_of_flag(const po::option& given, Program program) {
   const std::string& typed = given.original_tokens.front();
   if (given.position_key >= 0) fail(kInvalid, "unexpected argument '{}'", typed);
   for (const OptionRow& row : option_table()) {
     if (row.flag.empty() || row.flag != given.string_key) continue;
     Setting setting{&row, "--" + given.string_key, given.value.empty() ? "" : given.value.front()};
+    require_applicable(setting, program);
     // In -vvv, the first v is the flag.
     if (row.kind == OptionKind::kVerbosity && (given.value.empty() || typed.starts_with("-vv"))) {
       setting.value += 'v';
@@ -168,23 +178,19 @@ std::optional<Setting> setting_of_entry(const ConfigEntry& entry) {
   fail(kInvalid, "the setting '{}' is unknown or not supported", entry.key);
 }
 
-std::vector<Setting> settings_of_file(const std::string& path) {
+std::vector<Setting> settings_of_file(const std::string& path, Program program) {
   std::vector<Setting> settings;
   for (const ConfigEntry& entry : read_config_file(path)) {
-    if (auto setting = setting_of_entry(entry)) settings.push_back(std::move(*setting));
+    std::optional<Setting> setting = setting_of_entry(entry);
+    if (!setting) continue;
+    require_applicable(*setting, program);
+    settings.push_back(std::move(*setting));
   }
   return settings;
 }
 
 void apply_setting(const Setting& setting, Options& options) {
   const OptionRow& row = *setting.row;
-  if (!row.applies_to(options.program)) {
-    for (const Program other : {Program::kShard, Program::kConfigServer, Program::kRouter}) {
-      if (!row.applies_to(other)) continue;
-      fail(kInvalid, "{} is an option of {}, not of this program", setting.spelling,
-           program_name(other));
-    }
-  }
   if (row.kind != OptionKind::kSwitch && setting.value.empty()) {
     fail(kInvalid, "{} needs a value", setting.spelling);
   }
@@ -276,14 +282,14 @@ Options parse_options(Program program, int argc, const char* const* argv) {
       if (file) fail(kInvalid, "--config is given twice");
       file = given.value.front();
     } else {
-      from_flags.push_back(setting_of_flag(given));
+      from_flags.push_back(setting_of_flag(given, program));
     }
   }
 
   ValuesByKey values;
   std::vector<Setting> from_file;
   if (file) {
-    from_file = settings_of_file(*file);
+    from_file = settings_of_file(*file, program);
     values["config"] = *file;
   }
   apply_settings(from_file, options, values);

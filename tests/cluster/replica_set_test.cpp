@@ -226,10 +226,11 @@ TEST_CASE("a driver finds members by their tags and staleness", "[replica-set]")
         fmt::format("readPreference=secondary&maxStalenessSeconds=90&"
                     "readPreferenceTags=member:127.0.0.1%3A{}&serverSelectionTimeoutMS={}",
                     member.port(), 1000 * kSlowdown)));
-    return thrown_code([&] { CHECK(client.collection(database, kCollection).find().size() == 1); });
+    return client.collection(database, kCollection).find().size();
   };
-  CHECK(read_from(secondary) == ErrorCode::kOk);
-  CHECK(read_from(set.primary()) == ErrorCode::kFailedToSatisfyReadPreference);
+  CHECK(read_from(secondary) == 1);
+  CHECK(thrown_code([&] { read_from(set.primary()); }) ==
+        ErrorCode::kFailedToSatisfyReadPreference);
 }
 
 TEST_CASE("a router finds members by their tags and staleness", "[replica-set]") {
