@@ -23,7 +23,7 @@ class Server {
   explicit Server(const Options& options);
   ~Server();
 
-  // Applies --setParameter, and listens. Throws Error.
+  // Listens. Throws Error.
   void start(Node& node);
   // Stops listening, interrupts the running commands and waits for them, and closes the cursors.
   // The loops go on running for background tasks.

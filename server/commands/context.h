@@ -70,7 +70,6 @@ struct Connection {
   std::int64_t id = 0;
   std::string peer;
   bool multiplexed = false;  // From another node: its commands run side by side.
-  bool greeted = false;      // It has sent a hello.
   Stamp unawaited_write;     // Left by w: 0; the next read waits for it.
 };
 
@@ -94,6 +93,7 @@ class Context {
   DocumentView read_preference;  // Empty if there is none.
   bool secondary_ok = false;     // Its mode is other than "primary".
   std::optional<Route> route;
+  bool exhaust_allowed = false;
 
   // The newest write set that the command made or depended on; a member waits for it at the end.
   Stamp last_write;
@@ -101,6 +101,8 @@ class Context {
   std::optional<Error> write_concern_error;
   // Fields for the reply even if the command fails, such as a shard's errorLabels on the router.
   Document reply_fields;
+  // If exhaust is allowed: the command to run next, as if the client had sent it.
+  Document next_command;
   std::function<void(net::Socket)> next_owner;
 };
 

@@ -61,8 +61,9 @@ class Node {
     // The fields are not the whole truth, so a streaming hello should follow at once.
     bool provisional = false;
   };
-  // `handshake` is true for a connection's first hello.
-  virtual Description describe(bool handshake) = 0;
+  // `remote_handshake` is true for the hello with which a driver on another host opens a
+  // connection.
+  virtual Description describe(bool remote_handshake) = 0;
 
   // Before a command whose access is not kNone: throws if this node may not run it now.
   virtual void admit(Context& context, Access access) = 0;

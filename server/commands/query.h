@@ -30,6 +30,8 @@ struct Query {
 // The time for $$NOW: the router's if it sent one.
 ClusterTime command_time(const Context& context);
 
+void apply_collation(query::Environment& environment, DocumentView collation);
+
 // Fills in an environment for a command's filters and updates.
 void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
                          DocumentView collation);

@@ -17,6 +17,7 @@ class FrameReader {
   // The next whole frame, valid until the next call; empty once the peer has closed. Throws
   // Error(ProtocolError) for an impossible size. Memory grows only as the bytes arrive.
   std::string_view next(Deadline deadline = kNever);
+  void set_limit(std::size_t max_frame_bytes) { max_frame_bytes_ = max_frame_bytes; }
 
  private:
   Socket& socket_;

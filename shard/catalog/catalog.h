@@ -46,7 +46,7 @@ class Catalog {
   static bool is_row(std::string_view key);
 
   // For the applier.
-  void load(const Snapshot& snapshot, TableId last_table);
+  void load(const Snapshot& snapshot, ClusterTime time, TableId last_table);
   // Applies one write set's rows at once, and returns the tables that they dropped.
   std::vector<TableId> apply(const std::vector<Change>& rows, ClusterTime time);
   TableId last_table() const;  // The highest in any applied row.

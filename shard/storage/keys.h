@@ -17,6 +17,7 @@ enum class TableId : std::uint32_t {
   kPlacements = 3,
   kTotals = 4,
   kOutcomes = 5,
+  kDroppedTables = 6,
   kFirstAllocated = 16,  // Collections and indexes; an id is never reused.
 };
 

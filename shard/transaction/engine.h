@@ -18,7 +18,6 @@ class Replica;
 
 namespace ostraca::shard {
 
-class Applier;
 class LockTable;
 class MultiWriteGate;
 class OutcomeTable;
@@ -60,6 +59,8 @@ class Engine {
   ReadView read(const Namespace& name) const;
   // The state at a time that is not below the snapshot history, once that state is final.
   ReadView read_at(const Namespace& name, ClusterTime time);
+  // Suspends until read() shows every write at or below `time`.
+  void catch_up_to(ClusterTime time);
   // Suspends until the entry is no longer the one that has this `changed_at`.
   void wait_for_catalog_change(const Namespace& name, ClusterTime changed_at);
 
@@ -73,6 +74,7 @@ class Engine {
   std::int64_t approximate_bytes(TableId table) const;  // On disk and in the write buffer.
 
   const Catalog& catalog() const;
+  const Store& store() const;
   ClusterClock& clock();
   replication::Replica& replica();
   Sequencer& sequencer();

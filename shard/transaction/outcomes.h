@@ -47,14 +47,17 @@ class OutcomeTable {
     std::string_view encode(StatementId statement, const Outcome& outcome);
 
    private:
+    using Known = std::pair<StatementId, Outcome>;
+
     OutcomeTable& table_;
-    Session& session_;
+    Session* session_ = nullptr;
     Uuid id_;
     TxnNumber number_;
     const Stamp& last_write_;
+    std::uint32_t seconds_;
     Stamp earlier_attempt_;
     Buffer known_;
-    std::vector<std::pair<StatementId, Outcome>> by_statement_;
+    std::vector<Known> by_statement_;
     Buffer encoded_;
   };
 
@@ -64,7 +67,7 @@ class OutcomeTable {
   std::vector<Buffer> export_since(ClusterTime since) const;
 
   // For the applier.
-  void load(const Snapshot& snapshot);
+  void load(const Snapshot& snapshot, ClusterTime time);
   void apply(std::string_view encoded, ClusterTime time);
   // Gives the rows that changed since the last call, and expires idle sessions.
   void save(ClusterTime now, FunctionRef<void(const Change&)> write);

@@ -1,0 +1,188 @@
+#include "server/commands/arguments_check.h"
+
+#include <algorithm>
+
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+struct Reading {
+  Context& context;
+  Envelope envelope;
+};
+
+struct GenericField {
+  std::string_view name;
+  FieldType type;
+  void (*read)(Reading&, Value);
+};
+
+void read_session(Reading& reading, Value session) {
+  reading.context.session = Fields(session.as_document(), "lsid").uuid("id");
+}
+
+void read_txn_number(Reading& reading, Value number) {
+  if (number.to_long() < 0) fail(ErrorCode::kBadValue, "Transaction number cannot be negative");
+  reading.context.txn_number = TxnNumber{number.to_long()};
+}
+
+void read_cluster_time(Reading& reading, Value gossip) {
+  const Fields fields(gossip.as_document(), "$clusterTime");
+  reading.context.server.clock().observe(fields.time("clusterTime"));
+}
+
+void read_preference(Reading& reading, Value preference) {
+  constexpr std::string_view kModes[] = {"primary", "primaryPreferred", "secondary",
+                                         "secondaryPreferred", "nearest"};
+  const std::string_view mode = Fields(preference.as_document(), "$readPreference").string("mode");
+  if (std::ranges::find(kModes, mode) == std::end(kModes)) {
+    fail(ErrorCode::kFailedToParse, "'{}' is not a read preference mode", mode);
+  }
+  reading.context.read_preference = preference.as_document();
+  reading.context.secondary_ok = mode != "primary";
+}
+
+void read_time_limit(Reading& reading, Value limit) {
+  const std::optional<std::int64_t> millis = limit.to_exact_long();
+  if (!millis || *millis < 0 || *millis > INT32_MAX) {
+    fail(ErrorCode::kBadValue, "maxTimeMS must be a whole number from 0 to {}", INT32_MAX);
+  }
+  reading.envelope.time_limit.reset();
+  if (*millis != 0) reading.envelope.time_limit = std::chrono::milliseconds(*millis);
+}
+
+void read_route(Reading& reading, Value route) {
+  if (!reading.context.connection.multiplexed) {
+    fail(ErrorCode::kUnauthorized, "$route is only for commands between nodes");
+  }
+  reading.context.route = Route::decode(route.as_document());
+}
+
+void read_api_version(Reading&, Value version) {
+  if (version.as_string() != "1") fail(ErrorCode::kAPIVersionError, "API version must be \"1\"");
+}
+
+void refuse_strict_api(Reading&, Value strict) {
+  if (strict.truthy()) unsupported("apiStrict");
+}
+
+void refuse_transaction(Reading&, Value) { unsupported("A multi-document transaction"); }
+
+// A comment shows in the log of slow commands, and API version 1 deprecates nothing.
+void read_nothing(Reading&, Value) {}
+
+// The most frequent come first.
+constexpr GenericField kGenericFields[] = {
+    {"$db", FieldType::kString,
+     [](Reading& reading, Value name) { reading.envelope.database = name.as_string(); }},
+    {"lsid", FieldType::kDocument, read_session},
+    {"$clusterTime", FieldType::kDocument, read_cluster_time},
+    {"$route", FieldType::kDocument, read_route},
+    {"txnNumber", FieldType::kNumber, read_txn_number},
+    {"$readPreference", FieldType::kDocument, read_preference},
+    {"writeConcern", FieldType::kDocument,
+     [](Reading& reading, Value concern) {
+       reading.context.write_concern = WriteConcern::parse(concern.as_document());
+     }},
+    {"readConcern", FieldType::kDocument,
+     [](Reading& reading, Value concern) {
+       reading.context.read_concern = ReadConcern::parse(concern.as_document());
+     }},
+    {"maxTimeMS", FieldType::kNumber, read_time_limit},
+    {"comment", FieldType::kAny, read_nothing},
+    {"apiVersion", FieldType::kString, read_api_version},
+    {"apiStrict", FieldType::kFlag, refuse_strict_api},
+    {"apiDeprecationErrors", FieldType::kFlag, read_nothing},
+    {"autocommit", FieldType::kFlag, refuse_transaction},
+    {"startTransaction", FieldType::kFlag, refuse_transaction},
+};
+
+// Empty if the value has the type.
+std::string_view expected_instead(FieldType type, Value value) {
+  switch (type) {
+    case FieldType::kString: return value.is_string() ? "" : "string";
+    case FieldType::kDocument: return value.is_document() ? "" : "object";
+    case FieldType::kArray: return value.is_array() ? "" : "array";
+    case FieldType::kNumber: return value.is_number() ? "" : "number";
+    case FieldType::kFlag: return value.is_number() || value.type() == Type::kBool ? "" : "bool";
+    case FieldType::kAny: break;
+  }
+  return "";
+}
+
+// Notes which of a row's own fields have come.
+class OwnFields {
+ public:
+  OwnFields(const CommandTable::Row& row, const Fields& arguments)
+      : fields_(row.fields), arguments_(arguments) {}
+
+  // False if the row has no such field.
+  bool accept(std::string_view name, Value value) {
+    const auto field = std::ranges::find(fields_, name, &Field::name);
+    if (field == fields_.end()) return false;
+    const std::uint64_t bit = std::uint64_t{1} << (field - fields_.begin());
+    if ((seen_ & bit) != 0) arguments_.fail_repeated(name);
+    seen_ |= bit;
+    if (!value.is_nullish()) {
+      check_type(name, field->type, value);
+    } else if (field->required) {
+      arguments_.fail_missing(name);
+    }
+    return true;
+  }
+
+  void check_type(std::string_view name, FieldType type, Value value) const {
+    const std::string_view expected = expected_instead(type, value);
+    if (!expected.empty()) arguments_.fail_type(name, value, expected);
+  }
+
+  void refuse_unless_open(std::string_view name) const {
+    if (fields_.empty() || fields_.front().name != kAnyFields[0].name)
+      arguments_.fail_unknown(name);
+  }
+
+  void require_all() const {
+    for (std::size_t at = 0; at < fields_.size(); ++at) {
+      if (fields_[at].required && (seen_ >> at & 1) == 0) arguments_.fail_missing(fields_[at].name);
+    }
+  }
+
+ private:
+  std::span<const Field> fields_;
+  const Fields& arguments_;
+  std::uint64_t seen_ = 0;
+};
+
+}  // namespace
+
+Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
+                         std::span<const wire::Sequence> sequences, Context& context) {
+  const Fields arguments(body, row.name);
+  OwnFields own(row, arguments);
+  Reading reading{context};
+  for (auto element = ++body.begin(); element != body.end(); ++element) {
+    const auto& [name, value] = *element;
+    if (own.accept(name, value)) continue;
+    const auto* generic = std::ranges::find(kGenericFields, name, &GenericField::name);
+    if (generic == std::end(kGenericFields)) {
+      own.refuse_unless_open(name);
+    } else if (!value.is_nullish()) {
+      own.check_type(name, generic->type, value);
+      generic->read(reading, value);
+    }
+  }
+  for (const wire::Sequence& sequence : sequences) {
+    if (!own.accept(sequence.name, Value::array({}))) own.refuse_unless_open(sequence.name);
+  }
+  own.require_all();
+  return reading.envelope;
+}
+
+const CommandTable::Row& require_command(const CommandTable& table, std::string_view name) {
+  const CommandTable::Row* row = table.find(name);
+  if (row == nullptr) fail(ErrorCode::kCommandNotFound, "no such command: '{}'", name);
+  return *row;
+}
+
+}  // namespace ostraca

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "server/commands/command.h"
+#include "server/commands/context.h"
+
+namespace ostraca {
+
+// The generic fields that the dispatcher itself acts on.
+struct Envelope {
+  std::string_view database;
+  std::optional<net::Duration> time_limit;
+};
+
+// Checks every field against the row, and reads the generic ones into the context. Of a generic
+// field that comes twice the later holds, which is how a router overrides a client's.
+Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
+                         std::span<const wire::Sequence> sequences, Context& context);
+
+// The row for a command's name. Throws Error(CommandNotFound).
+const CommandTable::Row& require_command(const CommandTable& table, std::string_view name);
+
+}  // namespace ostraca

@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "proto/limits.h"
+#include "server/commands/families.h"
+#include "server/cursors.h"
+#include "server/server.h"
+#include "server/topology.h"
+#include "server/version.h"
+
+namespace ostraca {
+namespace {
+
+constexpr int kSessionTimeoutMinutes = 30;
+constexpr ErrorCode kAwaitNeedsBothFields{31368};
+constexpr ErrorCode kCounterFromTheFuture{31382};
+constexpr ErrorCode kNegativeAwaitTime{31373};
+
+bool is_loopback(std::string_view peer) {
+  return peer.starts_with("127.") || peer.starts_with("[::1]") || peer.starts_with("[::ffff:127.");
+}
+
+// Returns whether this is a hello that waits for a change.
+bool await_change(Topology& topology, const Arguments& args) {
+  if (!args.has("topologyVersion") && !args.has("maxAwaitTimeMS")) return false;
+  if (!args.has("topologyVersion") || !args.has("maxAwaitTimeMS")) {
+    fail(kAwaitNeedsBothFields, "topologyVersion and maxAwaitTimeMS must be given together");
+  }
+  const std::int64_t millis = std::min<std::int64_t>(args.integer("maxAwaitTimeMS"), INT32_MAX);
+  if (millis < 0) fail(kNegativeAwaitTime, "maxAwaitTimeMS must be a non-negative integer");
+  const Fields known(args.document("topologyVersion"), "topologyVersion");
+  if (known.required("processId", Type::kObjectId).as_object_id() != topology.process_id()) {
+    return true;
+  }
+  if (known.integer("counter") > topology.counter()) {
+    fail(kCounterFromTheFuture, "The topologyVersion's counter is ahead of the server's");
+  }
+  topology.wait_for_change(known.integer("counter"),
+                           net::Clock::now() + std::chrono::milliseconds(millis));
+  return true;
+}
+
+void add_compressors(Builder& out, const Server& server, const Arguments& args) {
+  const std::vector<std::string>& enabled = server.options().compressors;
+  Builder agreed;
+  for (const std::string_view name : args.strings("compression")) {
+    if (std::ranges::find(enabled, name) != enabled.end()) agreed.push(name);
+  }
+  if (!agreed.empty()) out.add("compression", agreed.finish_array());
+}
+
+Document run_hello(Server& server, Context& context, const Arguments& args) {
+  Topology& topology = server.topology();
+  const bool awaited = await_change(topology, args);
+  // The counter is read first, so a change in between is reported again, never missed.
+  const std::int64_t counter = topology.counter();
+  const Node::Description node =
+      server.node().describe(args.has("client") && !is_loopback(context.connection.peer));
+  const Document version{{"processId", topology.process_id()},
+                         {"counter", node.provisional ? std::int64_t{0} : counter}};
+  if (awaited && context.exhaust_allowed) {
+    context.next_command = {{args.name(), 1},
+                            {"topologyVersion", version},
+                            {"maxAwaitTimeMS", args["maxAwaitTimeMS"]},
+                            {"$db", args.database()}};
+  }
+
+  Builder out;
+  if (args.flag("helloOk")) out.add("helloOk", true);
+  out.add("topologyVersion", version);
+  out.add(args.name() == "hello" ? "isWritablePrimary" : "ismaster", node.writable);
+  out.add_all(node.fields);
+  out.add("maxBsonObjectSize", static_cast<int>(kMaxDocumentBytes));
+  out.add("maxMessageSizeBytes", static_cast<int>(kMaxMessageBytes));
+  out.add("maxWriteBatchSize", static_cast<int>(kMaxWriteBatchSize));
+  out.add("localTime", Date::now());
+  out.add("logicalSessionTimeoutMinutes", kSessionTimeoutMinutes);
+  out.add("connectionId", Value::narrowest(context.connection.id));
+  out.add("minWireVersion", 0).add("maxWireVersion", kMaxWireVersion).add("readOnly", false);
+  add_compressors(out, server, args);
+  return out.finish();
+}
+
+Document run_ping(Server&, Context&, const Arguments&) { return {}; }
+
+Document run_whats_my_uri(Server&, Context& context, const Arguments&) {
+  return {{"you", context.connection.peer}};
+}
+
+Document run_connection_status(Server&, Context&, const Arguments& args) {
+  const Array none;
+  return {{"authInfo", Document{{"authenticatedUsers", none},
+                                {"authenticatedUserRoles", none},
+                                {"authenticatedUserPrivileges",
+                                 args.flag("showPrivileges") ? Value(none) : Value()}}}};
+}
+
+Document run_start_session(Server&, Context&, const Arguments&) {
+  return {{"id", Document{{"id", Uuid::generate()}}}, {"timeoutMinutes", kSessionTimeoutMinutes}};
+}
+
+// A session's outcomes stay until it has been idle for the timeout, since a delayed copy of its
+// last write may still arrive.
+Document run_end_sessions(Server& server, Context&, const Arguments& args) {
+  std::vector<Uuid> ended;
+  for (const DocumentView session : args.documents(args.name())) {
+    ended.push_back(Fields(session, args.name()).uuid("id"));
+  }
+  std::ranges::sort(ended);
+  server.cursors().kill_if([&](const OpenCursor& cursor) {
+    return cursor.session && std::ranges::binary_search(ended, *cursor.session);
+  });
+  return {};
+}
+
+constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
+constexpr std::string_view kHelloHelp = "Describes this server, at once or when that changes.";
+constexpr Field kConnectionStatusFields[] = {{"showPrivileges", FieldType::kFlag}};
+
+constexpr Command<Server> kCommands[] = {
+    {"hello", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
+    {"isMaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
+    {"ismaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
+    {"ping", "Answers at once.", kAnyone, Access::kNone, kAnyFields, run_ping},
+    {"whatsmyuri", "Gives the client's address.", kAnyone, Access::kNone, {}, run_whats_my_uri},
+    {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,
+     kConnectionStatusFields, run_connection_status},
+    {"startSession", "Gives a new session id.", kAnyone, Access::kNone, {}, run_start_session},
+    {"endSessions",
+     "Closes the cursors of sessions.",
+     kAnyone,
+     Access::kNone,
+     {},
+     run_end_sessions},
+};
+
+}  // namespace
+
+void add_connection_commands(Server& server) { server.commands().add(kCommands, server); }
+
+}  // namespace ostraca

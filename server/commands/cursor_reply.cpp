@@ -1,0 +1,126 @@
+#include "server/commands/cursor_reply.h"
+
+#include <algorithm>
+
+#include "proto/limits.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+constexpr std::int64_t kDefaultFirstBatchRows = 101;
+constexpr std::int64_t kUnlimitedRows = INT64_MAX;
+// A router holds a batch from every shard at once.
+constexpr std::size_t kRoutedBatchBytes = std::size_t{2} << 20;
+constexpr std::size_t kRowOverheadBytes = 8;
+constexpr std::size_t kReplyOverheadBytes = 384;
+
+constexpr ErrorCode kNotTheCursorsSession{50738};
+
+// Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
+void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
+               bool routed) {
+  const std::size_t byte_limit = routed ? kRoutedBatchBytes : kMaxDocumentBytes;
+  std::optional<Builder> sort_keys;
+  out.open_array(name);
+  for (std::int64_t taken = 0; taken < rows; ++taken) {
+    const auto wanted = std::min<std::size_t>(rows - taken, query::Batch::kMaxRows);
+    const query::Row* row = cursor.rows.peek(wanted);
+    if (row == nullptr) break;
+    const std::size_t size = row->document.byte_size();
+    if (!routed && size > kMaxCommandBytes - kReplyOverheadBytes) {
+      fail(ErrorCode::kBSONObjectTooLarge, "A result of {} bytes is over the limit of {}", size,
+           kMaxDocumentBytes);
+    }
+    const std::size_t used = out.byte_size() + (sort_keys ? sort_keys->byte_size() : 0);
+    if (taken > 0 && used + size + kRowOverheadBytes > byte_limit) break;
+    if (taken == 0) out.reserve(size + kReplyOverheadBytes);
+    out.push(row->document);
+    if (routed && !row->sort_key.empty()) {
+      if (!sort_keys) sort_keys.emplace();
+      sort_keys->push(Binary{row->sort_key});
+    }
+    cursor.rows.pop();
+  }
+  out.close();
+  if (sort_keys) out.add("sortKeys", sort_keys->finish_array());
+}
+
+void add_position(Builder& out, const OpenCursor& cursor) {
+  out.add("ns", cursor.query->collection().full());
+  if (cursor.snapshot_time) out.add("atClusterTime", *cursor.snapshot_time);
+}
+
+std::optional<net::Duration> time_left() {
+  const net::Deadline deadline = net::TimeLimit::current();
+  return deadline == net::kNever ? std::nullopt : std::optional(deadline - net::Clock::now());
+}
+
+void require_owner(const Context& context, const Arguments& args, const OpenCursor& cursor) {
+  const Namespace& name = cursor.query->collection();
+  if (name.database() != args.database() || name.collection() != args.string("collection")) {
+    fail(ErrorCode::kUnauthorized, "The cursor belongs to the namespace {}", name.full());
+  }
+  if (!context.route && cursor.session != context.session) {
+    fail(kNotTheCursorsSession, "The cursor was created in another session");
+  }
+}
+
+}  // namespace
+
+FirstBatch FirstBatch::of_cursor_field(const Arguments& args) {
+  const Fields cursor(args.document_or_empty("cursor"), "cursor");
+  return {.size = cursor.allow_only({"batchSize"}).optional_count("batchSize")};
+}
+
+Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, FirstBatch batch) {
+  const bool routed = context.route.has_value();
+  std::int64_t rows = batch.size.value_or(kDefaultFirstBatchRows);
+  if (routed && context.route->partial) {
+    // The merger may need more of this shard's rows than the client will get.
+    rows = query->command.view().front().name == "find" ? std::max(rows, kDefaultFirstBatchRows)
+                                                        : kUnlimitedRows;
+    batch.is_last = false;
+  }
+
+  OpenCursor cursor(std::move(query));
+  cursor.snapshot_time = context.read_concern.at;
+  Builder out;
+  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, routed);
+  // A router's single batch may be larger than the pieces in which it gets it.
+  const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
+  add_position(out, cursor);
+  CursorId id{};
+  if (!finished) {
+    cursor.session = context.session;
+    cursor.time_left = time_left();
+    cursor.never_times_out = batch.never_times_out;
+    id = context.server.cursors().add(std::make_unique<OpenCursor>(std::move(cursor)));
+  }
+  return out.add("id", static_cast<std::int64_t>(id)).close().finish();
+}
+
+Document reply_with_next_batch(Context& context, const Arguments& args) {
+  const auto id = static_cast<CursorId>(args.required(args.name(), Type::kLong).as_long());
+  const std::int64_t asked = args.optional_count("batchSize").value_or(0);
+
+  CursorTable::Lease lease(context.server.cursors(), id);
+  OpenCursor& cursor = lease.cursor();
+  lease.keep(true);
+  require_owner(context, args, cursor);
+  lease.keep(false);
+
+  const net::TimeLimit limit(cursor.time_left ? net::Clock::now() + *cursor.time_left
+                                              : net::kNever);
+  Builder out;
+  add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
+            context.route.has_value());
+  add_position(out, cursor);
+  const bool more = !cursor.rows.exhausted();
+  lease.keep(more);
+  if (cursor.time_left) cursor.time_left = time_left();
+  if (more && context.exhaust_allowed) context.next_command = Document(args.all());
+  return out.add("id", more ? static_cast<std::int64_t>(id) : 0).close().finish();
+}
+
+}  // namespace ostraca

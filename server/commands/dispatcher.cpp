@@ -1,0 +1,140 @@
+#include "server/commands/dispatcher.h"
+
+#include "proto/json.h"
+#include "server/commands/arguments_check.h"
+#include "server/counters.h"
+#include "server/log.h"
+#include "server/parameters.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+constexpr ErrorCode kMissingDatabase{40571};
+constexpr ErrorCode kTxnNumberNotAllowed{50768};
+constexpr ErrorCode kLegacyCommandRefused{352};
+constexpr std::size_t kTrailerBytes = 160;
+
+bool is_write(Access access) {
+  return access == Access::kWrite || access == Access::kRetryableWrite;
+}
+
+// The rules that tie the generic fields to the row.
+void check_use(const CommandTable::Row& row, const Context& context, std::string_view database) {
+  if (database.data() == nullptr) fail(kMissingDatabase, "OP_MSG requests require a $db argument");
+  require_valid_database_name(database);
+  if (row.privilege.scope == Scope::kCluster && database != "admin") {
+    fail(ErrorCode::kUnauthorized, "{} may only be run against the admin database.", row.name);
+  }
+  if (context.txn_number && !context.session) {
+    fail(ErrorCode::kInvalidOptions, "Transaction number requires a session ID");
+  }
+  if (context.txn_number && row.access != Access::kRetryableWrite) {
+    fail(kTxnNumberNotAllowed, "txnNumber may only be provided for retryable writes, not for {}",
+         row.name);
+  }
+  if (is_write(row.access) && context.read_concern.level != ReadConcern::Level::kLocal) {
+    fail(ErrorCode::kInvalidOptions, "{} takes only the read concern level local", row.name);
+  }
+}
+
+Document run_admitted(const CommandTable::Row& row, Context& context, const Arguments& args) {
+  if (row.access == Access::kNone) return row.run(context, args);
+  Node& node = context.server.node();
+  node.admit(context, row.access);
+  Document body;
+  try {
+    body = row.run(context, args);
+  } catch (const Error&) {
+    // An error may rest on writes that are not committed yet, as a duplicate key does.
+    node.conclude(context, row.access);
+    throw;
+  }
+  node.conclude(context, row.access);
+  return body;
+}
+
+void log_if_slow(const Context& context, const Arguments& args, net::Deadline began) {
+  const auto taken =
+      std::chrono::duration_cast<std::chrono::milliseconds>(net::Clock::now() - began).count();
+  if (taken < context.server.parameters().slow_command_millis) return;
+  log::info("Slow command from {}: {} {} on {} took {} ms{}{}", context.connection.peer,
+            args.name(), describe(args.subject()), args.database(), taken,
+            args.has("comment") ? ", comment: " : "",
+            args.has("comment") ? describe(args["comment"]) : "");
+}
+
+Document run(Context& context, const wire::Message& request) {
+  const CommandTable::Row& row =
+      require_command(context.server.commands(), request.body.front().name);
+  Envelope envelope = check_arguments(row, request.body, request.sequences, context);
+  if (request.header.op_code == wire::OpCode::kQuery) {
+    if (row.privilege.action != Action::kConnect) {
+      fail(kLegacyCommandRefused, "Unsupported OP_QUERY command: {}", row.name);
+    }
+    envelope.database = request.legacy_database;
+  }
+  check_use(row, context, envelope.database);
+  context.server.counters().count_command(row.privilege.action);
+
+  const net::Deadline began = net::Clock::now();
+  const net::TimeLimit limit(envelope.time_limit ? began + *envelope.time_limit : net::kNever);
+  const Arguments args(request.body, envelope.database, request.sequences);
+  Document body = run_admitted(row, context, args);
+  if (row.access != Access::kNone) log_if_slow(context, args, began);
+  return body;
+}
+
+Document make_trailer(Context& context, const Error* error) {
+  static const Document signature{
+      {"hash", Binary{std::string_view("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 20)}},
+      {"keyId", std::int64_t{0}}};
+
+  Builder out;
+  out.reserve(kTrailerBytes);
+  if (context.write_concern_error) {
+    context.write_concern_error->append_to(out.open_document("writeConcernError"));
+    out.close();
+  }
+  if (error == nullptr) out.add("ok", 1.0);
+  out.add_all(context.reply_fields);
+  if (error == nullptr && context.write_concern_error) error = &*context.write_concern_error;
+  if (error != nullptr && context.txn_number && is_retryable(error->code()) &&
+      !context.reply_fields.has("errorLabels")) {
+    out.add("errorLabels", Array{"RetryableWriteError"});
+  }
+
+  Server& server = context.server;
+  const ClusterTime operation_time =
+      context.operation_time ? *context.operation_time : server.node().operation_time();
+  out.open_document("$clusterTime");
+  out.add("clusterTime", std::max(server.clock().latest(), operation_time));
+  out.add("signature", signature).close();
+  return out.add("operationTime", operation_time).finish();
+}
+
+}  // namespace
+
+Document Reply::joined() const { return Builder().add_all(body).add_all(trailer).finish(); }
+
+Reply dispatch(Context& context, const wire::Message& request) {
+  try {
+    Document body = run(context, request);
+    return {std::move(body), make_trailer(context, nullptr)};
+  } catch (const Error& error) {
+    return refuse(context, error);
+  } catch (const std::exception& error) {
+    log::error("{} failed: {}", request.body.front().name, error.what());
+    return refuse(context, Error(ErrorCode::kInternalError, error.what()));
+  }
+}
+
+Reply refuse(Context& context, const Error& error) {
+  context.next_command = {};
+  context.next_owner = nullptr;
+  Builder body;
+  error.append_to(body.add("ok", 0.0));
+  return {body.finish(), make_trailer(context, &error)};
+}
+
+}  // namespace ostraca

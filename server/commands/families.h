@@ -1,0 +1,14 @@
+#pragma once
+
+// The commands that routers and shards share; each family has its file.
+namespace ostraca {
+
+class Server;
+
+void add_connection_commands(Server& server);
+void add_process_commands(Server& server);
+void add_read_commands(Server& server);
+void add_write_commands(Server& server);
+void add_catalog_commands(Server& server);
+
+}  // namespace ostraca

@@ -1,0 +1,138 @@
+#include "server/commands/query.h"
+
+#include <algorithm>
+
+#include "server/commands/write_request.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+using query::Environment;
+using query::FindRequest;
+using query::Pipeline;
+
+constexpr ErrorCode kNegativeCount{51024};
+
+std::int64_t count_or_zero(const Arguments& args, std::string_view name) {
+  const std::int64_t count = args.optional_integer(name).value_or(0);
+  if (count < 0) fail(kNegativeCount, "BSON field '{}' value must be >= 0, not {}", name, count);
+  return count;
+}
+
+Pipeline parse_find(const Arguments& args, Environment& environment) {
+  for (const std::string_view option : {"tailable", "awaitData", "returnKey", "showRecordId",
+                                        "allowPartialResults", "oplogReplay"}) {
+    if (args.flag(option)) unsupported(option);
+  }
+  for (const std::string_view option : {"min", "max"}) {
+    if (!args.document_or_empty(option).empty()) unsupported(option);
+  }
+  return Pipeline::for_find({.filter = args.document_or_empty("filter"),
+                             .sort = args.document_or_empty("sort"),
+                             .projection = args.document_or_empty("projection"),
+                             .skip = count_or_zero(args, "skip"),
+                             .limit = count_or_zero(args, "limit"),
+                             .hint = args["hint"]},
+                            environment);
+}
+
+Pipeline parse_aggregate(const Arguments& args, Environment& environment) {
+  return Pipeline::parse(args.array("pipeline"), environment, args["hint"]);
+}
+
+Pipeline parse_count(const Arguments& args, Environment& environment) {
+  // A negative limit counts as its size.
+  const std::int64_t limit = std::max(args.optional_integer("limit").value_or(0), -INT64_MAX);
+  return Pipeline::for_count({.filter = args.document_or_empty("query"),
+                              .skip = count_or_zero(args, "skip"),
+                              .limit = std::abs(limit),
+                              .hint = args["hint"]},
+                             environment);
+}
+
+Pipeline parse_distinct(const Arguments& args, Environment& environment) {
+  return Pipeline::for_distinct(args.string("key"),
+                                {.filter = args.document_or_empty("query"), .hint = args["hint"]},
+                                environment);
+}
+
+Pipeline parse_search_of_write(const Arguments& args, Environment& environment) {
+  const WriteRequest request = WriteRequest::parse(args);
+  if (request.statements.size() != 1) {
+    fail(ErrorCode::kInvalidLength, "explained write batches must be of size 1");
+  }
+  const WriteStatement& statement = request.statements.front();
+  apply_collation(environment, statement.collation);
+  return Pipeline::for_find({.filter = statement.filter,
+                             .sort = statement.sort,
+                             .limit = statement.multi ? 0 : 1,
+                             .hint = statement.hint},
+                            environment);
+}
+
+struct QueryForm {
+  std::string_view command;
+  Pipeline (*parse)(const Arguments&, Environment&);
+};
+
+constexpr QueryForm kForms[] = {
+    {"find", parse_find},
+    {"aggregate", parse_aggregate},
+    {"count", parse_count},
+    {"distinct", parse_distinct},
+    {"update", parse_search_of_write},
+    {"delete", parse_search_of_write},
+    {"findAndModify", parse_search_of_write},
+    {"findandmodify", parse_search_of_write},
+};
+
+Namespace subject_of(const Arguments& args) {
+  if (args.name() != "aggregate" || !args.subject().is_number()) return args.collection();
+  if (args.subject().to_double() != 1) {
+    fail(ErrorCode::kFailedToParse, "aggregate takes a collection's name or 1");
+  }
+  return {args.database(), query::kNoCollection};
+}
+
+}  // namespace
+
+std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& request) {
+  const auto* form = std::ranges::find(kForms, request.name(), &QueryForm::command);
+  if (form == std::end(kForms)) {
+    fail(ErrorCode::kIllegalOperation, "Cannot explain cmd: {}", request.name());
+  }
+  auto query = std::make_unique<Query>();
+  query->command = Document(request.all());
+  query->now = command_time(context);
+  const Arguments args(query->command, request.database());
+  query->environment.ns = subject_of(args);
+  prepare_environment(query->environment, query->now, args.document_or_empty("let"),
+                      args.document_or_empty("collation"));
+  query->pipeline.emplace(form->parse(args, query->environment));
+  return query;
+}
+
+ClusterTime command_time(const Context& context) {
+  if (context.route && context.route->now) return *context.route->now;
+  return ClusterClock::wall_time();
+}
+
+void apply_collation(query::Environment& environment, DocumentView collation) {
+  environment.collator = nullptr;
+  if (collation.empty()) return;
+  if (Fields(collation, "collation").string("locale") != "simple") {
+    unsupported("A collation other than \"simple\"");
+  }
+}
+
+void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
+                         DocumentView collation) {
+  environment.now = ClusterClock::to_date(now);
+  environment.cluster_time = now;
+  environment.cooperate_hook = net::cooperate;
+  apply_collation(environment, collation);
+  if (!variables.empty()) environment.define_variables(variables);
+}
+
+}  // namespace ostraca

@@ -1,0 +1,176 @@
+#include <algorithm>
+
+#include "proto/limits.h"
+#include "server/commands/arguments_check.h"
+#include "server/commands/cursor_reply.h"
+#include "server/commands/families.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+constexpr ErrorCode kDistinctTooLarge{17217};
+
+constexpr std::pair<std::string_view, query::Verbosity> kVerbosities[] = {
+    {"queryPlanner", query::Verbosity::kQueryPlanner},
+    {"executionStats", query::Verbosity::kExecutionStats},
+    {"allPlansExecution", query::Verbosity::kAllPlansExecution},
+};
+
+std::unique_ptr<Query> open_query(Server& server, Context& context, const Arguments& args) {
+  std::unique_ptr<Query> query = Query::parse(context, args);
+  server.node().data().open(context, *query);
+  return query;
+}
+
+Value snapshot_time(const Context& context) {
+  return context.read_concern.at ? Value(*context.read_concern.at) : Value();
+}
+
+Document run_find(Server& server, Context& context, const Arguments& args) {
+  const FirstBatch batch{.size = args.optional_count("batchSize"),
+                         .is_last = args.flag("singleBatch"),
+                         .never_times_out = args.flag("noCursorTimeout")};
+  return reply_with_cursor(context, open_query(server, context, args), batch);
+}
+
+Document run_explain(Server& server, Context& context, const Arguments& args) {
+  const std::string_view name = args.string_or("verbosity", "allPlansExecution");
+  const auto* verbosity =
+      std::ranges::find(kVerbosities, name, [](const auto& row) { return row.first; });
+  if (verbosity == std::end(kVerbosities)) {
+    fail(ErrorCode::kBadValue, "'{}' is not a verbosity of explain", name);
+  }
+  const DocumentView explained = args.document("explain");
+  Context unused(server, context.connection);
+  check_arguments(require_command(server.commands(), explained.front().name), explained, {},
+                  unused);
+  const auto query = Query::parse(context, Arguments(explained, args.database()));
+  return server.node().data().explain(context, args, *query, verbosity->second);
+}
+
+// aggregate's own explain field means the explain command around the rest.
+Document explain_aggregate(Server& server, Context& context, const Arguments& args) {
+  Builder command;
+  command.open_document("explain");
+  for (const std::string_view field : {"aggregate", "pipeline", "hint", "let", "collation"}) {
+    command.add(field, args[field]);
+  }
+  command.add("cursor", Document{}).close().add("verbosity", "queryPlanner");
+  command.add("$db", args.database());
+  return run_explain(server, context, Arguments(command.finish_view(), args.database()));
+}
+
+Document run_aggregate(Server& server, Context& context, const Arguments& args) {
+  if (args.flag("explain")) return explain_aggregate(server, context, args);
+  if (!args.has("cursor")) {
+    fail(ErrorCode::kFailedToParse, "The 'cursor' option is required, except with explain");
+  }
+  const FirstBatch batch = FirstBatch::of_cursor_field(args);
+  return reply_with_cursor(context, open_query(server, context, args), batch);
+}
+
+Document run_count(Server& server, Context& context, const Arguments& args) {
+  std::unique_ptr<Query> query = open_query(server, context, args);
+  if (context.route) return reply_with_cursor(context, std::move(query), {});
+  std::int64_t count = 0;
+  query::for_each_row(*query->source,
+                      [&](const query::Row& row) { count = row.document["n"].to_long(); });
+  return {{"n", Value::narrowest(count)}};
+}
+
+Document run_distinct(Server& server, Context& context, const Arguments& args) {
+  std::unique_ptr<Query> query = open_query(server, context, args);
+  if (context.route) return reply_with_cursor(context, std::move(query), {.size = INT64_MAX});
+  Builder out;
+  out.open_array("values");
+  query::for_each_row(*query->source, [&](const query::Row& row) {
+    out.push(row.document["value"]);
+    if (out.byte_size() > kMaxDocumentBytes) fail(kDistinctTooLarge, "distinct too big, 16mb cap");
+  });
+  return out.close().add("atClusterTime", snapshot_time(context)).finish();
+}
+
+Document run_get_more(Server&, Context& context, const Arguments& args) {
+  return reply_with_next_batch(context, args);
+}
+
+Document run_kill_cursors(Server& server, Context&, const Arguments& args) {
+  Builder killed;
+  Builder not_found;
+  for (const auto& [position, id] : args.array("cursors")) {
+    if (id.type() != Type::kLong) args.fail_type("cursors", id, "long");
+    (server.cursors().kill(CursorId{id.as_long()}) ? killed : not_found).push(id);
+  }
+  return {{"cursorsKilled", killed.finish_array()},
+          {"cursorsNotFound", not_found.finish_array()},
+          {"cursorsAlive", Array{}},
+          {"cursorsUnknown", Array{}}};
+}
+
+// allowDiskUse permits what a query may do, and bypassDocumentValidation skips validators, of which
+// there are none.
+constexpr Field kFindFields[] = {
+    {"filter", FieldType::kDocument},
+    {"limit", FieldType::kNumber},
+    {"singleBatch", FieldType::kFlag},
+    {"sort", FieldType::kDocument},
+    {"projection", FieldType::kDocument},
+    {"skip", FieldType::kNumber},
+    {"batchSize", FieldType::kNumber},
+    {"hint"},
+    {"let", FieldType::kDocument},
+    {"collation", FieldType::kDocument},
+    {"noCursorTimeout", FieldType::kFlag},
+    {"allowDiskUse", FieldType::kFlag},
+    {"allowPartialResults", FieldType::kFlag},
+    {"tailable", FieldType::kFlag},
+    {"awaitData", FieldType::kFlag},
+    {"oplogReplay", FieldType::kFlag},
+    {"returnKey", FieldType::kFlag},
+    {"showRecordId", FieldType::kFlag},
+    {"min", FieldType::kDocument},
+    {"max", FieldType::kDocument},
+};
+constexpr Field kAggregateFields[] = {
+    {"pipeline", FieldType::kArray, true}, {"cursor", FieldType::kDocument},
+    {"explain", FieldType::kFlag},         {"hint"},
+    {"let", FieldType::kDocument},         {"collation", FieldType::kDocument},
+    {"allowDiskUse", FieldType::kFlag},    {"bypassDocumentValidation", FieldType::kFlag},
+};
+constexpr Field kCountFields[] = {
+    {"query", FieldType::kDocument},     {"limit", FieldType::kNumber},
+    {"skip", FieldType::kNumber},        {"hint"},
+    {"collation", FieldType::kDocument},
+};
+constexpr Field kDistinctFields[] = {
+    {"key", FieldType::kString, true},
+    {"query", FieldType::kDocument},
+    {"hint"},
+    {"collation", FieldType::kDocument},
+};
+constexpr Field kExplainFields[] = {{"verbosity", FieldType::kString}};
+constexpr Field kGetMoreFields[] = {{"collection", FieldType::kString, true},
+                                    {"batchSize", FieldType::kNumber}};
+constexpr Field kKillCursorsFields[] = {{"cursors", FieldType::kArray, true}};
+
+constexpr Privilege kFind{Action::kFind, Scope::kCollection};
+
+constexpr Command<Server> kCommands[] = {
+    {"find", "Finds documents.", kFind, Access::kRead, kFindFields, run_find},
+    {"aggregate", "Runs a pipeline.", kFind, Access::kRead, kAggregateFields, run_aggregate},
+    {"count", "Counts documents.", kFind, Access::kRead, kCountFields, run_count},
+    {"distinct", "Lists the different values of a field.", kFind, Access::kRead, kDistinctFields,
+     run_distinct},
+    {"explain", "Shows how a command would run.", kFind, Access::kRead, kExplainFields,
+     run_explain},
+    // A cursor reads its own snapshot, whatever the member's role has become.
+    {"getMore", "Gives a cursor's next batch.", kFind, Access::kNone, kGetMoreFields, run_get_more},
+    {"killCursors", "Closes cursors.", kFind, Access::kNone, kKillCursorsFields, run_kill_cursors},
+};
+
+}  // namespace
+
+void add_read_commands(Server& server) { server.commands().add(kCommands, server); }
+
+}  // namespace ostraca

@@ -1,0 +1,179 @@
+#include "server/conversation.h"
+
+#include "proto/limits.h"
+#include "server/commands/dispatcher.h"
+#include "server/log.h"
+#include "server/net/stream.h"
+#include "server/net/sync.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+// A router adds its own fields to a message that may be of the largest size already.
+constexpr std::size_t kMaxRoutedMessageBytes = kMaxMessageBytes + (std::size_t{4} << 20);
+// Past these, a multiplexed connection is not read until some of its commands have ended.
+constexpr std::size_t kMaxRunningCommands = 8192;
+constexpr std::size_t kMaxRunningBytes = std::size_t{128} << 20;
+constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
+constexpr std::size_t kKeptOutputBytes = std::size_t{256} << 10;
+
+// Broken framing ends the connection; a bad document inside a sound frame gets a reply.
+std::optional<Error> parse_request(std::string_view frame, wire::Message& request) {
+  try {
+    wire::parse(frame, request);
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kProtocolError || error.code() == ErrorCode::kChecksumMismatch) {
+      throw;
+    }
+    return error;
+  }
+}
+
+bool wants_reply(const wire::Message& request) { return (request.flags & wire::kMoreToCome) == 0; }
+
+class MultiplexedConversation {
+ public:
+  MultiplexedConversation(Server& server, Connection& connection, net::Socket& socket)
+      : server_(server), connection_(connection), socket_(socket), writer_(socket) {}
+  ~MultiplexedConversation() {
+    // The peer must see a broken connection, not commands that failed for a reason of ours.
+    socket_.shut_down();
+    commands_.stop(ErrorCode::kHostUnreachable);
+  }
+
+  void run(net::FrameReader& reader) {
+    connection_.multiplexed = true;
+    reader.set_limit(kMaxRoutedMessageBytes);
+    for (std::string_view frame; !(frame = reader.next()).empty();) {
+      while (running_ >= kMaxRunningCommands || running_bytes_ >= kMaxRunningBytes) ended_.take();
+      writer_.wait_for_room(kMaxUnsentBytes);
+      ++running_;
+      running_bytes_ += frame.size();
+      commands_.spawn(*net::Loop::current(),
+                      [this, bytes = Buffer(frame)] { serve(bytes.view()); });
+    }
+  }
+
+ private:
+  void serve(std::string_view frame) {
+    try {
+      wire::Message request;
+      const std::optional<Error> defect = parse_request(frame, request);
+      Context context(server_, connection_);
+      const Reply reply = defect ? refuse(context, *defect) : dispatch(context, request);
+      if (wants_reply(request)) {
+        wire::append_message(writer_.output(), 0, request.header.request_id,
+                             {.body = reply.body, .extra = reply.trailer});
+      }
+    } catch (const Error& error) {
+      log::warning("Closing the connection from {}: {}", connection_.peer, error.what());
+      socket_.shut_down();
+    }
+    if (running_ >= kMaxRunningCommands || running_bytes_ >= kMaxRunningBytes) ended_.set();
+    --running_;
+    running_bytes_ -= frame.size();
+  }
+
+  Server& server_;
+  Connection& connection_;
+  net::Socket& socket_;
+  net::BatchWriter writer_;
+  std::size_t running_ = 0;
+  std::size_t running_bytes_ = 0;
+  net::Event ended_;
+  net::TaskGroup commands_;
+};
+
+class Conversation {
+ public:
+  Conversation(Server& server, net::Socket socket, std::int64_t id)
+      : server_(server),
+        socket_(std::move(socket)),
+        reader_(socket_, kMaxMessageBytes),
+        connection_{.id = id, .peer = socket_.peer_name()} {}
+
+  const std::string& peer() const { return connection_.peer; }
+
+  void run() {
+    for (std::string_view frame; !(frame = reader_.next()).empty();) {
+      wire::Message request;
+      if (const std::optional<Error> defect = parse_request(frame, request)) {
+        Context context(server_, connection_);
+        // With no reply to carry the error, closing is the only way to tell the client.
+        if (!wants_reply(request)) throw Error(*defect);
+        send(request, refuse(context, *defect), false);
+      } else if (request.body.front().name == "_multiplex") {
+        return MultiplexedConversation(server_, connection_, socket_).run(reader_);
+      } else if (const auto next_owner = serve(request)) {
+        socket_.detach();
+        return next_owner(std::move(socket_));
+      }
+      net::cooperate();
+    }
+  }
+
+ private:
+  // Returns whoever is to have the socket from now on, if anyone.
+  std::function<void(net::Socket)> serve(wire::Message& request) {
+    for (Document repeated;; request.body = repeated) {
+      Context context(server_, connection_);
+      context.exhaust_allowed =
+          (request.flags & wire::kExhaustAllowed) != 0 && wants_reply(request);
+      const Reply reply = dispatch(context, request);
+      if (!wants_reply(request)) {
+        require_writable_after(reply);
+        return nullptr;
+      }
+      const bool more = !context.next_command.empty();
+      send(request, reply, more);
+      if (!more) return std::move(context.next_owner);
+      request.header.request_id = last_reply_id_;
+      repeated = std::move(context.next_command);
+      net::yield();
+    }
+  }
+
+  // A client that asks for no replies would otherwise go on writing to a former primary.
+  static void require_writable_after(const Reply& reply) {
+    const Value code = reply.body["code"];
+    if (code.is_integer() && is_not_primary(ErrorCode{code.as_int()})) require_ok(reply.body);
+  }
+
+  void send(const wire::Message& request, const Reply& reply, bool more) {
+    last_reply_id_ = last_reply_id_ % INT32_MAX + 1;
+    output_.clear();
+    if (request.header.op_code == wire::OpCode::kQuery) {
+      wire::append_legacy_reply(output_, last_reply_id_, request.header.request_id, reply.joined());
+    } else {
+      wire::append_message(
+          output_, last_reply_id_, request.header.request_id,
+          {.body = reply.body, .extra = reply.trailer, .flags = more ? wire::kMoreToCome : 0});
+    }
+    if (request.compressor) output_ = wire::compress_message(output_.view(), *request.compressor);
+    socket_.write(output_.view());
+    if (output_.capacity() > kKeptOutputBytes) output_ = Buffer();
+  }
+
+  Server& server_;
+  net::Socket socket_;
+  net::FrameReader reader_;
+  Connection connection_;
+  Buffer output_;
+  std::int32_t last_reply_id_ = 0;
+};
+
+}  // namespace
+
+void converse(Server& server, net::Socket socket, std::int64_t connection_id) {
+  Conversation conversation(server, std::move(socket), connection_id);
+  try {
+    conversation.run();
+  } catch (const Error& error) {
+    if (is_retryable(error.code())) return;  // The peer left, or this process is leaving.
+    log::info("Closing the connection from {}: {}", conversation.peer(), error.what());
+  }
+}
+
+}  // namespace ostraca

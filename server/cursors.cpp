@@ -1,0 +1,96 @@
+#include "server/cursors.h"
+
+#include "server/parameters.h"
+
+// A cursor is always destroyed after the mutex is released: `closed` is declared before the lock.
+namespace ostraca {
+
+CursorTable::Lease::Lease(CursorTable& table, CursorId id) : table_(table), id_(id) {
+  const std::lock_guard lock(table_.mutex_);
+  const auto found = table_.entries_.find(id);
+  if (found == table_.entries_.end()) {
+    fail(ErrorCode::kCursorNotFound, "cursor id {} not found", static_cast<std::int64_t>(id));
+  }
+  Entry& entry = found->second;
+  if (entry.user != nullptr) {
+    fail(ErrorCode::kCursorInUse, "cursor id {} is already in use", static_cast<std::int64_t>(id));
+  }
+  entry.user = &net::current_task();
+  cursor_ = entry.cursor.get();
+}
+
+CursorTable::Lease::~Lease() {
+  std::unique_ptr<OpenCursor> closed;
+  const std::lock_guard lock(table_.mutex_);
+  const auto found = table_.entries_.find(id_);
+  Entry& entry = found->second;
+  entry.user = nullptr;
+  entry.last_used = net::Clock::now();
+  if (entry.killed) net::clear_interrupt(ErrorCode::kCursorKilled);
+  if (keep_ && !entry.killed) return;
+  closed = std::move(entry.cursor);
+  table_.entries_.erase(found);
+}
+
+CursorId CursorTable::add(std::unique_ptr<OpenCursor> cursor) {
+  const std::lock_guard lock(mutex_);
+  if (const std::int64_t limit = parameters_.max_open_cursors; std::ssize(entries_) >= limit) {
+    fail(ErrorCode::kOperationFailed, "{} cursors are open, which is the limit (maxOpenCursors)",
+         limit);
+  }
+  CursorId id{};
+  while (id == CursorId{} || entries_.contains(id)) id = static_cast<CursorId>(random_bits() >> 1);
+  entries_.emplace(id, Entry{std::move(cursor), net::Clock::now()});
+  return id;
+}
+
+void CursorTable::kill(Entries::iterator entry, Closed& closed) {
+  if (net::Task* user = entry->second.user) {
+    entry->second.killed = true;
+    net::interrupt(*user, ErrorCode::kCursorKilled);
+    return;
+  }
+  closed.push_back(std::move(entry->second.cursor));
+  entries_.erase(entry);
+}
+
+bool CursorTable::kill(CursorId id) {
+  Closed closed;
+  const std::lock_guard lock(mutex_);
+  const auto entry = entries_.find(id);
+  if (entry == entries_.end()) return false;
+  kill(entry, closed);
+  return true;
+}
+
+std::size_t CursorTable::kill_entries(FunctionRef<bool(const Entry&)> matches) {
+  Closed closed;
+  const std::lock_guard lock(mutex_);
+  std::size_t count = 0;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    if (!matches(entry->second)) continue;
+    kill(entry, closed);
+    ++count;
+  }
+  return count;
+}
+
+std::size_t CursorTable::kill_if(FunctionRef<bool(const OpenCursor&)> matches) {
+  return kill_entries([&](const Entry& entry) { return matches(*entry.cursor); });
+}
+
+void CursorTable::close_idle() {
+  const net::Deadline oldest =
+      net::Clock::now() - std::chrono::milliseconds(parameters_.cursor_timeout_millis);
+  kill_entries([oldest](const Entry& entry) {
+    return entry.user == nullptr && !entry.cursor->never_times_out && entry.last_used < oldest;
+  });
+}
+
+std::size_t CursorTable::size() const {
+  const std::lock_guard lock(mutex_);
+  return entries_.size();
+}
+
+}  // namespace ostraca

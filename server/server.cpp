@@ -1,0 +1,130 @@
+#include "server/server.h"
+
+#include <sched.h>
+
+#include <deque>
+
+#include "server/commands/dispatcher.h"
+#include "server/commands/families.h"
+#include "server/conversation.h"
+#include "server/counters.h"
+#include "server/cursors.h"
+#include "server/log.h"
+#include "server/net/peer.h"
+#include "server/net/sync.h"
+#include "server/parameters.h"
+#include "server/topology.h"
+
+namespace ostraca {
+namespace {
+
+constexpr std::chrono::seconds kCursorSweepInterval{4};
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+}  // namespace
+
+struct Server::Impl {
+  explicit Impl(const Options& options) : options(options) {
+    for (int core = 0; core < usable_cores(); ++core) {
+      loops.emplace_back(fmt::format("requests-{}", core));
+    }
+  }
+
+  void accept_from(Server& server, net::Listener& listener) {
+    while (true) {
+      // A std::function must be copyable, and a socket is not.
+      auto socket = std::make_shared<net::Socket>(listener.accept());
+      if (static_cast<std::size_t>(counters.open_connections) >= options.max_connections) {
+        ++counters.rejected_connections;
+        continue;
+      }
+      ++counters.open_connections;
+      const std::int64_t id = ++counters.accepted_connections;
+      tasks.spawn(loops[static_cast<std::size_t>(id) % loops.size()], [this, &server, socket, id] {
+        converse(server, std::move(*socket), id);
+        --counters.open_connections;
+      });
+    }
+  }
+
+  void sweep_cursors() {
+    while (true) {
+      net::sleep_for(kCursorSweepInterval);
+      cursors.close_idle();
+    }
+  }
+
+  const Options& options;
+  std::deque<net::Loop> loops;
+  ClusterClock clock;
+  CommandTable commands;
+  Parameters parameters;
+  CursorTable cursors{parameters};
+  Counters counters;
+  Topology topology;
+  Node* node = nullptr;
+  std::deque<net::Listener> listeners;
+  net::TaskGroup tasks;
+};
+
+Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) {
+  for (const ParameterSetting& setting : options.parameters) {
+    impl_->parameters.set(setting.name, setting.value);
+  }
+  add_connection_commands(*this);
+  add_process_commands(*this);
+  add_read_commands(*this);
+  add_write_commands(*this);
+  add_catalog_commands(*this);
+}
+
+Server::~Server() {
+  stop();
+  net::close_peer_connections();
+}
+
+void Server::start(Node& node) {
+  impl_->node = &node;
+  for (const std::string& host : impl_->options.bind_hosts) {
+    const net::Address address{host, impl_->options.port};
+    net::Listener& listener = impl_->listeners.emplace_back(address);
+    impl_->tasks.spawn(background_loop(),
+                       [this, &listener] { impl_->accept_from(*this, listener); });
+    log::info("Waiting for connections on {}", address.to_string());
+  }
+  impl_->tasks.spawn(background_loop(), [this] { impl_->sweep_cursors(); });
+}
+
+void Server::stop() {
+  impl_->tasks.stop();
+  impl_->listeners.clear();
+  net::Event closed;
+  net::TaskGroup closing;
+  closing.spawn(background_loop(), [&] {
+    impl_->cursors.kill_if([](const OpenCursor&) { return true; });
+    closed.set();
+  });
+  closed.wait();
+}
+
+Document Server::run(DocumentView command) {
+  Connection connection{.peer = "this process", .multiplexed = true};
+  Context context(*this, connection);
+  return dispatch(context, wire::Message{.body = command}).joined();
+}
+
+const Options& Server::options() const { return impl_->options; }
+Node& Server::node() { return *impl_->node; }
+ClusterClock& Server::clock() { return impl_->clock; }
+CommandTable& Server::commands() { return impl_->commands; }
+CursorTable& Server::cursors() { return impl_->cursors; }
+Parameters& Server::parameters() { return impl_->parameters; }
+Counters& Server::counters() { return impl_->counters; }
+Topology& Server::topology() { return impl_->topology; }
+net::Loop& Server::background_loop() { return impl_->loops.front(); }
+
+}  // namespace ostraca

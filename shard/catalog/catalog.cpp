@@ -1,0 +1,218 @@
+#include "shard/catalog/catalog.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <unordered_map>
+
+namespace ostraca::shard {
+namespace {
+
+constexpr TableId kCatalogTables[] = {TableId::kDatabases, TableId::kCollections,
+                                      TableId::kPlacements};
+
+std::vector<TableId> tables_of(const Collection& collection) {
+  std::vector<TableId> tables{collection.table};
+  for (const Index& index : collection.indexes) tables.push_back(index.table);
+  return tables;
+}
+
+std::string folded(std::string_view name) {
+  std::string lower(name);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
+struct NameState {
+  std::shared_ptr<const Collection> collection;
+  std::shared_ptr<const Placement> placement;
+  ClusterTime changed_at;
+};
+
+struct DatabaseState {
+  DatabasePlacement placement;
+  ClusterTime changed_at;
+};
+
+// The catalog's contents, without the lock.
+struct Contents {
+  CatalogEntry entry(const NameState* name, std::string_view database) const {
+    CatalogEntry entry{.changed_at = last_removal};
+    if (name != nullptr) entry = {name->collection, name->placement, {}, name->changed_at};
+    if (const auto found = databases.find(database); found != databases.end()) {
+      entry.database = found->second.placement;
+      entry.changed_at = std::max(entry.changed_at, found->second.changed_at);
+    }
+    return entry;
+  }
+
+  void apply(const Change& row, ClusterTime time, std::vector<TableId>& dropped) {
+    const std::string name(row.key.substr(kTablePrefixSize));
+    const TableId table = table_of(row.key);
+    if (table == TableId::kDatabases) {
+      databases[name] = {DatabasePlacement::decode(DocumentView(row.value->data())), time};
+      return;
+    }
+    NameState& state = names[name];
+    state.changed_at = time;
+    if (table == TableId::kPlacements) {
+      state.placement =
+          std::make_shared<Placement>(Placement::decode(DocumentView(row.value->data())));
+      return;
+    }
+    replace_collection(state, row.value, dropped);
+    if (state.collection || state.placement) return;
+    names.erase(name);
+    last_removal = time;
+  }
+
+  void replace_collection(NameState& state, std::optional<std::string_view> stored,
+                          std::vector<TableId>& dropped) {
+    std::shared_ptr<Collection> next;
+    std::vector<TableId> kept;
+    if (stored) {
+      next = std::make_shared<Collection>(Collection::decode(DocumentView(stored->data())));
+      next->totals = totals.try_emplace(next->table, next->totals).first->second;
+      kept = tables_of(*next);
+      last_table = std::max(last_table, std::ranges::max(kept));
+      count_in_database(next->name.database(), 1);
+    }
+    if (state.collection) {
+      for (const TableId table : tables_of(*state.collection)) {
+        if (std::ranges::find(kept, table) != kept.end()) continue;
+        dropped.push_back(table);
+        totals.erase(table);
+      }
+      count_in_database(state.collection->name.database(), -1);
+    }
+    state.collection = std::move(next);
+  }
+
+  void count_in_database(std::string_view database, int change) {
+    const auto entry = spellings.try_emplace(folded(database), database, 0).first;
+    entry->second.second += change;
+    if (entry->second.second == 0) spellings.erase(entry);
+  }
+
+  std::map<std::string, NameState, std::less<>> names;
+  std::map<std::string, DatabaseState, std::less<>> databases;
+  // By the name in lower case: a database's own spelling, and how many collections it has.
+  std::unordered_map<std::string, std::pair<std::string, int>> spellings;
+  std::unordered_map<TableId, std::shared_ptr<Totals>> totals;
+  ClusterTime last_removal;  // A name that is absent may have been present until then.
+  TableId last_table = TableId::kFirstAllocated;
+};
+
+}  // namespace
+
+std::optional<ClusterTime> CatalogEntry::routing_version() const {
+  if (sharded()) return placement->version;
+  if (database.primary) return database.version;
+  return std::nullopt;
+}
+
+struct Catalog::Impl {
+  std::shared_mutex mutex;
+  Contents contents;
+  TableId last_allocated{};
+};
+
+Catalog::Catalog() : impl_(std::make_unique<Impl>()) {}
+Catalog::~Catalog() = default;
+
+CatalogEntry Catalog::find(const Namespace& name) const {
+  const std::shared_lock lock(impl_->mutex);
+  const Contents& contents = impl_->contents;
+  const auto found = contents.names.find(name.full());
+  return contents.entry(found == contents.names.end() ? nullptr : &found->second, name.database());
+}
+
+DatabasePlacement Catalog::find_database(std::string_view database) const {
+  const std::shared_lock lock(impl_->mutex);
+  return impl_->contents.entry(nullptr, database).database;
+}
+
+std::vector<CatalogEntry> Catalog::list(std::string_view database) const {
+  const std::string prefix = database.empty() ? "" : std::string(database) + '.';
+  const std::shared_lock lock(impl_->mutex);
+  const Contents& contents = impl_->contents;
+  std::vector<CatalogEntry> entries;
+  for (auto name = contents.names.lower_bound(prefix);
+       name != contents.names.end() && name->first.starts_with(prefix); ++name) {
+    if (const auto& collection = name->second.collection) {
+      entries.push_back(contents.entry(&name->second, collection->name.database()));
+    }
+  }
+  return entries;
+}
+
+std::optional<std::string> Catalog::find_case_variant(std::string_view database) const {
+  const std::shared_lock lock(impl_->mutex);
+  const auto found = impl_->contents.spellings.find(folded(database));
+  if (found == impl_->contents.spellings.end() || found->second.first == database) return {};
+  return found->second.first;
+}
+
+TableId Catalog::allocate_table() const {
+  const std::lock_guard lock(impl_->mutex);
+  const TableId last = std::max(impl_->last_allocated, impl_->contents.last_table);
+  impl_->last_allocated = TableId{static_cast<std::uint32_t>(last) + 1};
+  return impl_->last_allocated;
+}
+
+CatalogEntry Catalog::read(const Snapshot& snapshot, const Namespace& name) {
+  Contents contents;
+  std::vector<TableId> dropped;
+  std::string value;
+  for (const TableId table : kCatalogTables) {
+    const std::string key =
+        row_key(table, table == TableId::kDatabases ? name.database() : name.full());
+    if (snapshot.get(key, value)) contents.apply({key, value}, snapshot.time(), dropped);
+  }
+  return contents.entry(&contents.names[name.full()], name.database());
+}
+
+std::string Catalog::row_key(TableId table, std::string_view name) {
+  return table_prefix(table).append(name);
+}
+
+bool Catalog::is_row(std::string_view key) {
+  return std::ranges::find(kCatalogTables, table_of(key)) != std::end(kCatalogTables);
+}
+
+void Catalog::load(const Snapshot& snapshot, ClusterTime time, TableId last_table) {
+  Contents contents{.last_removal = time, .last_table = last_table};
+  std::vector<TableId> dropped;
+  for (const TableId table : kCatalogTables) {
+    for (const auto row = snapshot.scan(table_prefix(table), table_end(table)); row->valid();
+         row->next()) {
+      contents.apply({row->key(), row->value()}, time, dropped);
+    }
+  }
+  const std::lock_guard lock(impl_->mutex);
+  impl_->contents = std::move(contents);
+}
+
+std::vector<TableId> Catalog::apply(const std::vector<Change>& rows, ClusterTime time) {
+  std::vector<TableId> dropped;
+  const std::lock_guard lock(impl_->mutex);
+  for (const Change& row : rows) impl_->contents.apply(row, time, dropped);
+  return dropped;
+}
+
+TableId Catalog::last_table() const {
+  const std::shared_lock lock(impl_->mutex);
+  return impl_->contents.last_table;
+}
+
+std::shared_ptr<Totals> Catalog::find_totals(TableId table) const {
+  const std::shared_lock lock(impl_->mutex);
+  const auto found = impl_->contents.totals.find(table);
+  return found == impl_->contents.totals.end() ? nullptr : found->second;
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,62 @@
+#include "shard/catalog/collection.h"
+
+#include <algorithm>
+
+#include "proto/fields.h"
+
+namespace ostraca::shard {
+namespace {
+
+Value table_value(TableId table) { return static_cast<std::int64_t>(table); }
+TableId table_field(const Fields& fields) { return static_cast<TableId>(fields.integer("table")); }
+
+}  // namespace
+
+Index::Index(DocumentView spec, TableId table)
+    : spec(spec),
+      table(table),
+      name(spec["name"].as_string()),
+      unique(spec["unique"].truthy() || name == "_id_") {
+  for (const auto& [path, kind] : key_pattern()) {
+    const bool descending = kind.is_number() && kind.to_double() < 0;
+    fields.push_back({.path = query::FieldPath(path),
+                      .direction = descending ? Direction::kDescending : Direction::kAscending,
+                      .hashed = kind.is_string()});
+  }
+}
+
+const Index* Collection::find_index(std::string_view index_name) const {
+  const auto found = std::ranges::find(indexes, index_name, &Index::name);
+  return found == indexes.end() ? nullptr : &*found;
+}
+
+Document Collection::encode() const {
+  Builder out;
+  out.add("ns", name.full()).add("uuid", uuid).add("options", options);
+  out.add("table", table_value(table)).open_array("indexes");
+  for (const Index& index : indexes) {
+    out.push(Document{{"spec", index.spec},
+                      {"table", table_value(index.table)},
+                      {"ready", index.ready},
+                      {"multikey", std::int64_t{index.multikey_fields}}});
+  }
+  return out.close().finish();
+}
+
+Collection Collection::decode(DocumentView stored) {
+  const Fields fields(stored, "collection");
+  Collection collection{.name = Namespace::parse(fields.string("ns")),
+                        .uuid = fields.uuid("uuid"),
+                        .options = Document(fields.document("options")),
+                        .table = table_field(fields)};
+  for (const DocumentView entry : fields.documents("indexes")) {
+    const Fields index_fields(entry, "index");
+    Index& index =
+        collection.indexes.emplace_back(index_fields.document("spec"), table_field(index_fields));
+    index.ready = index_fields.flag("ready");
+    index.multikey_fields = static_cast<std::uint32_t>(index_fields.integer("multikey"));
+  }
+  return collection;
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,33 @@
+#include "shard/catalog/placement.h"
+
+#include "proto/fields.h"
+
+namespace ostraca::shard {
+
+Document Placement::encode() const {
+  const std::string ranges = owned.encode();
+  return {{"version", version},        {"key", key ? Value(key->pattern()) : Value()},
+          {"owned", Binary{ranges}},   {"frozen", frozen},
+          {"hasOrphans", has_orphans}, {"receiving", receiving}};
+}
+
+Placement Placement::decode(DocumentView stored) {
+  const Fields fields(stored, "placement");
+  Placement placement{
+      .version = fields.time("version"),
+      .owned = cluster::KeyRanges::decode(fields.required("owned", Type::kBinary).bytes()),
+      .frozen = fields.flag("frozen"),
+      .has_orphans = fields.flag("hasOrphans"),
+      .receiving = fields.flag("receiving")};
+  if (fields.has("key")) placement.key.emplace(fields.document("key"));
+  return placement;
+}
+
+Document DatabasePlacement::encode() const { return {{"version", version}, {"primary", primary}}; }
+
+DatabasePlacement DatabasePlacement::decode(DocumentView stored) {
+  const Fields fields(stored, "database");
+  return {.version = fields.time("version"), .primary = fields.flag("primary")};
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,278 @@
+#include "shard/storage/database.h"
+
+#include <rocksdb/cache.h>
+#include <rocksdb/compaction_filter.h>
+#include <rocksdb/convenience.h>
+#include <rocksdb/experimental.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/slice_transform.h>
+#include <rocksdb/table.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "proto/error.h"
+#include "server/log.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+constexpr std::size_t kTimeSize = sizeof(std::uint64_t);
+// Less than this of a dropped table is left for compactions that happen anyway.
+constexpr std::int64_t kWorthReclaimingBytes = 4 * kMebibyte;
+
+// Keys ascend as bytes, and the versions of one key from the newest to the oldest.
+class KeyOrder final : public rocksdb::Comparator {
+ public:
+  KeyOrder() : Comparator(kTimeSize) {}
+
+  const char* Name() const override { return "ostraca.KeyThenTime"; }
+
+  int Compare(const rocksdb::Slice& left, const rocksdb::Slice& right) const override {
+    if (const int order = CompareWithoutTimestamp(left, true, right, true)) return order;
+    return CompareTimestamp(time_of(right), time_of(left));
+  }
+
+  using Comparator::CompareWithoutTimestamp;
+  int CompareWithoutTimestamp(const rocksdb::Slice& left, bool left_has_time,
+                              const rocksdb::Slice& right, bool right_has_time) const override {
+    return compare_bytes({left.data(), left.size() - (left_has_time ? kTimeSize : 0)},
+                         {right.data(), right.size() - (right_has_time ? kTimeSize : 0)});
+  }
+
+  int CompareTimestamp(const rocksdb::Slice& left, const rocksdb::Slice& right) const override {
+    const auto left_bits = load<std::uint64_t>(left.data());
+    const auto right_bits = load<std::uint64_t>(right.data());
+    return static_cast<int>(left_bits > right_bits) - static_cast<int>(left_bits < right_bits);
+  }
+
+  void FindShortestSeparator(std::string*, const rocksdb::Slice&) const override {}
+  void FindShortSuccessor(std::string*) const override {}
+
+ private:
+  static rocksdb::Slice time_of(const rocksdb::Slice& key) {
+    return {key.data() + key.size() - kTimeSize, kTimeSize};
+  }
+
+  // Most keys differ within their first two words, where this is cheaper than a call to memcmp.
+  static int compare_bytes(std::string_view left, std::string_view right) {
+    while (left.size() >= sizeof(std::uint64_t) && right.size() >= sizeof(std::uint64_t)) {
+      const auto left_word = load<std::uint64_t>(left.data());
+      const auto right_word = load<std::uint64_t>(right.data());
+      if (left_word != right_word) return big_endian(left_word) < big_endian(right_word) ? -1 : 1;
+      left.remove_prefix(sizeof left_word);
+      right.remove_prefix(sizeof right_word);
+    }
+    return left.compare(right);
+  }
+};
+
+const KeyOrder kKeyOrder;
+
+rocksdb::Options make_options(std::size_t memory_bytes, std::size_t write_buffer_limit) {
+  rocksdb::Options options;
+  options.create_if_missing = true;
+  options.comparator = &kKeyOrder;
+  options.info_log_level = rocksdb::WARN_LEVEL;
+  options.keep_log_file_num = 2;
+  options.stats_dump_period_sec = 0;
+  options.stats_persist_period_sec = 0;
+  options.max_file_opening_threads = 1;
+  options.max_background_jobs = 3;
+  options.bytes_per_sync = kMebibyte;
+  options.allow_fallocate = false;
+
+  // RocksDB's own threshold lies beyond what one applied batch can add to ours.
+  options.write_buffer_size = write_buffer_limit + 1024 * kMebibyte;
+  options.avoid_flush_during_shutdown = true;
+  options.max_write_buffer_number = 3;
+  options.arena_block_size = kMebibyte;
+  // There is one writer, which remembers where it last wrote in each table: ascending keys then
+  // need no search.
+  options.allow_concurrent_memtable_write = false;
+  options.memtable_insert_with_hint_prefix_extractor.reset(
+      rocksdb::NewFixedPrefixTransform(kTablePrefixSize));
+  // Every insert looks for a key that is not there.
+  options.memtable_whole_key_filtering = true;
+  options.memtable_prefix_bloom_size_ratio = static_cast<double>(write_buffer_limit) / 128 /
+                                             static_cast<double>(options.write_buffer_size);
+
+  options.level_compaction_dynamic_level_bytes = true;
+  options.compression = rocksdb::kLZ4Compression;
+
+  rocksdb::BlockBasedTableOptions tables;
+  const std::size_t buffers = write_buffer_limit * options.max_write_buffer_number;
+  tables.block_cache = rocksdb::NewLRUCache(std::max(memory_bytes * 3 / 4, 2 * buffers) - buffers);
+  tables.block_size = 16 << 10;
+  tables.block_restart_interval = 8;
+  tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  tables.cache_index_and_filter_blocks = true;
+  tables.pin_l0_filter_and_index_blocks_in_cache = true;
+  tables.prepopulate_block_cache = decltype(tables)::PrepopulateBlockCache::kFlushOnly;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
+  return options;
+}
+
+std::size_t index_of(TableId table) { return static_cast<std::size_t>(table); }
+
+}  // namespace
+
+class Database::DroppedTableFilter final : public rocksdb::CompactionFilter {
+ public:
+  explicit DroppedTableFilter(const Database& database) : database_(database) {}
+
+  const char* Name() const override { return "ostraca.DroppedTables"; }
+
+  bool Filter(int, const rocksdb::Slice& key, const rocksdb::Slice&, std::string*,
+              bool*) const override {
+    if (const TableId table = table_of(key.ToStringView()); table != table_) {
+      table_ = table;
+      discard_ = database_.state_of(table) == TableState::kReclaimable;
+    }
+    return discard_;
+  }
+
+ private:
+  const Database& database_;
+  mutable TableId table_ = TableId::kBookkeeping;
+  mutable bool discard_ = false;
+};
+
+class Database::FilterFactory final : public rocksdb::CompactionFilterFactory {
+ public:
+  explicit FilterFactory(const Database& database) : database_(database) {}
+
+  const char* Name() const override { return "ostraca.DroppedTables"; }
+
+  std::unique_ptr<rocksdb::CompactionFilter> CreateCompactionFilter(
+      const rocksdb::CompactionFilter::Context&) override {
+    return std::make_unique<DroppedTableFilter>(database_);
+  }
+
+ private:
+  const Database& database_;
+};
+
+class Database::FlushListener final : public rocksdb::EventListener {
+ public:
+  explicit FlushListener(Database& database) : database_(database) {}
+
+  void OnFlushCompleted(rocksdb::DB*, const rocksdb::FlushJobInfo& flush) override {
+    database_.finish_flushes(flush.largest_seqno);
+  }
+
+  // RocksDB would recover by flushing at a point of its own choice. The log has everything, so
+  // stopping is safe.
+  void OnBackgroundError(rocksdb::BackgroundErrorReason, rocksdb::Status* status) override {
+    log::error("The store cannot go on: {}", status->ToString());
+    std::_Exit(EXIT_FAILURE);
+  }
+
+ private:
+  Database& database_;
+};
+
+Database::Database(std::string directory, std::size_t memory_bytes)
+    : directory_(std::move(directory)),
+      write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, 64 * kMebibyte)) {
+  rocksdb::Options options = make_options(memory_bytes, write_buffer_limit_);
+  options.compaction_filter_factory = std::make_shared<FilterFactory>(*this);
+  options.listeners.push_back(std::make_shared<FlushListener>(*this));
+  rocksdb::DB* opened = nullptr;
+  require(rocksdb::DB::Open(options, directory_, &opened));
+  rocks_.reset(opened);
+  flushed_sequence_ = rocks_->GetLatestSequenceNumber();
+}
+
+Database::~Database() {
+  // The listener uses rocks_, so background work ends first.
+  rocksdb::CancelAllBackgroundWork(rocks_.get(), true);
+  rocks_.reset();
+  if (!obsolete_) return;
+  std::error_code error;
+  std::filesystem::remove_all(directory_, error);
+  if (error) log::warning("Cannot remove {}: {}", directory_, error.message());
+}
+
+void Database::flush(std::uint64_t marker, bool wait) {
+  const rocksdb::SequenceNumber sequence = rocks_->GetLatestSequenceNumber();
+  {
+    const std::lock_guard lock(mutex_);
+    flushes_.push_back({sequence, marker, std::exchange(unflushed_drops_, {})});
+  }
+  rocksdb::FlushOptions options;
+  options.wait = wait;
+  options.allow_write_stall = true;
+  require(rocks_->Flush(options));
+  // With nothing new written, no listener will be called.
+  finish_flushes(wait ? sequence : 0);
+}
+
+void Database::finish_flushes(rocksdb::SequenceNumber sequence) {
+  std::vector<TableId> dropped;
+  {
+    const std::lock_guard lock(mutex_);
+    flushed_sequence_ = std::max(flushed_sequence_, sequence);
+    for (; !flushes_.empty() && flushes_.front().sequence <= flushed_sequence_;
+         flushes_.pop_front()) {
+      flushed_marker_ = flushes_.front().marker;
+      for (const TableId table : flushes_.front().dropped) {
+        tables_[index_of(table)] = TableState::kReclaimable;
+        dropped.push_back(table);
+      }
+    }
+  }
+  for (const TableId table : dropped) reclaim(table);
+}
+
+void Database::drop_table(TableId table, bool flushed) {
+  const std::lock_guard lock(mutex_);
+  if (tables_.size() <= index_of(table)) tables_.resize(index_of(table) + 1, TableState::kLive);
+  tables_[index_of(table)] = flushed ? TableState::kReclaimable : TableState::kDropped;
+  if (!flushed) unflushed_drops_.push_back(table);
+}
+
+void Database::reclaim(TableId table) {
+  if (approximate_bytes(table) < kWorthReclaimingBytes) return;
+  // These two calls take keys with their timestamps. The greatest sorts first.
+  const std::string newest(kTimeSize, '\xFF');
+  const std::string first = table_prefix(table) + newest;
+  const std::string end = table_end(table) + newest;
+  const rocksdb::Slice from(first);
+  const rocksdb::Slice to(end);
+  rocksdb::ColumnFamilyHandle* family = rocks_->DefaultColumnFamily();
+  rocksdb::Status status = rocksdb::DeleteFilesInRange(rocks_.get(), family, &from, &to, false);
+  if (status.ok()) status = rocksdb::experimental::SuggestCompactRange(rocks_.get(), &from, &to);
+  if (!status.ok()) log::warning("Cannot reclaim a dropped table's space: {}", status.ToString());
+}
+
+Database::TableState Database::state_of(TableId table) const {
+  const std::lock_guard lock(mutex_);
+  return index_of(table) < tables_.size() ? tables_[index_of(table)] : TableState::kLive;
+}
+
+bool Database::is_dropped(TableId table) const { return state_of(table) != TableState::kLive; }
+
+std::int64_t Database::approximate_bytes(TableId table) const {
+  const std::string first = table_prefix(table);
+  const std::string end = table_end(table);
+  const rocksdb::Range range(first, end);
+  rocksdb::SizeApproximationOptions options;
+  options.include_memtables = true;
+  std::uint64_t bytes = 0;
+  rocks_->GetApproximateSizes(options, rocks_->DefaultColumnFamily(), &range, 1, &bytes);
+  return static_cast<std::int64_t>(bytes);
+}
+
+void require(const rocksdb::Status& status) {
+  if (status.ok()) return;
+  if (status.IsInvalidArgument() &&
+      status.ToString().find("full_history_ts_low") != std::string::npos) {
+    fail(ErrorCode::kSnapshotTooOld, "The history that this read needs is no longer kept");
+  }
+  fail(status.IsNoSpace() ? ErrorCode::kOutOfDiskSpace : ErrorCode::kInternalError,
+       "The store failed: {}", status.ToString());
+}
+
+}  // namespace ostraca::shard

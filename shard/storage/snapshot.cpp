@@ -1,0 +1,211 @@
+#include "shard/storage/snapshot.h"
+
+#include <algorithm>
+
+#include "proto/error.h"
+#include "server/net/task.h"
+#include "shard/storage/database.h"
+
+namespace ostraca::shard {
+namespace {
+
+bool on_event_loop() { return net::Loop::current() != nullptr; }
+
+// On an event loop it starts with an iterator that may not touch the disk, and changes for good to
+// one that may at the first miss.
+class StoreCursor final : public Cursor {
+ public:
+  StoreCursor(std::shared_ptr<const Epoch> epoch, ClusterTime time, std::string_view lower,
+              std::string_view upper, Direction direction)
+      : epoch_(std::move(epoch)),
+        time_(time),
+        lower_(lower),
+        upper_(upper),
+        lower_slice_(lower_),
+        upper_slice_(upper_),
+        ascending_(direction == Direction::kAscending) {
+    open(on_event_loop());
+    seek(ascending_ ? lower_ : upper_);
+  }
+
+  bool valid() const override { return iterator_->Valid(); }
+  std::string_view key() const override { return iterator_->key().ToStringView(); }
+  std::string_view value() const override { return iterator_->value().ToStringView(); }
+  bool missed_cache() const override { return !cache_only_; }
+
+  void next() override {
+    if (cache_only_) {
+      // Where to seek if the step misses: just past this key.
+      target_ = key();
+      if (ascending_) target_.push_back('\0');
+    }
+    move([this] { ascending_ ? iterator_->Next() : iterator_->Prev(); });
+  }
+
+  void seek(std::string_view key) override {
+    target_ = key;
+    move([this] { seek_target(); });
+  }
+
+ private:
+  void open(bool cache_only) {
+    rocksdb::ReadOptions options;
+    options.timestamp = &time_.slice();
+    options.iterate_lower_bound = &lower_slice_;
+    options.iterate_upper_bound = &upper_slice_;
+    options.read_tier = cache_only ? rocksdb::kBlockCacheTier : rocksdb::kReadAllTier;
+    iterator_.reset(epoch_->database->rocks().NewIterator(options));
+    cache_only_ = cache_only;
+  }
+
+  void seek_target() {
+    if (ascending_) return iterator_->Seek(target_);
+    iterator_->SeekForPrev(target_);
+    if (iterator_->Valid() && key() == target_) iterator_->Prev();
+  }
+
+  template <class Step>
+  void move(const Step& step) {
+    if (cache_only_ || !on_event_loop()) {
+      step();
+    } else {
+      net::run_blocking(step);
+    }
+    if (iterator_->Valid()) return;
+    if (cache_only_ && iterator_->status().IsIncomplete()) {
+      open(false);
+      net::run_blocking([this] { seek_target(); });
+    }
+    require(iterator_->status());
+  }
+
+  std::shared_ptr<const Epoch> epoch_;
+  Timestamp time_;
+  std::string lower_;
+  std::string upper_;
+  rocksdb::Slice lower_slice_;
+  rocksdb::Slice upper_slice_;
+  bool ascending_;
+  bool cache_only_ = false;
+  std::string target_;
+  std::unique_ptr<rocksdb::Iterator> iterator_;
+};
+
+Overlay::const_iterator first_at_or_above(const Overlay& changes, std::string_view key) {
+  return std::ranges::lower_bound(changes, key, {}, &Change::key);
+}
+
+// Lays changes over another cursor.
+class OverlayCursor final : public Cursor {
+ public:
+  // `changes` are in the cursor's direction, each key once, and refer to the owners' bytes.
+  OverlayCursor(std::unique_ptr<Cursor> base, std::vector<Change> changes, Direction direction,
+                std::vector<std::shared_ptr<const Overlay>> owners)
+      : base_(std::move(base)),
+        changes_(std::move(changes)),
+        ascending_(direction == Direction::kAscending),
+        owners_(std::move(owners)) {
+    settle();
+  }
+
+  bool valid() const override { return on_change_ || base_->valid(); }
+  std::string_view key() const override { return on_change_ ? changes_[at_].key : base_->key(); }
+  std::string_view value() const override {
+    return on_change_ ? *changes_[at_].value : base_->value();
+  }
+  bool missed_cache() const override { return base_->missed_cache(); }
+
+  void next() override {
+    if (on_change_) {
+      ++at_;
+    } else {
+      base_->next();
+    }
+    settle();
+  }
+
+  void seek(std::string_view key) override {
+    const auto passed = [&](const Change& change) { return ascending_ == (change.key < key); };
+    at_ =
+        static_cast<std::size_t>(std::ranges::partition_point(changes_, passed) - changes_.begin());
+    base_->seek(key);
+    settle();
+  }
+
+ private:
+  // Moves past erased and overwritten keys, and chooses the side that comes first.
+  void settle() {
+    for (on_change_ = false; at_ < changes_.size(); ++at_) {
+      if (base_->valid()) {
+        const int order = base_->key().compare(changes_[at_].key);
+        if (ascending_ ? order < 0 : order > 0) return;
+        if (order == 0) base_->next();
+      }
+      on_change_ = changes_[at_].value.has_value();
+      if (on_change_) return;
+    }
+  }
+
+  std::unique_ptr<Cursor> base_;
+  std::vector<Change> changes_;
+  bool ascending_;
+  std::vector<std::shared_ptr<const Overlay>> owners_;
+  std::size_t at_ = 0;
+  bool on_change_ = false;
+};
+
+}  // namespace
+
+bool Snapshot::get(std::string_view key, std::string& value) const {
+  for (auto overlay = overlays_.rbegin(); overlay != overlays_.rend(); ++overlay) {
+    const auto change = first_at_or_above(**overlay, key);
+    if (change == (*overlay)->end() || change->key != key) continue;
+    if (change->value) value = *change->value;
+    return change->value.has_value();
+  }
+
+  const Timestamp time(time_);
+  rocksdb::ReadOptions options;
+  options.timestamp = &time.slice();
+  if (on_event_loop()) options.read_tier = rocksdb::kBlockCacheTier;
+  rocksdb::DB& rocks = epoch_->database->rocks();
+  rocksdb::Status status = rocks.Get(options, key, &value);
+  if (status.IsIncomplete()) {
+    options.read_tier = rocksdb::kReadAllTier;
+    net::run_blocking([&] { status = rocks.Get(options, key, &value); });
+  }
+  if (status.IsNotFound()) return false;
+  require(status);
+  return true;
+}
+
+std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view upper,
+                                       Direction direction) const {
+  upper = std::max(lower, upper);
+  auto stored = std::make_unique<StoreCursor>(epoch_, time_, lower, upper, direction);
+
+  // Among equal keys the newest overlay's sorts first, and is kept.
+  std::vector<std::pair<const Change*, std::size_t>> aged;
+  for (std::size_t age = 0; age < overlays_.size(); ++age) {
+    const Overlay& overlay = *overlays_[overlays_.size() - 1 - age];
+    const auto end = first_at_or_above(overlay, upper);
+    for (auto at = first_at_or_above(overlay, lower); at != end; ++at) aged.emplace_back(&*at, age);
+  }
+  if (aged.empty()) return stored;
+  std::ranges::sort(aged, {}, [](const auto& at) { return std::pair(at.first->key, at.second); });
+  std::vector<Change> changes;
+  for (const auto& [change, age] : aged) {
+    if (changes.empty() || changes.back().key != change->key) changes.push_back(*change);
+  }
+  if (direction == Direction::kDescending) std::ranges::reverse(changes);
+  return std::make_unique<OverlayCursor>(std::move(stored), std::move(changes), direction,
+                                         overlays_);
+}
+
+void Snapshot::require_live(TableId table) const {
+  if (epoch_->database->is_dropped(table)) {
+    fail(ErrorCode::kQueryPlanKilled, "The collection or index was dropped during the query");
+  }
+}
+
+}  // namespace ostraca::shard

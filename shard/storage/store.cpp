@@ -1,0 +1,259 @@
+#include "shard/storage/store.h"
+
+#include <rocksdb/env.h>
+#include <rocksdb/utilities/checkpoint.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "proto/error.h"
+#include "shard/storage/database.h"
+
+namespace ostraca::shard {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kEpochLength{1};
+constexpr std::int64_t kDroppedBytesWorthAFlush = std::int64_t{16} << 20;
+constexpr std::size_t kBufferBytesPerKey = 24;  // A sequence number and a skip-list node.
+constexpr std::size_t kKeptBatchBytes = std::size_t{8} << 20;
+
+// The store's folder holds one database for each installed checkpoint, under ascending numbers, so
+// that one rename switches to the next. Returns the newest number, and removes the others.
+std::uint64_t keep_newest_generation(const std::string& directory) {
+  std::filesystem::create_directories(directory);
+  std::vector<std::uint64_t> generations;
+  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+    const std::string name = entry.path().filename();
+    std::uint64_t number = 0;
+    std::from_chars(name.data(), name.data() + name.size(), number);
+    if (std::to_string(number) == name) generations.push_back(number);
+  }
+  const std::uint64_t newest = generations.empty() ? 1 : std::ranges::max(generations);
+  for (const std::uint64_t number : generations) {
+    if (number != newest) std::filesystem::remove_all(fmt::format("{}/{}", directory, number));
+  }
+  return newest;
+}
+
+void sync_folder(const std::string& directory) {
+  std::unique_ptr<rocksdb::Directory> folder;
+  require(rocksdb::Env::Default()->NewDirectory(directory, &folder));
+  require(folder->Fsync());
+}
+
+std::string dropped_table_key(TableId table) {
+  return table_prefix(TableId::kDroppedTables) + table_prefix(table);
+}
+
+}  // namespace
+
+struct Store::Impl {
+  // An epoch that has ended. It is held for kMinHistoryAge, and then only watched.
+  struct PastEpoch {
+    std::shared_ptr<const Epoch> held;
+    std::weak_ptr<const Epoch> watched;
+    Clock::time_point ended;
+  };
+
+  std::string generation_path() const { return fmt::format("{}/{}", directory, generation); }
+
+  Snapshot open_generation() {
+    database = std::make_shared<Database>(generation_path(), memory_bytes);
+    sync_folder(directory);
+    Snapshot opened(std::make_shared<Epoch>(Epoch{database, {}}), ClusterTime::max());
+    for (const auto row =
+             opened.scan(table_prefix(TableId::kDroppedTables), table_end(TableId::kDroppedTables));
+         row->valid(); row->next()) {
+      database->drop_table(table_of(row->key().substr(kTablePrefixSize)), true);
+    }
+    return opened;
+  }
+
+  // With the mutex held.
+  void start_epoch(Clock::time_point now) {
+    past.push_back({current, current, now});
+    current = std::make_shared<Epoch>(Epoch{database, published});
+    epoch_start = now;
+    for (PastEpoch& epoch : past) {
+      if (now - epoch.ended < kMinHistoryAge) break;
+      epoch.held.reset();
+    }
+    std::erase_if(past, [now](const PastEpoch& epoch) {
+      return epoch.watched.expired() || now - epoch.ended > kMaxHistoryAge;
+    });
+  }
+
+  // The history floor is durable at once, so it may not pass what a restart would start from.
+  void raise_history_floor() {
+    for (; !flushes.empty() && flushes.front().first <= database->flushed_marker();
+         flushes.pop_front()) {
+      flushed_time = flushes.front().second;
+    }
+    ClusterTime floor = flushed_time;
+    {
+      const std::lock_guard lock(mutex);
+      floor = std::min(floor, current->floor);
+      for (const PastEpoch& epoch : past) {
+        if (const auto used = epoch.watched.lock()) floor = std::min(floor, used->floor);
+      }
+      if (floor <= history_floor) return;
+      history_floor = floor;
+    }
+    rocksdb::DB& rocks = database->rocks();
+    require(rocks.IncreaseFullHistoryTsLow(rocks.DefaultColumnFamily(),
+                                           Timestamp(floor).slice().ToString()));
+  }
+
+  std::string directory;
+  std::size_t memory_bytes = 0;
+
+  // The applier's.
+  std::uint64_t generation = 0;
+  std::shared_ptr<Database> database;
+  rocksdb::WriteBatch batch;
+  std::size_t buffered_bytes = 0;  // Since the last flush, as are the dropped bytes.
+  std::int64_t dropped_bytes = 0;
+  std::deque<std::pair<std::uint64_t, ClusterTime>> flushes;  // Markers and their times.
+  ClusterTime flushed_time;
+
+  std::mutex mutex;
+  std::shared_ptr<const Epoch> current;
+  Clock::time_point epoch_start;
+  std::deque<PastEpoch> past;
+  ClusterTime published;
+  ClusterTime history_floor;
+  std::uint64_t resumed_marker = 0;
+};
+
+Store::Store(const std::string& directory, std::size_t memory_bytes)
+    : impl_(std::make_unique<Impl>()) {
+  impl_->directory = directory;
+  impl_->memory_bytes = memory_bytes;
+  impl_->generation = keep_newest_generation(directory);
+  impl_->open_generation();
+  resume(0, {});
+}
+
+Store::~Store() = default;
+
+Snapshot Store::latest() const {
+  const std::lock_guard lock(impl_->mutex);
+  return {impl_->current, impl_->published};
+}
+
+Snapshot Store::newest() const {
+  const std::lock_guard lock(impl_->mutex);
+  return {impl_->current, ClusterTime::max()};
+}
+
+Snapshot Store::at(ClusterTime time) const {
+  const std::lock_guard lock(impl_->mutex);
+  if (time >= impl_->current->floor) return {impl_->current, time};
+  for (auto past = impl_->past.rbegin(); past != impl_->past.rend(); ++past) {
+    const auto epoch = past->watched.lock();
+    if (epoch && epoch->floor <= time) return {epoch, time};
+  }
+  fail(ErrorCode::kSnapshotTooOld, "The history at Timestamp({}, {}) is no longer kept",
+       time.seconds, time.increment);
+}
+
+void Store::stage(const Change& change, ClusterTime time) {
+  rocksdb::ColumnFamilyHandle* family = impl_->database->rocks().DefaultColumnFamily();
+  const Timestamp stamp(time);
+  require(change.value ? impl_->batch.Put(family, change.key, stamp.slice(), *change.value)
+                       : impl_->batch.Delete(family, change.key, stamp.slice()));
+}
+
+std::size_t Store::staged_bytes() const { return impl_->batch.GetDataSize(); }
+
+void Store::commit() {
+  if (impl_->batch.Count() == 0) return;
+  rocksdb::WriteOptions options;
+  options.disableWAL = true;
+  require(impl_->database->rocks().Write(options, &impl_->batch));
+  impl_->buffered_bytes += staged_bytes() + impl_->batch.Count() * kBufferBytesPerKey;
+  if (staged_bytes() > kKeptBatchBytes) impl_->batch = rocksdb::WriteBatch();
+  impl_->batch.Clear();
+}
+
+void Store::publish(ClusterTime time) {
+  const Clock::time_point now = Clock::now();
+  const std::lock_guard lock(impl_->mutex);
+  impl_->published = time;
+  if (now - impl_->epoch_start >= kEpochLength) impl_->start_epoch(now);
+}
+
+void Store::drop_table(TableId table, ClusterTime time) {
+  stage({dropped_table_key(table), ""}, time);
+  commit();
+  impl_->database->drop_table(table, false);
+  impl_->dropped_bytes += impl_->database->approximate_bytes(table);
+}
+
+std::int64_t Store::approximate_bytes(TableId table) const {
+  std::unique_lock lock(impl_->mutex);
+  const std::shared_ptr<Database> database = impl_->current->database;
+  lock.unlock();
+  return database->approximate_bytes(table);
+}
+
+bool Store::wants_flush() const {
+  return impl_->dropped_bytes >= kDroppedBytesWorthAFlush ||
+         impl_->buffered_bytes >= impl_->database->write_buffer_limit();
+}
+
+void Store::flush(std::uint64_t marker, bool wait) {
+  impl_->dropped_bytes = 0;
+  impl_->buffered_bytes = 0;
+  impl_->raise_history_floor();
+  impl_->flushes.emplace_back(marker, latest().time());
+  impl_->database->flush(marker, wait);
+}
+
+std::uint64_t Store::flushed_marker() const {
+  const std::lock_guard lock(impl_->mutex);
+  return std::max(impl_->resumed_marker, impl_->current->database->flushed_marker());
+}
+
+void Store::create_checkpoint(const std::string& directory) {
+  rocksdb::Checkpoint* created = nullptr;
+  require(rocksdb::Checkpoint::Create(&impl_->database->rocks(), &created));
+  const std::unique_ptr<rocksdb::Checkpoint> checkpoint(created);
+  require(checkpoint->CreateCheckpoint(directory));
+}
+
+Snapshot Store::install_checkpoint(const std::string& directory) {
+  const std::shared_ptr<Database> replaced = impl_->database;
+  ++impl_->generation;
+  require(rocksdb::Env::Default()->RenameFile(directory, impl_->generation_path()));
+  Snapshot installed = impl_->open_generation();
+  replaced->delete_when_closed();
+  impl_->buffered_bytes = 0;
+  return installed;
+}
+
+void Store::resume(std::uint64_t marker, ClusterTime time) {
+  rocksdb::DB& rocks = impl_->database->rocks();
+  std::string stored_floor;
+  require(rocks.GetFullHistoryTsLow(rocks.DefaultColumnFamily(), &stored_floor));
+  const auto floor =
+      ClusterTime::from_bits(stored_floor.empty() ? 0 : load<std::uint64_t>(stored_floor.data()));
+  impl_->flushes.clear();
+  impl_->flushed_time = time;
+
+  // Declared before the lock, since ending the last epoch of a database closes it.
+  std::deque<Impl::PastEpoch> past;
+  auto epoch = std::make_shared<const Epoch>(Epoch{impl_->database, floor});
+  const std::lock_guard lock(impl_->mutex);
+  impl_->past.swap(past);
+  impl_->current.swap(epoch);
+  impl_->epoch_start = Clock::now();
+  impl_->published = time;
+  impl_->history_floor = floor;
+  impl_->resumed_marker = marker;
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "shard/storage/snapshot.h"
+
+namespace ostraca::shard {
+
+// History is kept this long for any read, and this long for a snapshot that is in use.
+inline constexpr std::chrono::seconds kMinHistoryAge{60};
+inline constexpr std::chrono::hours kMaxHistoryAge{1};
+
+// A versioned map of byte strings, ordered by key. It has no log of its own: after a crash it holds
+// exactly what it held at some call of flush(). Disk failures throw Error.
+// Threading: the const members may be called from any thread, and the others only by the applier.
+class Store {
+ public:
+  Store(const std::string& directory, std::size_t memory_bytes);
+  ~Store();
+
+  // At the published time.
+  Snapshot latest() const;
+  // Not a fixed state: each read sees whatever has been committed by then.
+  Snapshot newest() const;
+  // Throws Error(SnapshotTooOld) if that history is gone.
+  Snapshot at(ClusterTime time) const;
+
+  // A key's times must never decrease.
+  void stage(const Change& change, ClusterTime time);
+  std::size_t staged_bytes() const;
+  void commit();                   // Writes what is staged, all or nothing.
+  void publish(ClusterTime time);  // All at or below it has been committed.
+
+  // The table's keys vanish, and their space comes back after the next flush.
+  void drop_table(TableId table, ClusterTime time);
+  std::int64_t approximate_bytes(TableId table) const;
+
+  bool wants_flush() const;
+  // flushed_marker() gives `marker` once all that is committed now is on disk.
+  void flush(std::uint64_t marker, bool wait);
+  std::uint64_t flushed_marker() const;
+
+  // Right after a flush that waited.
+  void create_checkpoint(const std::string& directory);
+  // Moves the folder in, and returns its state. Snapshots show the old one until resume().
+  Snapshot install_checkpoint(const std::string& directory);
+  // After opening or installing: says which flush the state on disk is from, and publishes it.
+  void resume(std::uint64_t marker, ClusterTime time);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ostraca::shard

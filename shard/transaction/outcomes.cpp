@@ -1,0 +1,231 @@
+#include "shard/transaction/outcomes.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "server/net/sync.h"
+
+namespace ostraca::shard {
+namespace {
+
+// As hello's logicalSessionTimeoutMinutes promises.
+constexpr std::int64_t kSessionSeconds = std::int64_t{30} * 60;
+constexpr std::size_t kExportPieceBytes = std::size_t{1} << 20;
+constexpr std::size_t kFirstSweepSessions = 4096;
+constexpr std::size_t kKeptRecordBytes = 4096;
+
+// Each outcome is encoded as this, then a sized document that is usually left out.
+struct RecordHeader {
+  Uuid session;
+  TxnNumber number;
+  StatementId statement;
+  std::int32_t count;
+  std::int32_t modified;
+  // When the statement ran. Being copied between shards does not prolong a session's life.
+  std::uint32_t seconds;
+};
+
+struct Record {
+  RecordHeader header;
+  DocumentView details;
+  std::string_view bytes;
+
+  static Record read(ByteReader& reader) {
+    const char* start = reader.rest().data();
+    Record record{.header = reader.get<RecordHeader>()};
+    const std::string_view details = reader.get_sized();
+    if (!details.empty()) record.details = DocumentView(details.data());
+    record.bytes = {start, reader.rest().data()};
+    return record;
+  }
+};
+
+struct UuidHash {
+  std::size_t operator()(const Uuid& id) const {
+    return std::hash<std::string_view>()({id.bytes.data(), id.bytes.size()});
+  }
+};
+
+std::uint32_t seconds_now() { return static_cast<std::uint32_t>(Date::now().millis / 1000); }
+
+std::string row_key(const Uuid& session) {
+  return table_prefix(TableId::kOutcomes).append(session.bytes.data(), session.bytes.size());
+}
+
+}  // namespace
+
+struct OutcomeTable::Session {
+  // Returns whether the record was new.
+  bool add(const Record& record) {
+    if (record.header.number < number) return false;
+    if (record.header.number > number) {
+      number = record.header.number;
+      if (records.capacity() > kKeptRecordBytes) records = Buffer();
+      records.clear();
+      statements.clear();
+    }
+    const auto place = std::ranges::lower_bound(statements, record.header.statement);
+    if (place != statements.end() && *place == record.header.statement) return false;
+    statements.insert(place, record.header.statement);
+    records.append(record.bytes);
+    used_seconds = std::max(used_seconds, record.header.seconds);
+    return true;
+  }
+
+  // The same on every member.
+  TxnNumber number{-1};
+  Buffer records;
+  std::vector<StatementId> statements;  // Of the records, ascending.
+  ClusterTime changed_at;
+  std::uint32_t used_seconds = 0;
+  bool unsaved = false;
+
+  // Known only to the primary.
+  TxnNumber begun{-1};
+  Stamp last_attempt;
+  bool checked_out = false;
+};
+
+struct OutcomeTable::Impl {
+  void apply(std::string_view encoded, ClusterTime time, bool unsaved) {
+    Session* session = nullptr;
+    Uuid id;
+    for (ByteReader reader(encoded); !reader.done();) {
+      const Record record = Record::read(reader);
+      if (session == nullptr || record.header.session != id) {
+        id = record.header.session;
+        session = &sessions[id];
+      }
+      if (!session->add(record)) continue;
+      session->changed_at = time;
+      session->unsaved = unsaved;
+    }
+  }
+
+  void expire(std::uint32_t now) {
+    std::erase_if(sessions, [&](const auto& entry) {
+      const Session& session = entry.second;
+      if (session.checked_out || session.used_seconds + kSessionSeconds > now) return false;
+      if (!session.records.empty()) expired.push_back(entry.first);
+      return true;
+    });
+    sweep_at = std::max(kFirstSweepSessions, 2 * sessions.size());
+  }
+
+  std::mutex mutex;
+  net::Condition checked_in;
+  std::unordered_map<Uuid, Session, UuidHash> sessions;
+  std::vector<Uuid> expired;  // Their saved rows are yet to be erased.
+  std::size_t sweep_at = kFirstSweepSessions;
+};
+
+OutcomeTable::OutcomeTable() : impl_(std::make_unique<Impl>()) {}
+OutcomeTable::~OutcomeTable() = default;
+
+OutcomeTable::Checkout::Checkout(OutcomeTable& table, Uuid session, TxnNumber number,
+                                 const Stamp& last_write)
+    : table_(table),
+      id_(session),
+      number_(number),
+      last_write_(last_write),
+      seconds_(seconds_now()) {
+  Impl& impl = *table.impl_;
+  std::unique_lock lock(impl.mutex);
+  if (impl.sessions.size() >= impl.sweep_at) impl.expire(seconds_);
+  impl.checked_in.wait_for(lock, [&] {
+    session_ = &impl.sessions[id_];
+    return !session_->checked_out;
+  });
+  const TxnNumber latest = std::max(session_->number, session_->begun);
+  if (number < latest) {
+    fail(ErrorCode::kTransactionTooOld,
+         "Cannot run retryable write {} of session {}: write {} has already begun",
+         static_cast<std::int64_t>(number), id_.to_string(), static_cast<std::int64_t>(latest));
+  }
+  if (number == session_->begun) earlier_attempt_ = session_->last_attempt;
+  session_->begun = number;
+  session_->used_seconds = std::max(session_->used_seconds, seconds_);
+  session_->checked_out = true;
+}
+
+OutcomeTable::Checkout::~Checkout() {
+  const std::lock_guard lock(table_.impl_->mutex);
+  session_->last_attempt = last_write_.term != 0 ? last_write_ : earlier_attempt_;
+  session_->checked_out = false;
+  table_.impl_->checked_in.notify_all();
+}
+
+void OutcomeTable::Checkout::refresh() {
+  {
+    const std::lock_guard lock(table_.impl_->mutex);
+    if (session_->number != number_ || session_->records.size() == known_.size()) return;
+    known_ = session_->records;
+  }
+  by_statement_.clear();
+  for (ByteReader reader(known_.view()); !reader.done();) {
+    const auto [header, details, bytes] = Record::read(reader);
+    by_statement_.emplace_back(header.statement, Outcome{header.count, header.modified,
+                                                         details["id"], details["document"]});
+  }
+  std::ranges::sort(by_statement_, {}, &Known::first);
+}
+
+std::optional<Outcome> OutcomeTable::Checkout::find(StatementId statement) const {
+  const auto found = std::ranges::lower_bound(by_statement_, statement, {}, &Known::first);
+  if (found == by_statement_.end() || found->first != statement) return std::nullopt;
+  return found->second;
+}
+
+std::string_view OutcomeTable::Checkout::encode(StatementId statement, const Outcome& outcome) {
+  encoded_.clear();
+  encoded_.put(RecordHeader{id_, number_, statement, outcome.count, outcome.modified, seconds_});
+  if (outcome.upserted_id.is_missing() && outcome.document.is_missing()) {
+    encoded_.put_sized({});
+  } else {
+    encoded_.put_sized(
+        Document{{"id", outcome.upserted_id}, {"document", outcome.document}}.bytes());
+  }
+  return encoded_.view();
+}
+
+std::vector<Buffer> OutcomeTable::export_since(ClusterTime since) const {
+  std::vector<Buffer> pieces;
+  const std::lock_guard lock(impl_->mutex);
+  for (const auto& [id, session] : impl_->sessions) {
+    if (session.changed_at <= since) continue;
+    for (ByteReader reader(session.records.view()); !reader.done();) {
+      const std::string_view bytes = Record::read(reader).bytes;
+      if (pieces.empty() || pieces.back().size() + bytes.size() > kExportPieceBytes) {
+        pieces.emplace_back();
+      }
+      pieces.back().append(bytes);
+    }
+  }
+  return pieces;
+}
+
+void OutcomeTable::load(const Snapshot& snapshot, ClusterTime time) {
+  // What is in memory stays: a checkpoint is newer, and merging it in cannot undo anything.
+  for (const auto row =
+           snapshot.scan(table_prefix(TableId::kOutcomes), table_end(TableId::kOutcomes));
+       row->valid(); row->next()) {
+    const std::lock_guard lock(impl_->mutex);
+    impl_->apply(row->value(), time, false);
+  }
+}
+
+void OutcomeTable::apply(std::string_view encoded, ClusterTime time) {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->apply(encoded, time, true);
+}
+
+void OutcomeTable::save(ClusterTime now, FunctionRef<void(const Change&)> write) {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->expire(std::min(now.seconds, seconds_now()));
+  for (const Uuid& id : std::exchange(impl_->expired, {})) write({row_key(id), std::nullopt});
+  for (auto& [id, session] : impl_->sessions) {
+    if (std::exchange(session.unsaved, false)) write({row_key(id), session.records.view()});
+  }
+}
+
+}  // namespace ostraca::shard

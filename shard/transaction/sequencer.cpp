@@ -1,0 +1,227 @@
+#include "shard/transaction/sequencer.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
+
+#include "server/net/sync.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::size_t kMaxPendingBytes = std::size_t{32} << 20;
+constexpr std::size_t kMaxPendingWriteSets = 4096;
+// A write set this large is sent at once; smaller ones leave together at the end of the turn.
+constexpr std::size_t kSendAtOnceBytes = std::size_t{64} << 10;
+constexpr std::size_t kCatalogSlots = 4096;
+// Reads up to this far past a logged ceiling's cause need no further trip through the log.
+constexpr std::uint32_t kCeilingLeadSeconds = 1;
+
+struct PendingWriteSet {
+  SealedWriteSet sealed;
+  ClusterTime time;
+  net::Condition finished;
+};
+
+[[noreturn]] void fail_not_primary() { fail(ErrorCode::kNotWritablePrimary, "not primary"); }
+
+}  // namespace
+
+struct Sequencer::Impl {
+  Impl(Store& store, ClusterClock& clock) : store(store), clock(clock) {}
+
+  // All of these need the mutex.
+  void add(std::shared_ptr<PendingWriteSet> added) {
+    for (const Change& change : added->sealed.changes) {
+      // The map's key refers to a write set's bytes too, so it is replaced along with the value.
+      if (newest_changes.try_emplace(change.key, &change).second) continue;
+      newest_changes.erase(change.key);
+      newest_changes.emplace(change.key, &change);
+    }
+    pending_bytes += added->sealed.bytes.size();
+    pending.push_back(std::move(added));
+    full = is_full();
+  }
+
+  void remove_oldest() {
+    PendingWriteSet& oldest = *pending.front();
+    for (const Change& change : oldest.sealed.changes) {
+      const auto newest = newest_changes.find(change.key);
+      if (newest->second == &change) newest_changes.erase(newest);
+    }
+    pending_bytes -= oldest.sealed.bytes.size();
+    oldest.finished.notify_all();
+    pending.pop_front();
+    full = is_full();
+  }
+
+  bool is_full() const {
+    return pending_bytes >= kMaxPendingBytes || pending.size() >= kMaxPendingWriteSets;
+  }
+
+  // The newest pending write set at or below `time`.
+  std::shared_ptr<PendingWriteSet> find(ClusterTime time) const {
+    const auto above =
+        std::ranges::upper_bound(pending, time, {}, [](const auto& set) { return set->time; });
+    return above == pending.begin() ? nullptr : *std::prev(above);
+  }
+
+  Store& store;
+  ClusterClock& clock;
+  replication::Replica* replica = nullptr;
+  std::atomic<bool> full = false;
+
+  std::mutex mutex;
+  net::Condition progressed;
+  std::deque<std::shared_ptr<PendingWriteSet>> pending;  // By time.
+  std::size_t pending_bytes = 0;
+  boost::unordered_flat_map<std::string_view, const Change*> newest_changes;
+  std::array<ClusterTime, kCatalogSlots> catalog_changes;
+  ClusterTime ceiling;      // Applied.
+  Stamp last_term_applied;  // How far the last term that this member led had come.
+};
+
+Sequencer::Sequencer(Store& store, ClusterClock& clock)
+    : impl_(std::make_unique<Impl>(store, clock)) {}
+
+Sequencer::~Sequencer() = default;
+
+void Sequencer::attach(replication::Replica& replica) { impl_->replica = &replica; }
+
+replication::Term Sequencer::require_term() const {
+  const replication::Term term = term_;
+  if (term == 0) fail_not_primary();
+  return term;
+}
+
+void Sequencer::wait_for_room() {
+  if (!impl_->full) return;
+  impl_->replica->flush();
+  std::unique_lock lock(impl_->mutex);
+  impl_->progressed.wait_for(lock, [this] { return !impl_->full; });
+}
+
+Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
+                                    std::span<const CatalogUse> names,
+                                    const WriteSetBuilder* writes) {
+  std::shared_ptr<PendingWriteSet> added;
+  if (writes != nullptr) {
+    added = std::make_shared<PendingWriteSet>();
+    added->sealed = writes->seal();
+  }
+
+  std::unique_lock lock(impl_->mutex);
+  if (term != term_) fail_not_primary();
+  for (const CatalogUse& name : names) {
+    const ClusterTime changed = impl_->catalog_changes[name.name_hash % kCatalogSlots];
+    if (changed > basis) return {false, {term, changed}};
+  }
+  if (!added) {
+    return {true, {term, impl_->pending.empty() ? applied_time() : impl_->pending.back()->time}};
+  }
+
+  const ClusterTime time = impl_->clock.tick();
+  added->time = time;
+  added->sealed.set_time(time);
+  impl_->replica->propose(term, added->sealed.bytes.view());
+  impl_->add(std::move(added));
+  for (const CatalogUse& name : names) {
+    if (name.changed) impl_->catalog_changes[name.name_hash % kCatalogSlots] = time;
+  }
+  lock.unlock();
+
+  net::Loop* loop = net::Loop::current();
+  if (loop != nullptr && writes->byte_size() < kSendAtOnceBytes) {
+    loop->at_end_of_turn([replica = impl_->replica] { replica->flush(); });
+  } else {
+    impl_->replica->flush();
+  }
+  return {true, {term, time}};
+}
+
+Stamp Sequencer::stamp_no_op() {
+  const WriteSetBuilder nothing;
+  return stamp(require_term(), {}, {}, &nothing).stamp;
+}
+
+Sequencer::Pending Sequencer::find_pending(std::string_view key, std::string& value) const {
+  const std::lock_guard lock(impl_->mutex);
+  const auto found = impl_->newest_changes.find(key);
+  if (found == impl_->newest_changes.end()) return Pending::kNone;
+  if (!found->second->value) return Pending::kErased;
+  value = *found->second->value;
+  return Pending::kPut;
+}
+
+Snapshot Sequencer::snapshot_with_pending() const {
+  const std::lock_guard lock(impl_->mutex);
+  Snapshot snapshot = impl_->store.latest();
+  for (const auto& set : impl_->pending) snapshot.add_overlay({set, &set->sealed.changes});
+  return snapshot;
+}
+
+void Sequencer::wait(Stamp stamp) {
+  if (stamp.term == 0) return;
+  std::unique_lock lock(impl_->mutex);
+  while (stamp.term == term_) {
+    const std::shared_ptr<PendingWriteSet> awaited = impl_->find(stamp.time);
+    if (!awaited) return;
+    awaited->finished.wait(lock);
+  }
+  const Stamp& reached = impl_->last_term_applied;
+  if (stamp.term == reached.term && stamp.time <= reached.time) return;
+  fail(ErrorCode::kInterruptedDueToReplStateChange,
+       "The primary stepped down before the write was known to be committed");
+}
+
+bool Sequencer::wait_for_applied_time(ClusterTime time, net::Deadline deadline) {
+  if (applied_time() >= time) return true;
+  std::unique_lock lock(impl_->mutex);
+  return impl_->progressed.wait_for(lock, [&] { return applied_time() >= time; }, deadline);
+}
+
+void Sequencer::wait_for_stamps_up_to(ClusterTime time) {
+  if (applied_time() >= time) return;
+  // A stamp that took its time before this holds the mutex until it is pending.
+  impl_->clock.observe(time);
+  wait({require_term(), time});
+}
+
+void Sequencer::close_time(ClusterTime time) {
+  wait_for_stamps_up_to(time);
+  {
+    const std::lock_guard lock(impl_->mutex);
+    if (time <= std::max(impl_->ceiling, applied_time())) return;
+  }
+  WriteSetBuilder renewal;
+  renewal.set_ceiling({time.seconds + kCeilingLeadSeconds, time.increment});
+  wait(stamp(require_term(), {}, {}, &renewal).stamp);
+}
+
+void Sequencer::publish(ClusterTime time, ClusterTime ceiling) {
+  impl_->clock.advance(time);
+  const std::lock_guard lock(impl_->mutex);
+  impl_->store.publish(time);
+  applied_ = time.bits();
+  impl_->ceiling = ceiling;
+  while (!impl_->pending.empty() && impl_->pending.front()->time <= time) impl_->remove_oldest();
+  impl_->progressed.notify_all();
+}
+
+void Sequencer::start_leading(replication::Term term) {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->clock.advance(impl_->ceiling);
+  // Changes that an earlier term stamped have been applied or lost.
+  impl_->catalog_changes.fill({});
+  term_ = term;
+}
+
+void Sequencer::stop_leading() {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->last_term_applied = {term_.exchange(0), applied_time()};
+  while (!impl_->pending.empty()) impl_->remove_oldest();
+  impl_->progressed.notify_all();
+}
+
+}  // namespace ostraca::shard

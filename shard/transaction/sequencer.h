@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include "server/clock.h"
+#include "server/commands/context.h"
+#include "shard/replication/replica.h"
+#include "shard/storage/store.h"
+#include "shard/transaction/write_set.h"
+
+namespace ostraca::shard {
+
+// A catalog name that a write set depends on, as a hash. A collision only causes a redo.
+struct CatalogUse {
+  std::size_t name_hash = 0;
+  bool changed = false;  // By this write set.
+};
+
+// Puts a primary's write sets in order: gives each its time and its place in the log, keeps it
+// visible to later writers until it is applied, and lets commands wait for that. Thread-safe.
+class Sequencer {
+ public:
+  Sequencer(Store& store, ClusterClock& clock);
+  ~Sequencer();
+  void attach(replication::Replica& replica);
+
+  // Zero unless this member is primary.
+  replication::Term term() const { return term_; }
+  replication::Term require_term() const;  // Throws Error(NotWritablePrimary) instead.
+  ClusterTime applied_time() const { return ClusterTime::from_bits(applied_); }
+
+  // Back-pressure: suspends while too much is stamped and not yet applied.
+  void wait_for_room();
+
+  struct Stamped {
+    bool accepted = false;
+    // If accepted, the newest write set: this one, or for an empty one, all that it may have read.
+    // Otherwise the catalog change that got in its way.
+    Stamp stamp;
+  };
+  // Accepts the write set, which may be null, unless one of the names has been changed by a write
+  // set above `basis`. Throws Error(NotWritablePrimary).
+  Stamped stamp(replication::Term term, ClusterTime basis, std::span<const CatalogUse> names,
+                const WriteSetBuilder* writes);
+  // Logs a write set that only moves the time on.
+  Stamp stamp_no_op();
+
+  // For writers: the newest unapplied change of a key, if there is one.
+  enum class Pending { kNone, kPut, kErased };
+  Pending find_pending(std::string_view key, std::string& value) const;
+  Snapshot snapshot_with_pending() const;
+
+  // As Engine::wait().
+  void wait(Stamp stamp);
+  // In any role; false at the deadline.
+  bool wait_for_applied_time(ClusterTime time, net::Deadline deadline = net::kNever);
+  // On a primary: waits for the write sets stamped at or below `time`, and stamps none there later.
+  void wait_for_stamps_up_to(ClusterTime time);
+  // The same, and no later primary will stamp any there either.
+  void close_time(ClusterTime time);
+
+  // For the applier.
+  void publish(ClusterTime time, ClusterTime ceiling);
+  void start_leading(replication::Term term);
+  void stop_leading();
+
+ private:
+  struct Impl;
+
+  std::atomic<replication::Term> term_ = 0;
+  std::atomic<std::uint64_t> applied_ = 0;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ostraca::shard
