@@ -1,0 +1,2 @@
+ostraca_library(ostraca_router PUBLIC ostraca_server)
+ostraca_program(ostraca-router ostraca_router)

@@ -1,0 +1,100 @@
+#include "router/errand.h"
+
+#include <algorithm>
+
+#include "server/cluster/remote_cursor.h"
+
+namespace ostraca::router {
+namespace {
+
+constexpr std::string_view kEnvelopeFields[] = {"ok", "operationTime", "$clusterTime",
+                                                "writeConcernError", "errorLabels"};
+
+}  // namespace
+
+Errand Errand::read(DocumentView command, DocumentView read_preference) {
+  return {.command = command, .read_preference = read_preference};
+}
+
+Errand Errand::write(const Context& context, DocumentView command, Retry retry) {
+  return {.command = command, .retry = retry, .force_reply = !context.write_concern.acknowledged()};
+}
+
+cluster::RemoteCommand Errand::start(const Target& target) const {
+  Route versioned = route;
+  versioned.version = target.version;
+  Builder extra;
+  extra.add("$route", versioned.encode());
+  if (force_reply) extra.open_document("writeConcern").add("w", 1).close();
+  // The command may be of the router's own making, and so lack the client's.
+  if (!read_preference.empty()) extra.add("$readPreference", read_preference);
+  return {*target.shard,
+          {.body = command,
+           .sequences = sequences,
+           .extra = extra.finish(),
+           .preference = cluster::ReadPreference::parse(read_preference),
+           .retry = retry}};
+}
+
+std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const {
+  std::vector<cluster::RemoteCommand> commands;
+  commands.reserve(targets.size());
+  for (const Target& target : targets) commands.push_back(start(target));
+  std::vector<RemoteReply> replies;
+  replies.reserve(targets.size());
+  for (cluster::RemoteCommand& sent : commands) replies.push_back(sent.wait());
+  return replies;
+}
+
+bool any_stale(std::span<const RemoteReply> replies) {
+  return std::any_of(replies.begin(), replies.end(), is_stale);
+}
+
+void take_note(Context& context, const RemoteReply& reply) {
+  if (reply.operation_time > context.operation_time.value_or(ClusterTime())) {
+    context.operation_time = reply.operation_time;
+  }
+  if (!context.write_concern_error) context.write_concern_error = reply.write_concern_error;
+}
+
+void throw_error(Context& context, const RemoteReply& reply) {
+  context.reply_fields = Document{{"errorLabels", reply.body["errorLabels"]}};
+  throw Error(*reply.error);
+}
+
+Document relay(Context& context, const RemoteReply& reply) {
+  take_note(context, reply);
+  if (reply.error) throw_error(context, reply);
+  Builder own;
+  for (const auto& [name, value] : reply.body) {
+    if (std::ranges::find(kEnvelopeFields, name) == std::end(kEnvelopeFields)) own.add(name, value);
+  }
+  return own.finish();
+}
+
+std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
+                                                         std::vector<RemoteReply> replies) {
+  std::vector<std::unique_ptr<query::Source>> cursors;
+  cursors.reserve(replies.size());
+  const RemoteReply* failed = nullptr;
+  for (std::size_t i = 0; i < replies.size(); ++i) {
+    if (!replies[i].error) {
+      cursors.push_back(cluster::make_remote_cursor(*targets[i].shard, std::move(replies[i])));
+    } else if (failed == nullptr || is_stale(replies[i])) {
+      failed = &replies[i];
+    }
+  }
+  if (failed == nullptr) return cursors;
+  if (!is_stale(*failed)) failed->require_ok();
+  return {};
+}
+
+std::vector<Document> drain(const Target& target, RemoteReply reply) {
+  reply.require_ok();
+  std::vector<Document> rows;
+  query::for_each_row(*cluster::make_remote_cursor(*target.shard, std::move(reply)),
+                      [&](const query::Row& row) { rows.emplace_back(row.document); });
+  return rows;
+}
+
+}  // namespace ostraca::router

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/cluster/routing_cache.h"
+#include "server/commands/context.h"
+#include "server/query/source.h"
+
+namespace ostraca::router {
+
+using cluster::IfNoDatabase;
+using cluster::RemoteReply;
+using cluster::Retry;
+using cluster::Routing;
+using cluster::RoutingCache;
+using cluster::RoutingTable;
+using cluster::Target;
+
+// A command for one or more shards. Its bytes are passed on as they are, and must outlive it.
+struct Errand {
+  // For a member that suits a $readPreference.
+  static Errand read(DocumentView command, DocumentView read_preference);
+  // For the primary.
+  static Errand write(const Context& context, DocumentView command, Retry retry);
+
+  // Sends it, with the target's version in the route.
+  cluster::RemoteCommand start(const Target& target) const;
+  RemoteReply ask(const Target& target) const { return start(target).wait(); }
+  // Asks all at once. The replies are in the targets' order.
+  std::vector<RemoteReply> ask_all(std::span<const Target> targets) const;
+
+  DocumentView command;
+  std::span<const wire::Sequence> sequences;
+  Route route;
+  Retry retry = Retry::kAlways;
+  DocumentView read_preference;
+  // The client asked for no reply, but the router needs one to learn that it was stale.
+  bool force_reply = false;
+};
+
+inline bool is_stale(const RemoteReply& reply) {
+  return reply.failed_with(ErrorCode::kStaleConfig);
+}
+bool any_stale(std::span<const RemoteReply> replies);
+
+// Takes a reply's operationTime and writeConcernError into the client's.
+void take_note(Context& context, const RemoteReply& reply);
+// Throws the reply's error, and leaves its errorLabels for the client's reply.
+[[noreturn]] void throw_error(Context& context, const RemoteReply& reply);
+// Takes note of a reply, and gives its own fields, or throws its error.
+Document relay(Context& context, const RemoteReply& reply);
+
+// The cursors of all the replies, or none if any shard answered StaleConfig. Throws any other
+// error. In both of those cases, the cursors that did open are killed.
+std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
+                                                         std::vector<RemoteReply> replies);
+
+// All the rows of a reply's cursor. Throws its error.
+std::vector<Document> drain(const Target& target, RemoteReply reply);
+
+}  // namespace ostraca::router

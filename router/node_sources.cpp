@@ -1,0 +1,102 @@
+#include "router/node_sources.h"
+
+#include "proto/fields.h"
+#include "server/query/pipeline/pipeline.h"
+
+namespace ostraca::router {
+namespace {
+
+using query::NodeSourceRequest;
+
+// Empty if a shard answered StaleConfig.
+std::optional<std::vector<Document>> ask_for_rows(const NodeSourceRequest& request,
+                                                  std::span<const Target> targets,
+                                                  DocumentView read_preference) {
+  const std::string_view collection = request.ns.collection();
+  const Document command{
+      {"aggregate", collection == query::kNoCollection ? Value(1) : Value(collection)},
+      {"pipeline", Array{Document{{request.name, request.spec}}}},
+      {"cursor", DocumentView()},
+      {"$db", request.ns.database()}};
+  const auto cursors =
+      open_cursors(targets, Errand::read(command, read_preference).ask_all(targets));
+  if (cursors.size() != targets.size()) return std::nullopt;
+  std::vector<Document> rows;
+  for (std::size_t i = 0; i < cursors.size(); ++i) {
+    query::for_each_row(*cursors[i], [&](const query::Row& row) {
+      rows.push_back(
+          Builder().add_all(row.document).add("shard", targets[i].shard->name()).finish());
+    });
+  }
+  return rows;
+}
+
+std::vector<Document> from_shards(RoutingCache& cache, const NodeSourceRequest& request,
+                                  DocumentView read_preference) {
+  if (request.ns.collection() == query::kNoCollection) {
+    return ask_for_rows(request, cache.fetch_shards(), read_preference)
+        .value_or(std::vector<Document>());
+  }
+  for (Routing routing(cache, request.ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
+       routing.refresh()) {
+    if (auto rows = ask_for_rows(request, routing.table()->targets(), read_preference)) {
+      return std::move(*rows);
+    }
+  }
+  return {};
+}
+
+Document shard_share(DocumentView coll_stats) {
+  const Fields storage(Fields(coll_stats, "$collStats").document("storageStats"), "storageStats");
+  const std::int64_t orphans = storage.optional_integer("numOrphanDocs").value_or(0);
+  const std::int64_t orphan_bytes = orphans * storage.optional_integer("avgObjSize").value_or(0);
+  return {{"shardName", coll_stats["shard"]},
+          {"numOrphanedDocs", Value::narrowest(orphans)},
+          {"numOwnedDocuments", Value::narrowest(storage.integer("count") - orphans)},
+          {"ownedSizeBytes", Value::narrowest(storage.integer("size") - orphan_bytes)},
+          {"orphanedSizeBytes", Value::narrowest(orphan_bytes)}};
+}
+
+// Empty if the collection has been dropped meanwhile.
+std::vector<Document> storage_stats(RoutingCache& cache, const Namespace& ns,
+                                    DocumentView read_preference) {
+  try {
+    const Document spec{{"storageStats", DocumentView()}};
+    return from_shards(cache, {ns, "$collStats", spec}, read_preference);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNamespaceNotFound) throw;
+    return {};
+  }
+}
+
+std::vector<Document> data_distribution(RoutingCache& cache, const NodeSourceRequest& request,
+                                        DocumentView read_preference) {
+  if (!request.spec.empty()) fail(ErrorCode::kBadValue, "{} takes no options", request.name);
+  if (request.ns.database() != "admin") {
+    fail(ErrorCode::kInvalidNamespace, "{} must be run on the admin database", request.name);
+  }
+  const Target config{&cache.config()};
+  const Document find{{"find", "collections"}, {"sort", Document{{"_id", 1}}}, {"$db", "config"}};
+  std::vector<Document> rows;
+  for (const Document& entry : drain(config, Errand::read(find, {}).ask(config))) {
+    const Namespace ns = cluster::CollectionEntry::decode(entry).ns;
+    Builder shares;
+    for (const Document& stats : storage_stats(cache, ns, read_preference)) {
+      shares.push(shard_share(stats));
+    }
+    if (!shares.empty()) rows.push_back({{"ns", ns.full()}, {"shards", shares.finish_array()}});
+  }
+  return rows;
+}
+
+}  // namespace
+
+std::vector<Document> gather_node_source(RoutingCache& cache, const NodeSourceRequest& request,
+                                         DocumentView read_preference) {
+  if (request.name == "$shardedDataDistribution") {
+    return data_distribution(cache, request, read_preference);
+  }
+  return from_shards(cache, request, read_preference);
+}
+
+}  // namespace ostraca::router

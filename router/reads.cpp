@@ -1,0 +1,143 @@
+#include "router/reads.h"
+
+#include <algorithm>
+
+#include "router/node_sources.h"
+#include "server/query/match/filter.h"
+#include "server/server.h"
+
+namespace ostraca::router {
+namespace {
+
+using query::Pipeline;
+using query::Source;
+
+// Rows in a shard's first reply to a $lookup or $unionWith.
+constexpr std::int64_t kInnerBatchRows = 1024;
+
+// The routing table holds only the present owners. Before its last change, a shard may have lacked
+// documents that it owns now.
+void require_placement_at(const RoutingTable& table, std::span<const Target> targets,
+                          ClusterTime time) {
+  if (table.key() == nullptr) return;
+  for (const Target& target : targets) {
+    if (target.version <= time) continue;
+    fail(ErrorCode::kSnapshotUnavailable,
+         "The collection's placement on {} has changed since the snapshot", target.shard->name());
+  }
+}
+
+// Runs the pipelines of one query. It refers to the Query, and never to the request.
+class QueryRouter final : public query::Collections {
+ public:
+  QueryRouter(RoutingCache& cache, const Context& context, const Query& query)
+      : cache_(cache),
+        query_(query),
+        read_preference_(context.read_preference),
+        read_at_(context.read_concern.at) {}
+
+  std::unique_ptr<Source> open_outermost(Context& context) {
+    return run(*query_.pipeline, query_.command, &context);
+  }
+
+  std::unique_ptr<Source> open(const Pipeline& pipeline) override {
+    const query::Environment& environment = pipeline.environment();
+    const Document command{{"aggregate", environment.ns.collection()},
+                           {"pipeline", Value::array(pipeline.stages_as_written())},
+                           {"cursor", Document{{"batchSize", kInnerBatchRows}}},
+                           {"let", environment.variables_as_let()},
+                           {"collation", query_.command["collation"]},
+                           {"readConcern", query_.command["readConcern"]},
+                           {"$db", environment.ns.database()}};
+    return run(pipeline, command, nullptr);
+  }
+
+  std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
+    return query::make_documents_source(gather_node_source(cache_, request, read_preference_));
+  }
+
+ private:
+  // `context` is null for an inner pipeline.
+  std::unique_ptr<Source> run(const Pipeline& pipeline, DocumentView command, Context* context) {
+    const bool needs_time = context != nullptr && !read_at_ &&
+                            context->read_concern.level == ReadConcern::Level::kSnapshot;
+    if (pipeline.scan() == nullptr) {
+      if (needs_time) choose_time(*context, {});
+      return pipeline.run(nullptr);
+    }
+    for (Routing routing(cache_, pipeline.environment().ns, IfNoDatabase::kReturnNull);;
+         routing.refresh()) {
+      if (routing.table() == nullptr) {
+        if (needs_time) choose_time(*context, {});
+        return pipeline.run(query::make_documents_source({}));
+      }
+      const ReadPlan plan(*routing.table(), pipeline);
+      if (needs_time) choose_time(*context, plan.targets);
+      if (read_at_) require_placement_at(*routing.table(), plan.targets, *read_at_);
+      std::vector<std::unique_ptr<Source>> cursors = send(plan, command, context);
+      if (cursors.empty()) continue;
+      if (!plan.split) return std::move(cursors.front());
+      const query::SplitPipeline parts = pipeline.split();
+      return parts.merger.run(parts.sorted ? query::merge_sorted(std::move(cursors))
+                                           : query::concatenate(std::move(cursors)));
+    }
+  }
+
+  std::vector<std::unique_ptr<Source>> send(const ReadPlan& plan, DocumentView command,
+                                            Context* context) const {
+    Errand errand = Errand::read(command, read_preference_);
+    errand.route = {.partial = plan.split, .now = query_.now, .read_at = read_at_};
+    std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
+    if (context != nullptr) {
+      for (const RemoteReply& reply : replies) take_note(*context, reply);
+    }
+    return open_cursors(plan.targets, std::move(replies));
+  }
+
+  // A time that covers every write acknowledged so far on the shards that the query can reach.
+  void choose_time(Context& context, std::vector<Target> targets) {
+    for (const Namespace& other : query_.pipeline->other_namespaces()) {
+      const Routing routing(cache_, other, IfNoDatabase::kReturnNull);
+      if (routing.table() == nullptr) continue;
+      std::ranges::copy(routing.table()->targets(), std::back_inserter(targets));
+    }
+    ClusterTime time = context.read_concern.after.value_or(ClusterTime());
+    if (targets.empty()) time = std::max(time, context.server.clock().latest());
+    for (Target& target : targets) {
+      time = std::max(time, target.version.value_or(ClusterTime()));
+      target.version.reset();
+    }
+    const Document ping{{"ping", 1}, {"$db", "admin"}};
+    for (const RemoteReply& reply : Errand::read(ping, read_preference_).ask_all(targets)) {
+      reply.require_ok();
+      time = std::max(time, reply.operation_time);
+    }
+    read_at_ = time;
+    context.read_concern.at = time;
+  }
+
+  RoutingCache& cache_;
+  const Query& query_;
+  Document read_preference_;
+  std::optional<ClusterTime> read_at_;
+};
+
+}  // namespace
+
+ReadPlan::ReadPlan(const RoutingTable& table, const Pipeline& pipeline) {
+  const query::Filter everything;
+  const query::Filter* filter = pipeline.scan()->filter.get();
+  targets =
+      table.owners_of(filter == nullptr ? everything : *filter, pipeline.environment().collator);
+  split = targets.size() > 1 || !pipeline.other_namespaces().empty();
+}
+
+void open_query(RoutingCache& cache, Context& context, Query& query) {
+  auto owned = std::make_unique<QueryRouter>(cache, context, query);
+  QueryRouter& router = *owned;
+  query.environment.collections = &router;
+  query.collections = std::move(owned);
+  query.source = router.open_outermost(context);
+}
+
+}  // namespace ostraca::router

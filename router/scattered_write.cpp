@@ -1,0 +1,189 @@
+#include "router/scattered_write.h"
+
+#include <algorithm>
+
+#include "server/commands/query.h"
+#include "server/query/update/update.h"
+
+namespace ostraca::router {
+namespace {
+
+using cluster::KeyRanges;
+using Probe = WriteResult::Probe;
+
+// Each lost match is another writer's progress, so this is reached only under hopeless contention.
+constexpr int kMaxLostMatches = 1000;
+
+Document with_field(DocumentView document, std::string_view name, Value value) {
+  Builder changed;
+  for (const Element& field : document) {
+    if (field.name != name) changed.add(field.name, field.value);
+  }
+  return changed.add(name, value).finish();
+}
+
+WriteResult failure(const Error& error) { return {.failures = {{0, error}}}; }
+
+bool did_nothing(const WriteResult& result) { return result.count == 0 && result.failures.empty(); }
+
+bool any_stale(std::span<const WriteResult> results) {
+  return std::ranges::any_of(
+      results, [](const WriteResult& result) { return stale_from(result).has_value(); });
+}
+
+// The probe that settles the statement without a write: a recorded outcome, or else a failure.
+WriteResult* find_verdict(std::span<WriteResult> probes) {
+  WriteResult* verdict = nullptr;
+  for (WriteResult& probe : probes) {
+    if (probe.probe == Probe::kDone) return &probe;
+    if (verdict == nullptr && !probe.failures.empty()) verdict = &probe;
+  }
+  return verdict;
+}
+
+std::optional<std::size_t> find_first_match(std::span<const WriteResult> probes) {
+  std::optional<std::size_t> first;
+  for (std::size_t i = 0; i < probes.size(); ++i) {
+    if (probes[i].probe != Probe::kMatch) continue;
+    if (!first || probes[i].probe_sort_key < probes[*first].probe_sort_key) first = i;
+  }
+  return first;
+}
+
+}  // namespace
+
+ScatteredWrite::ScatteredWrite(WriteChannel& channel, Routing& routing, std::size_t index)
+    : channel_(channel),
+      routing_(routing),
+      index_(index),
+      statement_(channel.request().statements[index]) {
+  prepare_environment(environment_, channel.now(), channel.request().variables,
+                      statement_.collation);
+  filter_ = query::parse_filter(statement_.filter, environment_);
+}
+
+std::vector<Target> ScatteredWrite::candidates() const {
+  const cluster::ShardKey* key = table().key();
+  // An upserted document, and so the record of an earlier attempt, may be on any shard.
+  if (statement_.upsert && key != nullptr && !key->exact_key(filter_, environment_.collator)) {
+    return table().owners_of(KeyRanges::all());
+  }
+  return table().owners_of(filter_, environment_.collator);
+}
+
+std::optional<Target> ScatteredWrite::sole_target() const {
+  const std::vector<Target> targets = candidates();
+  return targets.size() == 1 ? std::optional(targets.front()) : std::nullopt;
+}
+
+std::vector<WriteResult> ScatteredWrite::send(std::span<const Target> targets, DocumentView entry,
+                                              const Route& route) {
+  std::vector<WritePart> parts;
+  parts.reserve(targets.size());
+  for (const Target& target : targets) {
+    parts.emplace_back(WritePart{target}).add(static_cast<StatementId>(index_), entry);
+  }
+  return channel_.send(parts, route);
+}
+
+WriteResult ScatteredWrite::run() {
+  // A shard that finds no match must not insert: the document may belong on another.
+  const DocumentView original = channel_.entry(index_);
+  const Document no_upsert = statement_.upsert ? with_field(original, "upsert", false) : Document();
+  const DocumentView entry = statement_.upsert ? no_upsert.view() : original;
+  for (;; routing_.refresh()) {
+    WriteResult result = statement_.multi ? write_every_match(entry) : write_one_match(entry);
+    if (statement_.upsert && did_nothing(result)) result = upsert();
+    if (!stale_from(result)) return result;
+  }
+}
+
+// A shard does all of its ranges or, with StaleConfig, none. So what is left to do is exactly what
+// the refusing shards owned, wherever that has gone.
+WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
+  WriteResult total;
+  std::optional<KeyRanges> left;  // Empty until some shard has done its part.
+  for (std::optional<Uuid> uuid;; routing_.refresh()) {
+    if (left && table().uuid() != uuid) {
+      total.failures.push_back(
+          {0, Error(ErrorCode::kQueryPlanKilled, "The collection was dropped during the write")});
+      return total;
+    }
+    uuid = table().uuid();
+    const std::vector<Target> targets = left ? table().owners_of(*left) : candidates();
+    const std::string encoded = left ? left->encode() : std::string();
+    Route route;
+    if (left) route.ranges = encoded;
+    const std::vector<WriteResult> results = send(targets, entry, route);
+
+    KeyRanges refused;
+    bool progress = false;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (stale_from(results[i])) {
+        refused.add(table().owned_by(targets[i]));
+        continue;
+      }
+      progress = true;
+      total.count += results[i].count;
+      total.modified += results[i].modified;
+      if (total.failures.empty()) total.failures = results[i].failures;
+    }
+    if (refused.empty() || !total.failures.empty()) return total;
+    if (!progress) continue;
+    if (!left) left = table().key()->ranges_for(filter_);
+    left->intersect(refused);
+    if (left->empty()) return total;
+  }
+}
+
+WriteResult ScatteredWrite::write_one_match(DocumentView entry) {
+  for (int lost = 0; lost < kMaxLostMatches;) {
+    const std::vector<Target> targets = candidates();
+    std::vector<WriteResult> probes = send(targets, entry, {.probe = true});
+    if (any_stale(probes)) {
+      routing_.refresh();
+      continue;
+    }
+    if (WriteResult* verdict = find_verdict(probes)) return std::move(*verdict);
+    const std::optional<std::size_t> match = find_first_match(probes);
+    if (!match) return {};
+    WriteResult result = std::move(send({&targets[*match], 1}, entry).front());
+    if (!did_nothing(result)) return result;
+    ++lost;
+  }
+  return failure(
+      Error(ErrorCode::kWriteConflict, "Other writes kept changing the matching document"));
+}
+
+WriteResult ScatteredWrite::upsert() {
+  std::pair<Target, Document> plan;
+  try {
+    plan = plan_upsert();
+  } catch (const Error& error) {
+    return failure(error);
+  }
+  return std::move(send({&plan.first, 1}, plan.second).front());
+}
+
+std::pair<Target, Document> ScatteredWrite::plan_upsert() const {
+  Document entry(channel_.entry(index_));
+  const cluster::ShardKey* key = table().key();
+  if (key == nullptr) return {table().any_owner(), std::move(entry)};
+
+  const query::UpdateOptions options{
+      .array_filters = statement_.array_filters,
+      .constants = statement_.constants.empty() ? Value() : Value(statement_.constants)};
+  Document document = query::Update(statement_.update, options, environment_)
+                          .upsert(filter_, {.time = channel_.now()});
+  const bool keyed_by_id = std::ranges::any_of(
+      key->paths(), [](const query::FieldPath& path) { return path.front() == "_id"; });
+  if (keyed_by_id && !document.has("_id")) {
+    // An _id of the shard's choosing could belong elsewhere, so the filter dictates one.
+    document = with_generated_id(document);
+    const Document filter{{"_id", document["_id"]}, {"$and", Array{statement_.filter}}};
+    entry = with_field(entry, channel_.request().batch_name.empty() ? "query" : "q", filter);
+  }
+  return {table().owner_of(key->key_of(document)), std::move(entry)};
+}
+
+}  // namespace ostraca::router

@@ -1,0 +1,175 @@
+#include "router/statistics.h"
+
+#include <algorithm>
+#include <map>
+
+namespace ostraca::router {
+namespace {
+
+// Counts and sizes. Other fields are alike on all shards, and the first shard's are reported.
+constexpr std::string_view kSummedFields[] = {"collections",
+                                              "views",
+                                              "objects",
+                                              "count",
+                                              "numOrphanDocs",
+                                              "size",
+                                              "dataSize",
+                                              "storageSize",
+                                              "freeStorageSize",
+                                              "indexes",
+                                              "indexSize",
+                                              "totalIndexSize",
+                                              "totalSize",
+                                              "indexFreeStorageSize",
+                                              "totalFreeStorageSize",
+                                              "fsUsedSize",
+                                              "fsTotalSize"};
+
+// As wide as the widest of the numbers.
+Value sum_of(std::span<const DocumentView> parts, std::string_view name) {
+  std::int64_t whole = 0;
+  double real = 0;
+  bool any_long = false;
+  bool any_real = false;
+  for (const DocumentView part : parts) {
+    const Value value = part[name];
+    if (!value.is_number()) continue;
+    whole += value.to_long();
+    real += value.to_double();
+    any_long = any_long || value.type() == Type::kLong;
+    any_real = any_real || !value.is_integer();
+  }
+  if (any_real) return real;
+  return any_long ? Value(whole) : Value::narrowest(whole);
+}
+
+Value average_object_size(std::span<const DocumentView> parts, std::string_view count_name) {
+  double bytes = 0;
+  bool whole = true;
+  for (const DocumentView part : parts) {
+    const Value average = part["avgObjSize"];
+    if (!average.is_number() || !part[count_name].is_number()) continue;
+    bytes += average.to_double() * part[count_name].to_double();
+    whole = whole && average.is_integer();
+  }
+  const Value average = bytes / std::max(sum_of(parts, count_name).to_double(), 1.0);
+  return whole ? Value::narrowest(average.to_long()) : average;
+}
+
+Document sum_index_sizes(std::span<const DocumentView> parts) {
+  std::vector<DocumentView> sizes;
+  for (const DocumentView part : parts) {
+    sizes.push_back(Fields(part, "collStats").document_or_empty("indexSizes"));
+  }
+  Builder sums;
+  for (const Element& index : sizes.front()) sums.add(index.name, sum_of(sizes, index.name));
+  return sums.finish();
+}
+
+void add_totals(Builder& out, const std::vector<Document>& answers, std::string_view count_name) {
+  if (answers.empty()) return;
+  const std::vector<DocumentView> parts(answers.begin(), answers.end());
+  for (const auto& [name, value] : parts.front()) {
+    if (name == "indexSizes") {
+      out.add(name, sum_index_sizes(parts));
+    } else if (std::ranges::find(kSummedFields, name) != std::end(kSummedFields)) {
+      out.add(name, sum_of(parts, name));
+    } else if (name != "avgObjSize") {
+      out.add(name, value);
+    }
+  }
+  // A shard with no documents may leave it out.
+  out.add("avgObjSize", average_object_size(parts, count_name));
+}
+
+std::vector<Document> relay_all(Context& context, std::span<const RemoteReply> replies) {
+  std::vector<Document> answers;
+  for (const RemoteReply& reply : replies) answers.push_back(relay(context, reply));
+  return answers;
+}
+
+Value count_chunks(RoutingCache& cache, const RoutingTable& table) {
+  const std::optional<Uuid> uuid = table.uuid();
+  if (!uuid) return 1;
+  const Document count{
+      {"count", "chunks"}, {"query", Document{{"uuid", *uuid}}}, {"$db", "config"}};
+  return Value::narrowest(Fields(cache.config().run(count), "count").integer("n"));
+}
+
+struct DatabaseSizes {
+  std::int64_t total = 0;
+  bool empty = true;
+  Builder by_shard;
+};
+
+}  // namespace
+
+Document collection_stats(RoutingCache& cache, Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  for (Routing routing(cache, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
+       routing.refresh()) {
+    const RoutingTable& table = *routing.table();
+    const std::vector<RemoteReply> replies =
+        Errand::read(args.all(), context.read_preference).ask_all(table.targets());
+    if (any_stale(replies)) continue;
+    const std::vector<Document> answers = relay_all(context, replies);
+    Builder out;
+    out.add("sharded", table.key() != nullptr);
+    if (table.key() == nullptr) out.add("primary", table.any_owner().shard->name());
+    add_totals(out, answers, "count");
+    out.add("nchunks", count_chunks(cache, table)).open_document("shards");
+    for (std::size_t i = 0; i < answers.size(); ++i) {
+      out.add(table.targets()[i].shard->name(), answers[i]);
+    }
+    return out.close().finish();
+  }
+  fail(ErrorCode::kNamespaceNotFound, "Collection [{}] not found.", ns.full());
+}
+
+Document database_stats(RoutingCache& cache, Context& context, const Arguments& args) {
+  std::vector<Target> targets{{&cache.config()}};
+  if (!is_internal_database(args.database())) targets = cache.fetch_shards();
+  const std::vector<Document> answers =
+      relay_all(context, Errand::read(args.all(), context.read_preference).ask_all(targets));
+  Builder out;
+  out.open_document("raw");
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    out.open_document(targets[i].shard->connection_string().to_string());
+    out.add_all(answers[i]).add("ok", 1.0).close();
+  }
+  out.close();
+  add_totals(out, answers, "objects");
+  return out.finish();
+}
+
+std::vector<Document> list_databases(RoutingCache& cache, Context& context) {
+  std::vector<Target> targets = cache.fetch_shards();
+  targets.push_back({&cache.config()});
+  const Document command{{"listDatabases", 1}, {"$db", "admin"}};
+  const std::vector<Document> answers =
+      relay_all(context, Errand::read(command, context.read_preference).ask_all(targets));
+
+  std::map<std::string_view, DatabaseSizes> by_name{{"admin", {}}, {"config", {}}};
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    const bool from_config = targets[i].shard == &cache.config();
+    for (const DocumentView listed : Fields(answers[i], "listDatabases").documents("databases")) {
+      const Fields entry(listed, "databases");
+      const std::string_view name = entry.string("name");
+      if (name == "local" || is_internal_database(name) != from_config) continue;
+      DatabaseSizes& sizes = by_name[name];
+      sizes.total += entry.integer("sizeOnDisk");
+      sizes.empty = sizes.empty && entry.flag("empty");
+      sizes.by_shard.add(targets[i].shard->name(), entry.integer("sizeOnDisk"));
+    }
+  }
+  std::vector<Document> databases;
+  for (auto& [name, sizes] : by_name) {
+    databases.push_back({{"name", name},
+                         {"sizeOnDisk", sizes.total},
+                         {"empty", sizes.empty},
+                         {"shards", sizes.by_shard.finish_view()}});
+  }
+  return databases;
+}
+
+}  // namespace ostraca::router

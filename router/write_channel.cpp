@@ -1,0 +1,85 @@
+#include "router/write_channel.h"
+
+#include <algorithm>
+
+#include "server/commands/query.h"
+
+namespace ostraca::router {
+
+WriteChannel::WriteChannel(Context& context, const Arguments& args, const WriteRequest& request)
+    : context_(context), args_(args), request_(request), now_(command_time(context)) {}
+
+std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Route& route) {
+  std::vector<cluster::RemoteCommand> commands;
+  commands.reserve(parts.size());
+  for (WritePart& part : parts) commands.push_back(start(part, route));
+
+  std::vector<WriteResult> results;
+  results.reserve(parts.size());
+  std::vector<RemoteReply> refusals;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    RemoteReply reply = commands[i].wait();
+    take_note(context_, reply);
+    accepted_ = accepted_ || (!reply.error && !route.probe);
+    results.push_back(result_of(parts[i], reply));
+    if (reply.error && !is_stale(reply)) refusals.push_back(std::move(reply));
+  }
+  for (const RemoteReply& refusal : refusals) {
+    const bool client_retries = context_.txn_number && is_retryable(refusal.error->code());
+    if (!accepted_ || client_retries) throw_error(context_, refusal);
+  }
+  return results;
+}
+
+cluster::RemoteCommand WriteChannel::start(WritePart& part, const Route& route) {
+  const bool repeatable = context_.txn_number || route.probe;
+  Errand errand =
+      Errand::write(context_, args_.all(), repeatable ? Retry::kAlways : Retry::kIfNotRun);
+  errand.route = route;
+  errand.route.now = now_;
+  if (request_.batch_name.empty()) {
+    errand.command = part.batch.documents.front();
+  } else if (is_whole_request(part)) {
+    errand.sequences = args_.sequences();
+  } else {
+    part.batch.name = request_.batch_name;
+    errand.command = command_without_batch();
+    errand.sequences = {&part.batch, 1};
+    errand.route.statement_ids = {reinterpret_cast<const char*>(part.ids.data()),
+                                  part.ids.size() * sizeof(StatementId)};
+  }
+  return errand.start(part.target);
+}
+
+bool WriteChannel::is_whole_request(const WritePart& part) const {
+  return std::ranges::equal(part.batch.documents, request_.batch, {}, &DocumentView::data,
+                            &DocumentView::data);
+}
+
+DocumentView WriteChannel::command_without_batch() {
+  if (!args_.all().has(request_.batch_name)) return args_.all();
+  if (without_batch_.empty()) {
+    Builder command;
+    for (const auto& [name, value] : args_.all()) {
+      if (name != request_.batch_name) command.add(name, value);
+    }
+    without_batch_ = command.finish();
+  }
+  return without_batch_;
+}
+
+WriteResult WriteChannel::result_of(const WritePart& part, const RemoteReply& reply) const {
+  if (!reply.error) return WriteResult::decode(request_, reply.body);
+  WriteResult refused;
+  const std::size_t failed = request_.ordered || is_stale(reply) ? 1 : part.ids.size();
+  for (std::size_t i = 0; i < failed; ++i) refused.failures.push_back({i, *reply.error});
+  return refused;
+}
+
+std::optional<std::size_t> stale_from(const WriteResult& result) {
+  if (result.failures.empty()) return std::nullopt;
+  const WriteResult::Failure& last = result.failures.back();
+  return last.error.code() == ErrorCode::kStaleConfig ? std::optional(last.index) : std::nullopt;
+}
+
+}  // namespace ostraca::router

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "router/errand.h"
+#include "server/commands/write_request.h"
+
+namespace ostraca::router {
+
+// Some statements of a client's write, for one shard.
+struct WritePart {
+  void add(StatementId id, DocumentView entry) {
+    ids.push_back(id);
+    batch.documents.push_back(entry);
+    bytes += entry.byte_size();
+  }
+
+  Target target;
+  std::vector<StatementId> ids;  // Ascending.
+  wire::Sequence batch;          // The one entry of a findAndModify is the whole command.
+  std::size_t bytes = 0;
+};
+
+// Carries the parts of one client's write to the shards, and their results back.
+class WriteChannel {
+ public:
+  WriteChannel(Context& context, const Arguments& args, const WriteRequest& request);
+
+  const WriteRequest& request() const { return request_; }
+  ClusterTime now() const { return now_; }
+  // A statement as the client sent it.
+  DocumentView entry(std::size_t index) const {
+    return request_.batch_name.empty() ? args_.all() : request_.batch[index];
+  }
+
+  // Sends all at once, with the `ranges` and `probe` of `route`. The indexes in a result count
+  // within its part. If a shard refuses a whole part, its statements fail; but if nothing can have
+  // been written, or the client should retry, that error is thrown.
+  std::vector<WriteResult> send(std::span<WritePart> parts, const Route& route = {});
+
+ private:
+  cluster::RemoteCommand start(WritePart& part, const Route& route);
+  bool is_whole_request(const WritePart& part) const;
+  DocumentView command_without_batch();
+  WriteResult result_of(const WritePart& part, const RemoteReply& reply) const;
+
+  Context& context_;
+  const Arguments& args_;
+  const WriteRequest& request_;
+  ClusterTime now_;
+  Document without_batch_;
+  bool accepted_ = false;  // Some shard has run a part.
+};
+
+// Where a shard stopped for StaleConfig: that statement and those after it are untouched.
+std::optional<std::size_t> stale_from(const WriteResult& result);
+
+}  // namespace ostraca::router

@@ -1,0 +1,171 @@
+#include "router/writes.h"
+
+#include <algorithm>
+
+#include "router/scattered_write.h"
+
+namespace ostraca::router {
+namespace {
+
+// Leaves room in a message for one more statement of any size, its id, and the command.
+constexpr std::size_t kMaxPartBytes = std::size_t{24} << 20;
+
+std::size_t index_of(StatementId id) { return static_cast<std::size_t>(id); }
+
+// Runs a batch in rounds. A round takes statements from the front for as long as each has one
+// shard, and if the batch is ordered, the same one: nothing after a failure may be applied.
+class BatchWrite {
+ public:
+  BatchWrite(RoutingCache& cache, Context& context, const Arguments& args,
+             const WriteRequest& request)
+      : request_(request),
+        routing_(cache, request.collection, IfNoDatabase::kCreate),
+        channel_(context, args, request) {
+    pending_.reserve(request.size());
+    for (std::size_t index = request.size(); index-- > 0;) {
+      pending_.push_back({static_cast<StatementId>(index), channel_.entry(index)});
+    }
+  }
+
+  WriteResult run() {
+    while (!pending_.empty() && !halted()) {
+      fill_round();
+      if (!parts_.empty()) send_round();
+    }
+    std::ranges::sort(result_.failures, {}, &WriteResult::Failure::index);
+    std::ranges::sort(result_.upserts, {}, &WriteResult::Upsert::index);
+    return std::move(result_);
+  }
+
+ private:
+  struct Statement {
+    StatementId id;
+    DocumentView entry;
+  };
+
+  bool halted() const { return request_.ordered && !result_.failures.empty(); }
+
+  void fill_round() {
+    while (!pending_.empty() && !halted()) {
+      Statement& next = pending_.back();
+      std::optional<ScatteredWrite> scattered;
+      std::optional<Target> target;
+      std::optional<Error> error;
+      try {
+        target = locate(next, scattered);
+      } catch (const Error& invalid) {
+        error = invalid;
+      }
+      if (target) {
+        if (!join_round(*target, next)) return;
+      } else if (!parts_.empty() && (request_.ordered || !error)) {
+        return;  // The statements before it come first.
+      } else if (error) {
+        result_.failures.push_back({index_of(next.id), std::move(*error)});
+      } else {
+        absorb(scattered->run(), {&next.id, 1});
+      }
+      pending_.pop_back();
+      if (!pending_.empty()) net::cooperate();
+    }
+  }
+
+  // Empty if the statement needs several shards; it is then left in `scattered`.
+  std::optional<Target> locate(Statement& statement, std::optional<ScatteredWrite>& scattered) {
+    const RoutingTable& table = *routing_.table();
+    if (table.key() == nullptr) return table.any_owner();
+    if (request_.kind == WriteKind::kInsert) {
+      if (!statement.entry.has("_id")) {
+        statement.entry = generated_.emplace_back(with_generated_id(statement.entry));
+      }
+      key_.clear();
+      table.key()->append_key(key_, statement.entry);
+      return table.owner_of(key_);
+    }
+    const WriteStatement& parsed = request_.statements[index_of(statement.id)];
+    if (parsed.collation.empty()) {
+      if (const auto key = table.key()->exact_key_unparsed(parsed.filter)) {
+        return table.owner_of(*key);
+      }
+    }
+    return scattered.emplace(channel_, routing_, index_of(statement.id)).sole_target();
+  }
+
+  bool join_round(const Target& target, const Statement& statement) {
+    auto part = std::ranges::find(parts_, target, &WritePart::target);
+    if (part == parts_.end()) {
+      if (request_.ordered && !parts_.empty()) return false;
+      part = parts_.insert(part, WritePart{target});
+    }
+    if (part->bytes >= kMaxPartBytes) return false;
+    part->add(statement.id, statement.entry);
+    return true;
+  }
+
+  void send_round() {
+    std::vector<WriteResult> results = channel_.send(parts_);
+    const std::size_t unsent = pending_.size();
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      const WritePart& part = parts_[i];
+      if (const std::optional<std::size_t> first = stale_from(results[i])) {
+        results[i].failures.pop_back();
+        for (std::size_t at = *first; at < part.ids.size(); ++at) {
+          pending_.push_back({part.ids[at], part.batch.documents[at]});
+        }
+      }
+      absorb(std::move(results[i]), part.ids);
+    }
+    parts_.clear();
+    if (pending_.size() == unsent) return;
+    std::ranges::sort(std::span(pending_).subspan(unsent), std::greater(), &Statement::id);
+    refresh();
+  }
+
+  // If the catalog is out of reach, the client must still learn what has been written.
+  void refresh() {
+    try {
+      routing_.refresh();
+    } catch (const Error& error) {
+      net::check_interrupt();
+      if (pending_.size() == request_.size()) throw;
+      for (; !pending_.empty() && !halted(); pending_.pop_back()) {
+        result_.failures.push_back({index_of(pending_.back().id), error});
+      }
+    }
+  }
+
+  // The indexes in `part` count within `ids`.
+  void absorb(WriteResult part, std::span<const StatementId> ids) {
+    const auto client_index = [ids](std::size_t index) {
+      if (index >= ids.size()) fail(ErrorCode::kProtocolError, "A shard named no known statement");
+      return index_of(ids[index]);
+    };
+    result_.count += part.count;
+    result_.modified += part.modified;
+    for (WriteResult::Upsert& upsert : part.upserts) {
+      result_.upserts.push_back({client_index(upsert.index), std::move(upsert.id)});
+    }
+    for (WriteResult::Failure& failure : part.failures) {
+      result_.failures.push_back({client_index(failure.index), std::move(failure.error)});
+    }
+    if (part.document) result_.document = std::move(part.document);
+  }
+
+  const WriteRequest& request_;
+  Routing routing_;
+  WriteChannel channel_;
+  std::vector<Statement> pending_;   // The next one is at the back.
+  std::vector<WritePart> parts_;     // Of the round that is being filled.
+  std::vector<Document> generated_;  // Inserts that were given an _id.
+  std::string key_;
+  WriteResult result_;
+};
+
+}  // namespace
+
+WriteResult route_write(RoutingCache& cache, Context& context, const Arguments& args,
+                        const WriteRequest& request) {
+  return BatchWrite(cache, context, args, request).run();
+}
+
+}  // namespace ostraca::router

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "router/errand.h"
+#include "server/commands/write_request.h"
+
+namespace ostraca::router {
+
+// DataService::write() on a router.
+WriteResult route_write(RoutingCache& cache, Context& context, const Arguments& args,
+                        const WriteRequest& request);
+
+}  // namespace ostraca::router
