@@ -17,7 +17,7 @@ class CommandTable;
 namespace ostraca::replication {
 
 struct ReplicaOptions {
-  static constexpr std::uint64_t kDefaultLogRetentionBytes = 256ULL << 20U;
+  static constexpr std::uint64_t kDefaultLogRetentionBytes = 128ULL << 20U;
 
   // For the log, the vote and checkpoints in transit; created if missing. It must be on the
   // state machine's file system.
@@ -29,7 +29,7 @@ struct ReplicaOptions {
   // How this process names itself in a configuration that it makes up: a lone set's, or that of
   // a replSetInitiate without one. An empty or wildcard host stands for the machine's name.
   net::Address address;
-  // How much log to keep for members that fall behind, beyond what a restart needs.
+  // How much log to keep for members that fall behind, if they lack it.
   std::uint64_t log_retention_bytes = kDefaultLogRetentionBytes;
   // Called after state() or describe() changed, on one of the replica's threads with no lock
   // held. It must not suspend. Never called before start() or after stop().
@@ -53,7 +53,7 @@ class Replica {
   Replica(ReplicaOptions options, StateMachine& machine);
   ~Replica();  // Calls stop().
 
-  // The process should be listening by now. A sole voter is primary when this returns.
+  // The process should be answering commands by now. A sole voter is primary when this returns.
   void start();
   // Hands leadership to a caught-up member if it can within about a second, calls
   // stop_leading() if need be, and joins the threads. The state machine is not called afterwards.

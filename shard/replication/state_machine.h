@@ -26,7 +26,8 @@ class StateMachine {
   virtual ~StateMachine() = default;
 
   // Any thread. The state on disk covers the log up to here; after a start or an installed
-  // checkpoint, apply() continues from the next index. Never falls.
+  // checkpoint, apply() continues from the next index. Falls only if a forced reconfiguration
+  // has discarded applied entries, and a checkpoint then replaces the state.
   virtual Index durable_index() const = 0;
   // Any thread. The time of the newest applied write.
   virtual ClusterTime applied_time() const = 0;

@@ -1,0 +1,97 @@
+#include "shard/replication/disk.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "proto/error.h"
+#include "server/log.h"
+
+namespace ostraca::replication {
+
+File::File(std::string path, int open_flags)
+    : path_(std::move(path)), descriptor_(Descriptor::open(path_, open_flags)) {}
+
+std::uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_.get(), &status) != 0) fail_with_errno("inspect", path_);
+  return static_cast<std::uint64_t>(status.st_size);
+}
+
+void File::read(std::uint64_t offset, std::span<char> into) const {
+  while (!into.empty()) {
+    const ssize_t count =
+        ::pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(offset));
+    if (count < 0) fail_with_errno("read", path_);
+    if (count == 0) fail(ErrorCode::kFileStreamFailed, "{} ends early, at {}", path_, offset);
+    into = into.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
+void File::write(std::uint64_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0) fail_with_errno("write", path_);
+    bytes.remove_prefix(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
+void File::sync() const {
+  if (::fdatasync(descriptor_.get()) != 0) fail_with_errno("sync", path_);
+}
+
+void File::rename(std::string path) {
+  if (std::rename(path_.c_str(), path.c_str()) != 0) fail_with_errno("rename", path_);
+  path_ = std::move(path);
+  sync_folder(path_.substr(0, path_.rfind('/')));
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(::opendir(path.c_str()), ::closedir);
+  if (!folder) fail_with_errno("list", path);
+  std::vector<std::string> names;
+  errno = 0;
+  while (const dirent* entry = ::readdir(folder.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+    errno = 0;
+  }
+  if (errno != 0) fail_with_errno("list", path);
+  std::ranges::sort(names);
+  return names;
+}
+
+void sync_folder(const std::string& path) {
+  if (::fsync(Descriptor::open(path, O_RDONLY).get()) != 0) fail_with_errno("sync", path);
+}
+
+void remove_file(const std::string& path) {
+  if (std::remove(path.c_str()) != 0) fail_with_errno("remove", path);
+}
+
+void remove_folder(const std::string& path) {
+  if (!path_exists(path)) return;
+  for (const std::string& name : list_folder(path)) remove_file(fmt::format("{}/{}", path, name));
+  remove_file(path);
+}
+
+std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+void halt(std::string_view reason) {
+  log::error("replication cannot go on: {}", reason);
+  std::abort();
+}
+
+}  // namespace ostraca::replication

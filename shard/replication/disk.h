@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/process/files.h"
+
+// Files for the log and for checkpoints. Failures throw Error(FileStreamFailed), naming the path.
+namespace ostraca::replication {
+
+// Reads and writes give their own offsets, so threads may share one.
+class File {
+ public:
+  File(std::string path, int open_flags);
+
+  const std::string& path() const { return path_; }
+  std::uint64_t size() const;
+  void read(std::uint64_t offset, std::span<char> into) const;  // The file must be long enough.
+  void write(std::uint64_t offset, std::string_view bytes) const;
+  void sync() const;
+  // Durably, within one folder.
+  void rename(std::string path);
+
+ private:
+  std::string path_;
+  Descriptor descriptor_;
+};
+
+std::vector<std::string> list_folder(const std::string& path);  // Sorted names.
+void sync_folder(const std::string& path);
+void remove_file(const std::string& path);
+// For a folder without subfolders, which may be missing.
+void remove_folder(const std::string& path);
+
+std::uint64_t checksum(std::string_view bytes, std::uint64_t seed = 0);
+
+// For a failed write or sync of what has been promised to others. After one, the kernel's cache
+// no longer tells what the disk holds, and only a restart can find out.
+[[noreturn]] void halt(std::string_view reason);
+
+}  // namespace ostraca::replication

@@ -1,0 +1,267 @@
+#include "shard/replication/log.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+
+#include "proto/error.h"
+
+namespace ostraca::replication {
+namespace {
+
+constexpr std::string_view kSegmentSuffix = ".log";
+constexpr std::string_view kSpareSuffix = ".spare";
+// As many as one flush of the state frees, so that a steady load creates no files.
+constexpr std::size_t kMaxSpares = 4;
+// With writes this large, updating a growing file's metadata costs less than writing it twice.
+constexpr std::uint64_t kBulkWriteBytes = std::uint64_t{64} << 10U;
+// The kernel may cache a write as one unit, and rewrite all of it when any byte changes.
+constexpr std::size_t kFillBytes = std::size_t{16} << 10U;
+// A longer wait for zeros could hold up the sync of an entry.
+constexpr std::uint64_t kFillSyncBytes = std::uint64_t{1} << 20U;
+
+std::uint64_t sum_used_bytes(const std::deque<std::shared_ptr<Segment>>& segments) {
+  std::uint64_t bytes = 0;
+  for (const auto& segment : segments) bytes += segment->used_bytes();
+  return bytes;
+}
+
+}  // namespace
+
+Log::Log(std::string directory, std::uint64_t max_segment_bytes, const LogBase& base)
+    : directory_(std::move(directory)),
+      max_segment_bytes_(std::clamp(max_segment_bytes, kMinSegmentBytes, kMaxSegmentBytes)),
+      outline_(base) {
+  create_folder(directory_);
+  // A killed process may have renamed a segment and not yet made that durable.
+  sync_folder(directory_);
+  retire(open_segments());
+  recover();
+  if (spares_.empty()) spares_.push_back(create_spare(kMinSegmentBytes));
+  // The old last segment may end in pieces of a torn write, which new entries must not join.
+  start_segment(outline_.base_at(outline_.last()), false);
+}
+
+// Returns the segments that later ones have replaced.
+std::vector<Log::SegmentPtr> Log::open_segments() {
+  std::vector<std::string> names = list_folder(directory_);
+  std::ranges::reverse(names);
+  std::vector<SegmentPtr> replaced;
+  for (const std::string& name : names) {
+    std::uint64_t number = 0;
+    const std::string_view suffix =
+        std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+    if (suffix != kSegmentSuffix && suffix != kSpareSuffix) continue;
+    last_number_ = std::max(last_number_, number);
+    const std::string path = fmt::format("{}/{}", directory_, name);
+    if (suffix == kSpareSuffix) {
+      spares_.emplace_back(path, O_RDWR);
+      continue;
+    }
+    auto segment = std::make_shared<Segment>(path);
+    const Segment* next = segments_.empty() ? nullptr : segments_.front().get();
+    if (next != nullptr && (next->starts_afresh() || next->base().index <= segment->base().index)) {
+      replaced.push_back(std::move(segment));
+    } else {
+      segments_.push_front(std::move(segment));
+    }
+  }
+  return replaced;
+}
+
+void Log::recover() {
+  if (segments_.empty()) return;
+  outline_ = LogOutline(segments_.front()->base());
+  for (std::size_t i = 0; i < segments_.size(); ++i) {
+    Segment& segment = *segments_[i];
+    if (segment.base().term != outline_.last_term()) {
+      fail(ErrorCode::kChecksumMismatch, "the replication log lacks a segment before {}",
+           segment.file().path());
+    }
+    std::optional<Index> through;
+    if (i + 1 < segments_.size()) through = segments_[i + 1]->base().index;
+    recovered_commit_ = std::max(recovered_commit_, segment.recover(through, outline_));
+  }
+}
+
+void Log::append(std::span<const Entry> entries, Index commit) {
+  std::unique_lock lock(mutex_);
+  const Index base = segments_.front()->base().index;
+  lock.unlock();
+  if (base > outline_.base()) outline_.forget_through(base);
+
+  const Index previous = entries.front().index - 1;
+  if (previous != outline_.last()) {
+    outline_.keep_through(previous);
+    start_segment(outline_.base_at(previous), false);
+  }
+  while (true) {
+    lock.lock();
+    const SegmentPtr segment = segments_.back();
+    lock.unlock();
+    const std::size_t count = segment->append(entries, commit, capacity_);
+    for (const Entry& entry : entries.first(count)) outline_.append(entry);
+    entries = entries.subspan(count);
+    if (entries.empty()) return;
+    start_segment(outline_.base_at(outline_.last()), false);
+  }
+}
+
+void Log::reset(const LogBase& base) {
+  start_segment(base, true);
+  outline_ = LogOutline(base);
+}
+
+void Log::seal(Index commit) {
+  std::unique_lock lock(mutex_);
+  const SegmentPtr segment = segments_.back();
+  lock.unlock();
+  segment->seal(commit);
+}
+
+void Log::start_segment(const LogBase& base, bool starts_afresh) {
+  File file = take_spare();
+  const std::uint64_t file_bytes = file.size();
+  auto segment =
+      std::make_shared<Segment>(std::move(file), next_path(kSegmentSuffix), base, starts_afresh);
+
+  std::vector<SegmentPtr> replaced;
+  std::unique_lock lock(mutex_);
+  while (!segments_.empty() && (starts_afresh || segments_.back()->base().index >= base.index)) {
+    replaced.push_back(std::move(segments_.back()));
+    segments_.pop_back();
+  }
+  segments_.push_back(std::move(segment));
+  capacity_ = std::max(std::min(file_bytes, max_segment_bytes_), next_capacity());
+  is_half_full_ = false;
+  needs_upkeep_ = true;
+  lock.unlock();
+  retire(replaced);
+}
+
+std::uint64_t Log::next_capacity() const {
+  return std::clamp(capacity_ * 2, kMinSegmentBytes, max_segment_bytes_);
+}
+
+File Log::take_spare() {
+  std::unique_lock lock(mutex_);
+  if (spares_.empty()) {
+    lock.unlock();
+    return create_spare(0);
+  }
+  File spare = std::move(spares_.back());
+  spares_.pop_back();
+  return spare;
+}
+
+File Log::create_spare(std::uint64_t bytes) {
+  File file(next_path(kSpareSuffix), O_RDWR | O_CREAT | O_EXCL);
+  const std::string zeros(kFillBytes, '\0');
+  try {
+    for (std::uint64_t offset = 0; offset < bytes; offset += kFillBytes) {
+      file.write(offset, zeros);
+      if ((offset + kFillBytes) % kFillSyncBytes == 0) file.sync();
+    }
+  } catch (const Error&) {
+    // The disk is probably full, and entries need the room more.
+    remove_file(file.path());
+    throw;
+  }
+  return file;
+}
+
+std::string Log::next_path(std::string_view suffix) {
+  const std::lock_guard lock(mutex_);
+  return fmt::format("{}/{:012}{}", directory_, ++last_number_, suffix);
+}
+
+// One at a time and in order, so that a crash leaves no hole in the log.
+void Log::retire(const std::vector<SegmentPtr>& segments) {
+  for (const SegmentPtr& segment : segments) {
+    File file(segment->file().path(), O_RDWR);
+    const std::uint64_t bytes = file.size();
+    std::unique_lock lock(mutex_);
+    const bool is_wanted = spares_.size() < kMaxSpares && bytes >= max_segment_bytes_ * 7 / 8 &&
+                           bytes <= 2 * max_segment_bytes_;
+    // A reader that still has the segment must not see it overwritten.
+    const bool is_reusable = is_wanted && segment.use_count() == 1;
+    lock.unlock();
+    if (is_reusable) {
+      file.rename(next_path(kSpareSuffix));
+      lock.lock();
+      spares_.push_back(std::move(file));
+    } else {
+      remove_file(file.path());
+      sync_folder(directory_);
+    }
+  }
+}
+
+std::vector<Entry> Log::read(Index first, Index last, std::size_t max_bytes) const {
+  std::unique_lock lock(mutex_);
+  const auto base_of = [](const SegmentPtr& segment) { return segment->base().index; };
+  const auto next = std::ranges::lower_bound(segments_, first, {}, base_of);
+  if (next == segments_.begin()) return {};
+  if (next != segments_.end()) last = std::min(last, base_of(*next));
+  const SegmentPtr segment = *std::prev(next);
+  lock.unlock();
+  return segment->read(first, last, max_bytes);
+}
+
+std::uint64_t Log::used_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return sum_used_bytes(segments_);
+}
+
+Index Log::plan_cut(const Retention& retention) const {
+  const std::lock_guard lock(mutex_);
+  const std::uint64_t total_bytes = sum_used_bytes(segments_);
+  std::uint64_t cut_bytes = 0;
+  Index cut = segments_.front()->base().index;
+  for (std::size_t i = 0; i + 1 < segments_.size(); ++i) {
+    cut_bytes += segments_[i]->used_bytes();
+    const Index last = segments_[i + 1]->base().index;
+    std::uint64_t bytes_to_keep = retention.max_bytes;
+    if (last <= retention.held_by_responsive) bytes_to_keep = retention.bytes;
+    if (last <= retention.held_by_all) bytes_to_keep = 0;
+    if (last > retention.durable || total_bytes - cut_bytes < bytes_to_keep) break;
+    cut = last;
+  }
+  return cut;
+}
+
+void Log::cut(Index through) {
+  std::vector<SegmentPtr> old;
+  std::unique_lock lock(mutex_);
+  while (segments_.size() > 1 && segments_[1]->base().index <= through) {
+    old.push_back(std::move(segments_.front()));
+    segments_.pop_front();
+  }
+  lock.unlock();
+  retire(old);
+}
+
+bool Log::take_need_for_upkeep() {
+  const std::lock_guard lock(mutex_);
+  if (!is_half_full_ && segments_.back()->used_bytes() > capacity_ / 2) {
+    is_half_full_ = true;
+    needs_upkeep_ = true;
+  }
+  return std::exchange(needs_upkeep_, false);
+}
+
+void Log::prepare_spare() {
+  std::unique_lock lock(mutex_);
+  if (!is_half_full_ || !spares_.empty()) return;
+  if (segments_.back()->bytes_per_sync() >= kBulkWriteBytes) return;
+  const std::uint64_t bytes = next_capacity();
+  lock.unlock();
+  File spare = create_spare(bytes);
+  spare.sync();
+  lock.lock();
+  spares_.push_back(std::move(spare));
+}
+
+}  // namespace ostraca::replication
