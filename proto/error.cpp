@@ -66,8 +66,11 @@ bool is_retryable(ErrorCode code) {
 
 void Error::append_to(Builder& out) const {
   out.add("errmsg", presentable(what()));
-  out.add("code", static_cast<std::int32_t>(code_));
-  out.add("codeName", code_name(code_));
+  // A few of MongoDB's refusals have no code.
+  if (code_ != ErrorCode::kOk) {
+    out.add("code", static_cast<std::int32_t>(code_));
+    out.add("codeName", code_name(code_));
+  }
   out.add_all(details_);
 }
 

@@ -15,15 +15,11 @@ using query::Source;
 // Rows in a shard's first reply to a $lookup or $unionWith.
 constexpr std::int64_t kInnerBatchRows = 1024;
 
-// The routing table holds only the present owners. Before its last change, a shard may have lacked
-// documents that it owns now.
-void require_placement_at(const RoutingTable& table, std::span<const Target> targets,
-                          ClusterTime time) {
-  if (table.key() == nullptr) return;
-  for (const Target& target : targets) {
-    if (target.version <= time) continue;
-    fail(ErrorCode::kSnapshotUnavailable,
-         "The collection's placement on {} has changed since the snapshot", target.shard->name());
+// A shard whose placement changed after the snapshot's time cannot serve it. If the time was the
+// router's own choice, it starts over as it does for a stale table.
+void take_lost_snapshot_as_stale(RemoteReply& reply) {
+  if (reply.failed_with(ErrorCode::kSnapshotUnavailable)) {
+    reply.error = Error(ErrorCode::kStaleConfig, reply.error->what());
   }
 }
 
@@ -73,8 +69,12 @@ class QueryRouter final : public query::Collections {
       }
       const ReadPlan plan(*routing.table(), pipeline);
       if (needs_time) choose_time(*context, plan.targets);
-      if (read_at_) require_placement_at(*routing.table(), plan.targets, *read_at_);
-      std::vector<std::unique_ptr<Source>> cursors = send(plan, command, context);
+      std::vector<RemoteReply> replies = ask(plan, command);
+      for (RemoteReply& reply : replies) {
+        if (context != nullptr) take_note(*context, reply);
+        if (needs_time) take_lost_snapshot_as_stale(reply);
+      }
+      std::vector<std::unique_ptr<Source>> cursors = open_cursors(plan.targets, std::move(replies));
       if (cursors.empty()) continue;
       if (!plan.split) return std::move(cursors.front());
       const query::SplitPipeline parts = pipeline.split();
@@ -83,15 +83,10 @@ class QueryRouter final : public query::Collections {
     }
   }
 
-  std::vector<std::unique_ptr<Source>> send(const ReadPlan& plan, DocumentView command,
-                                            Context* context) const {
+  std::vector<RemoteReply> ask(const ReadPlan& plan, DocumentView command) const {
     Errand errand = Errand::read(command, read_preference_);
     errand.route = {.partial = plan.split, .now = query_.now, .read_at = read_at_};
-    std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
-    if (context != nullptr) {
-      for (const RemoteReply& reply : replies) take_note(*context, reply);
-    }
-    return open_cursors(plan.targets, std::move(replies));
+    return errand.ask_all(plan.targets);
   }
 
   // A time that covers every write acknowledged so far on the shards that the query can reach.
@@ -103,10 +98,6 @@ class QueryRouter final : public query::Collections {
     }
     ClusterTime time = context.read_concern.after.value_or(ClusterTime());
     if (targets.empty()) time = std::max(time, context.server.clock().latest());
-    for (Target& target : targets) {
-      time = std::max(time, target.version.value_or(ClusterTime()));
-      target.version.reset();
-    }
     const Document ping{{"ping", 1}, {"$db", "admin"}};
     for (const RemoteReply& reply : Errand::read(ping, read_preference_).ask_all(targets)) {
       reply.require_ok();

@@ -43,12 +43,9 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   Description describe(bool /*handshake*/) override {
     return {.writable = true, .fields = Document{{"msg", "isdbgrid"}}};
   }
-  void admit(Context& context, Access /*access*/) override {
-    if (context.route) {
-      fail(ErrorCode::kIllegalOperation, "$route is for shards, and cannot be sent to a router");
-    }
-  }
-  void conclude(Context& /*context*/, Access /*access*/) override {}  // The shards have waited.
+  // The shards do both.
+  void admit(Context& /*context*/, Access /*access*/) override {}
+  void conclude(Context& /*context*/, Access /*access*/) override {}
   ClusterTime operation_time() override { return server_.clock().latest(); }
 
   void open(Context& context, Query& query) override { open_query(cache_, context, query); }

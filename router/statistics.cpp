@@ -123,7 +123,9 @@ Document collection_stats(RoutingCache& cache, Context& context, const Arguments
     }
     return out.close().finish();
   }
-  fail(ErrorCode::kNamespaceNotFound, "Collection [{}] not found.", ns.full());
+  // Any node gives the zeros of a collection that does not exist.
+  const Document zeros = relay(context, Errand::read(args.all(), {}).ask({&cache.config()}));
+  return Builder().add("sharded", false).add_all(zeros).finish();
 }
 
 Document database_stats(RoutingCache& cache, Context& context, const Arguments& args) {
