@@ -119,8 +119,6 @@ class Conversation {
   std::function<void(net::Socket)> serve(wire::Message& request) {
     for (Document repeated;; request.body = repeated) {
       Context context(server_, connection_);
-      context.exhaust_allowed =
-          (request.flags & wire::kExhaustAllowed) != 0 && wants_reply(request);
       const Reply reply = dispatch(context, request);
       if (!wants_reply(request)) {
         require_writable_after(reply);

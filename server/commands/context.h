@@ -70,7 +70,7 @@ struct Connection {
   std::int64_t id = 0;
   std::string peer;
   bool multiplexed = false;  // From another node: its commands run side by side.
-  Stamp unawaited_write;     // Left by w: 0; the next read waits for it.
+  Stamp unawaited_write;     // From a write that wanted no reply; the next read waits for it.
 };
 
 // One running command: its generic fields, and what it leaves for the dispatcher. The views refer
@@ -93,6 +93,7 @@ class Context {
   DocumentView read_preference;  // Empty if there is none.
   bool secondary_ok = false;     // Its mode is other than "primary".
   std::optional<Route> route;
+  bool wants_reply = true;
   bool exhaust_allowed = false;
 
   // The newest write set that the command made or depended on; a member waits for it at the end.

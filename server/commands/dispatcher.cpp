@@ -1,6 +1,7 @@
 #include "server/commands/dispatcher.h"
 
 #include "proto/json.h"
+#include "proto/limits.h"
 #include "server/commands/arguments_check.h"
 #include "server/counters.h"
 #include "server/log.h"
@@ -45,9 +46,14 @@ Document run_admitted(const CommandTable::Row& row, Context& context, const Argu
   Document body;
   try {
     body = row.run(context, args);
-  } catch (const Error&) {
+  } catch (const Error& error) {
     // An error may rest on writes that are not committed yet, as a duplicate key does.
     node.conclude(context, row.access);
+    // "Not primary" promises that nothing was done, and so that any write may be sent again.
+    if (error.code() == ErrorCode::kNotWritablePrimary && context.last_write.term != 0) {
+      fail(ErrorCode::kInterruptedDueToReplStateChange,
+           "The primary stepped down during the write");
+    }
     throw;
   }
   node.conclude(context, row.access);
@@ -67,6 +73,13 @@ void log_if_slow(const Context& context, const Arguments& args, net::Deadline be
 Document run(Context& context, const wire::Message& request) {
   const CommandTable::Row& row =
       require_command(context.server.commands(), request.body.front().name);
+  if (request.body.byte_size() > kMaxCommandBytes && !context.connection.multiplexed) {
+    fail(ErrorCode::kBSONObjectTooLarge, "A command of {} bytes is over the limit of {}",
+         request.body.byte_size(), kMaxCommandBytes);
+  }
+  context.wants_reply = (request.flags & wire::kMoreToCome) == 0;
+  context.exhaust_allowed = (request.flags & wire::kExhaustAllowed) != 0 && context.wants_reply &&
+                            !context.connection.multiplexed;
   Envelope envelope = check_arguments(row, request.body, request.sequences, context);
   if (request.header.op_code == wire::OpCode::kQuery) {
     if (row.privilege.action != Action::kConnect) {

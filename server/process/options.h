@@ -27,8 +27,8 @@ struct Options {
   Program program = Program::kShard;
 
   std::uint16_t port = 0;
-  std::vector<std::string> bind_hosts;  // Never empty: one listener for each.
-  std::size_t max_connections = 1'000'000;
+  std::vector<std::string> bind_hosts;   // Never empty: one listener for each.
+  std::size_t max_connections = 20'000;  // Each has a fiber, whose stack takes two mappings.
   std::vector<std::string> compressors;  // Names that wire::find_compressor() knows; may be empty.
 
   std::string db_path;                    // Empty for the router.

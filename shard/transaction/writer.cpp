@@ -254,6 +254,7 @@ void Writer::set_database(std::string_view database, DatabasePlacement placement
 
 Collection Writer::new_collection(const Namespace& name, Uuid uuid) {
   name.require_creatable();
+  if (name.database() == "local") unsupported("The unreplicated database \"local\"");
   if (const auto variant = engine_.catalog().find_case_variant(name.database())) {
     fail(ErrorCode::kDatabaseDifferCase,
          "db already exists with different case already have: [{}] trying to create [{}]", *variant,
@@ -264,6 +265,8 @@ Collection Writer::new_collection(const Namespace& name, Uuid uuid) {
       Document{{"v", 2}, {"key", Document{{"_id", 1}}}, {"name", "_id_"}}, new_table());
   return collection;
 }
+
+replication::Term Writer::term() const { return impl_->term; }
 
 TableId Writer::new_table() { return engine_.catalog().allocate_table(); }
 

@@ -74,6 +74,7 @@ class Writer {
   void record_outcomes(std::string_view encoded);
 
   Engine& engine() { return engine_; }
+  replication::Term term() const;
 
  private:
   struct Impl;

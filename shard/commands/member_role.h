@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "server/commands/node.h"
+
+namespace ostraca::shard {
+
+class Engine;
+
+// What being a member of a replica set asks of every command: the right role and the lease before
+// it, and commit and the write concern after it.
+class MemberRole final : public Node {
+ public:
+  // `lone` is true without --replSet.
+  MemberRole(Engine& engine, bool lone);
+
+  DataService& data() override { return *data_; }
+  Description describe(bool remote_handshake) override;
+  void admit(Context& context, Access access) override;
+  void conclude(Context& context, Access access) override;
+  ClusterTime operation_time() override;
+
+ private:
+  void admit_read(Context& context);
+
+  Engine& engine_;
+  bool lone_;
+  std::unique_ptr<DataService> data_;
+};
+
+}  // namespace ostraca::shard

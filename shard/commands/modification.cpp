@@ -1,0 +1,275 @@
+#include "shard/commands/modification.h"
+
+#include <algorithm>
+
+#include "shard/commands/routing.h"
+#include "shard/commands/storable.h"
+#include "shard/index/documents.h"
+#include "shard/transaction/multi_write_gate.h"
+
+namespace ostraca::shard {
+namespace {
+
+using Returning = WriteRequest::Returning;
+
+constexpr std::size_t kCandidatesAtOnce = 256;
+constexpr std::size_t kUpdateHeadroomBytes = 128;
+
+void collect_equalities(DocumentView written, const query::Filter& filter,
+                        std::vector<std::string>& equalities) {
+  for (const auto& [path, condition] : written) {
+    if (path == "$and") {
+      for (const Element& branch : condition.as_document()) {
+        collect_equalities(branch.value.as_document(), filter, equalities);
+      }
+    } else if (const Value value = filter.equality(path); !value.is_missing()) {
+      equalities.push_back(encode_key(path) + encode_key(value));
+    }
+  }
+}
+
+}  // namespace
+
+Modification::Modification(WriteCommand& command, std::size_t index,
+                           query::Environment& environment)
+    : command_(command),
+      writer_(command.writer),
+      name_(command.request.collection),
+      index_(index),
+      statement_(command.request.statements[index]),
+      environment_(environment) {
+  if (statement_.multi && command.context.txn_number) {
+    fail(ErrorCode::kInvalidOptions, "A write to many documents cannot be a retryable write");
+  }
+  if (statement_.multi && !statement_.sort.empty()) {
+    fail(ErrorCode::kFailedToParse, "Cannot specify sort with multi=true");
+  }
+  if (statement_.hint.is_missing()) id_ = query::id_equality(statement_.filter);
+  const DocumentView projection = command.request.projection;
+  if (id_.is_missing() || statement_.upsert || !projection.empty()) {
+    filter_ = query::parse_filter(statement_.filter, environment);
+  }
+  if (!statement_.sort.empty()) sort_.emplace(statement_.sort, environment.collator);
+  if (!projection.empty()) {
+    projection_ = query::Projection::for_find(projection, std::make_shared<query::Filter>(filter_),
+                                              environment);
+  }
+  if (statement_.update.is_missing()) return;
+  const Value constants = statement_.constants.empty() ? Value() : Value(statement_.constants);
+  update_.emplace(statement_.update, query::UpdateOptions{statement_.array_filters, constants},
+                  environment);
+  if (statement_.multi && update_->is_replacement()) {
+    fail(ErrorCode::kFailedToParse, "multi update is not supported for replacement-style update");
+  }
+}
+
+void Modification::run(StatementResult& result) {
+  if (statement_.multi && id_.is_missing()) {
+    change_all(result);
+    if (result.count != 0 || !statement_.upsert) return;
+  }
+  StatementResult attempt;
+  writer_.run([&] { change_one(attempt = {}); });
+  result = std::move(attempt);
+}
+
+std::optional<std::string> Modification::probe() {
+  std::optional<std::string> sort_key;
+  writer_.run([&] {
+    sort_key.reset();
+    Target target;
+    if (!lock_first_match(open_routed(writer_, command_.context, name_), target)) return;
+    sort_key.emplace();
+    if (sort_) sort_->append_key(*sort_key, target.document());
+  });
+  return sort_key;
+}
+
+void Modification::change_one(StatementResult& result) {
+  const CatalogEntry& entry = open_routed(writer_, command_.context, name_);
+  Target target;
+  bool found = lock_first_match(entry, target);
+  if (!found && statement_.upsert && id_.is_missing()) {
+    // Of two like upserts that both found nothing, the second must find the first's document.
+    writer_.lock(upsert_lock());
+    found = lock_first_match(entry, target);
+  }
+  if (found) {
+    result.count = 1;
+    if (!change(entry, target, result.document)) return;
+    result.modified = update_ ? 1 : 0;
+  } else if (statement_.upsert) {
+    upsert(entry, result);
+  } else {
+    return;
+  }
+  command_.record(index_, {.modified = static_cast<std::int32_t>(result.modified),
+                           .upserted_id = result.upserted_id,
+                           .document = result.document ? Value(*result.document) : Value()});
+}
+
+void Modification::change_all(StatementResult& result) {
+  const MultiWriteGate::Pass pass(writer_.engine().multi_writes(), name_);
+  // The pass keeps these ranges here to the end, so only this step checks the route.
+  Ownership ownership;
+  std::optional<RecordStream> candidates;
+  TableId table{};
+  writer_.run([&] {
+    candidates.reset();
+    const CatalogEntry& entry = open_routed(writer_, command_.context, name_);
+    if (!entry.collection) return;
+    table = entry.collection->table;
+    ownership = ownership_for(command_.context, entry);
+    candidates = search(entry, ownership);
+  });
+  if (!candidates) return;
+
+  enum class Effect : char { kNone, kMatched, kChanged };
+  std::vector<Effect> effects;
+  const auto count_effects = [&] {
+    for (const Effect effect : std::span(effects).first(writer_.steps_done())) {
+      result.count += effect != Effect::kNone ? 1 : 0;
+      result.modified += effect == Effect::kChanged && update_ ? 1 : 0;
+    }
+  };
+  Target target;
+  std::optional<Document> unused;
+  for (std::span<const Record> batch; !(batch = candidates->next(kCandidatesAtOnce)).empty();) {
+    effects.resize(batch.size());
+    const auto step = [&](std::size_t at) {
+      const CatalogEntry& entry = writer_.open(name_);
+      if (!entry.collection || entry.collection->table != table) {
+        fail(ErrorCode::kQueryPlanKilled, "{} was dropped during the write", name_.full());
+      }
+      target.id = batch[at].id;
+      effects[at] = Effect::kNone;
+      if (!lock_and_check(*entry.collection, ownership, target)) return;
+      effects[at] = change(entry, target, unused) ? Effect::kChanged : Effect::kMatched;
+    };
+    try {
+      writer_.run(batch.size(), step);
+    } catch (const Error&) {
+      count_effects();
+      throw;
+    }
+    count_effects();
+  }
+}
+
+RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership) {
+  return find_records(writer_.snapshot(), entry.collection,
+                      {.filter = filter_,
+                       .sort = sort_ ? &*sort_ : nullptr,
+                       .hint = statement_.hint,
+                       .ownership = ownership,
+                       .limit = statement_.multi ? std::nullopt : std::optional<std::int64_t>(1),
+                       .collator = environment_.collator});
+}
+
+bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
+  if (!entry.collection) return false;
+  const Ownership ownership = ownership_for(command_.context, entry);
+  if (!id_.is_missing()) {
+    const std::optional<RecordId> id = find_record_id(writer_, *entry.collection, id_);
+    if (!id) return false;
+    target.id = *id;
+    return lock_and_check(*entry.collection, ownership, target);
+  }
+  // A candidate may change before it is locked; the next search then sees that change.
+  while (true) {
+    RecordStream candidates = search(entry, ownership);
+    const std::span<const Record> first = candidates.next(1);
+    if (first.empty()) return false;
+    target.id = first.front().id;
+    if (!lock_and_check(*entry.collection, ownership, target)) continue;
+    if (!sort_ || target.document().bytes() == first.front().document.bytes()) return true;
+  }
+}
+
+bool Modification::lock_and_check(const Collection& collection, const Ownership& ownership,
+                                  Target& target) {
+  const std::string key = record_key(collection.table, target.id);
+  writer_.lock(key);
+  if (!writer_.read(key, target.record) || !ownership.contains(target.document())) return false;
+  target.position = query::kNoPosition;
+  if (update_ && update_->needs_position())
+    return filter_.matches(target.document(), target.position);
+  return filter_.matches(target.document());
+}
+
+std::string Modification::upsert_lock() const {
+  std::vector<std::string> equalities;
+  collect_equalities(statement_.filter, filter_, equalities);
+  std::ranges::sort(equalities);
+  std::string lock = name_.full();
+  for (const std::string& equality : equalities) lock += equality;
+  return lock;
+}
+
+bool Modification::change(const CatalogEntry& entry, const Target& target,
+                          std::optional<Document>& returned) {
+  const DocumentView before = target.document();
+  const Returning returning = command_.request.returning;
+  if (returning == Returning::kOldDocument) returned = project(before);
+  if (!update_) {
+    erase_document(writer_, name_, target.id, before);
+    return true;
+  }
+
+  updated_.reserve(before.byte_size() + kUpdateHeadroomBytes);
+  auto [after, changed] = update_->apply(before, update_context(target.position), updated_);
+  Document rebuilt;
+  if (update_->is_replacement()) {
+    after = prepare_new_document(after, command_.timestamp_clock(), rebuilt);
+    changed = after.bytes() != before.bytes();
+  } else {
+    check_size_and_nesting(after);
+  }
+  if (returning == Returning::kNewDocument) returned = project(after);
+  if (!changed) return false;
+  check_shard_key(entry, before, after);
+  replace_document(writer_, name_, target.id, before, after,
+                   [this](const query::FieldPath& path) { return update_->may_change(path); });
+  return true;
+}
+
+void Modification::check_shard_key(const CatalogEntry& entry, DocumentView before,
+                                   DocumentView after) const {
+  if (!entry.sharded()) return;
+  const cluster::ShardKey& key = *entry.placement->key;
+  const auto may_change = [this](const query::FieldPath& path) {
+    return path.dotted() != "_id" && update_->may_change(path);
+  };
+  if (std::ranges::none_of(key.paths(), may_change)) return;
+  if (key.key_of(before) == key.key_of(after)) return;
+  if (statement_.multi) {
+    fail(ErrorCode::kInvalidOptions, "A write to many documents cannot change their shard key");
+  }
+  require_owned(entry, after);
+}
+
+void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
+  const Document seeded = update_->upsert(filter_, update_context(query::kNoPosition));
+  Document rebuilt;
+  const DocumentView document = prepare_new_document(
+      seeded, update_->is_replacement() ? command_.timestamp_clock() : nullptr, rebuilt);
+  require_owned(entry, document);
+  insert_document(writer_, name_, document);
+  result.count = 1;
+  result.upserted_id = OwnedValue(document.front().value);
+  if (command_.request.returning == Returning::kNewDocument) result.document = project(document);
+}
+
+query::UpdateContext Modification::update_context(int position) {
+  return {position, update_->needs_time() ? writer_.engine().clock().tick() : ClusterTime()};
+}
+
+Document Modification::project(DocumentView document) const {
+  if (!projection_) return Document(document);
+  Builder out;
+  Arena scratch;
+  projection_->apply(document, out, scratch);
+  return out.finish();
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "server/query/pipeline/projection.h"
+#include "server/query/pipeline/sort_pattern.h"
+#include "server/query/update/update.h"
+#include "shard/commands/write_command.h"
+#include "shard/planner/records.h"
+
+namespace ostraca::shard {
+
+// What a statement did.
+struct StatementResult {
+  std::int64_t count = 0;
+  std::int64_t modified = 0;
+  OwnedValue upserted_id;
+  std::optional<Document> document;
+};
+
+// One statement of an update, a delete or a findAndModify, parsed and ready to run.
+class Modification {
+ public:
+  Modification(WriteCommand& command, std::size_t index, query::Environment& environment);
+
+  // If it throws, `result` still counts the documents that were changed.
+  void run(StatementResult& result);
+  // Changes nothing. Empty if no document matches; otherwise the first match's sort key.
+  std::optional<std::string> probe();
+
+ private:
+  // A locked record that matches.
+  struct Target {
+    RecordId id{};
+    std::string record;
+    int position = query::kNoPosition;
+
+    DocumentView document() const { return record_document(record); }
+  };
+
+  void change_one(StatementResult& result);
+  void change_all(StatementResult& result);
+
+  RecordStream search(const CatalogEntry& entry, const Ownership& ownership);
+  bool lock_first_match(const CatalogEntry& entry, Target& target);
+  bool lock_and_check(const Collection& collection, const Ownership& ownership, Target& target);
+  std::string upsert_lock() const;
+
+  // Returns whether the document changed.
+  bool change(const CatalogEntry& entry, const Target& target, std::optional<Document>& returned);
+  void check_shard_key(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
+  void upsert(const CatalogEntry& entry, StatementResult& result);
+  query::UpdateContext update_context(int position);
+  Document project(DocumentView document) const;
+
+  WriteCommand& command_;
+  Writer& writer_;
+  const Namespace& name_;
+  std::size_t index_;
+  const WriteStatement& statement_;
+  query::Environment& environment_;
+
+  Value id_;  // Set if the filter is just an _id, which then needs no plan.
+  query::Filter filter_;
+  std::optional<query::SortPattern> sort_;
+  std::optional<query::Update> update_;  // Empty for a delete.
+  std::optional<query::Projection> projection_;
+  Builder updated_;
+};
+
+}  // namespace ostraca::shard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "server/commands/write_request.h"
+#include "shard/transaction/outcomes.h"
+#include "shard/transaction/writer.h"
+
+namespace ostraca::shard {
+
+// What the statements of one write command share.
+class WriteCommand {
+ public:
+  // For a retryable write it checks the session out, and waits for any earlier attempt.
+  WriteCommand(Engine& engine, Context& context, const WriteRequest& request);
+
+  // What an earlier attempt at a statement did, if that is on record.
+  std::optional<Outcome> earlier_outcome(std::size_t statement) const;
+  // Inside a step that changes a document.
+  void record(std::size_t statement, const Outcome& outcome);
+
+  // For the empty timestamps of new documents; null if they are to stay empty.
+  ClusterClock* timestamp_clock();
+
+  Context& context;
+  const WriteRequest& request;
+  Writer writer;
+
+ private:
+  StatementId id_of(std::size_t statement) const;
+
+  std::optional<OutcomeTable::Checkout> session_;
+};
+
+}  // namespace ostraca::shard

@@ -1,0 +1,106 @@
+#include "shard/commands/writes.h"
+
+#include "server/commands/query.h"
+#include "shard/commands/modification.h"
+#include "shard/commands/routing.h"
+#include "shard/commands/storable.h"
+#include "shard/index/documents.h"
+
+namespace ostraca::shard {
+namespace {
+
+// Notes a statement's failure, and says whether the batch goes on.
+bool note_failure(const WriteRequest& request, std::size_t index, const Error& error,
+                  WriteResult& result) {
+  if (is_retryable(error.code())) throw Error(error);
+  net::check_interrupt();
+  result.failures.push_back({index, error});
+  return !request.ordered && error.code() != ErrorCode::kStaleConfig;
+}
+
+void insert_one(WriteCommand& command, std::size_t index) {
+  if (command.earlier_outcome(index)) return;
+  const Namespace& name = command.request.collection;
+  const CatalogEntry& entry = open_routed(command.writer, command.context, name);
+  Document rebuilt;
+  const DocumentView document =
+      prepare_new_document(command.request.batch[index], command.timestamp_clock(), rebuilt);
+  // A router has chosen this shard by the document as it came.
+  if (!command.context.route || !rebuilt.empty()) require_owned(entry, document);
+  insert_document(command.writer, name, document);
+  command.record(index, {});
+}
+
+WriteResult run_inserts(WriteCommand& command) {
+  WriteResult result;
+  const std::size_t count = command.request.size();
+  for (std::size_t first = 0; first < count;) {
+    try {
+      command.writer.run(count - first, [&](std::size_t at) { insert_one(command, first + at); });
+      result.count += static_cast<std::int64_t>(count - first);
+      break;
+    } catch (const Error& error) {
+      const std::size_t done = command.writer.steps_done();
+      result.count += static_cast<std::int64_t>(done);
+      if (!note_failure(command.request, first + done, error, result)) break;
+      first += done + 1;
+    }
+  }
+  return result;
+}
+
+StatementResult repeat(const Outcome& outcome) {
+  StatementResult repeated{outcome.count, outcome.modified, OwnedValue(outcome.upserted_id)};
+  if (outcome.document.is_document()) repeated.document.emplace(outcome.document.as_document());
+  return repeated;
+}
+
+void add(WriteResult& result, std::size_t index, StatementResult statement) {
+  result.count += statement.count;
+  result.modified += statement.modified;
+  result.document = std::move(statement.document);
+  if (statement.upserted_id.get().is_missing()) return;
+  result.upserts.push_back({index, std::move(statement.upserted_id)});
+}
+
+void run_statement(WriteCommand& command, std::size_t index, query::Environment& environment,
+                   StatementResult& done, WriteResult& result) {
+  const bool probing = command.context.route && command.context.route->probe;
+  if (const std::optional<Outcome> outcome = command.earlier_outcome(index)) {
+    done = repeat(*outcome);
+    if (probing) result.probe = WriteResult::Probe::kDone;
+    return;
+  }
+  apply_collation(environment, command.request.statements[index].collation);
+  Modification modification(command, index, environment);
+  if (!probing) return modification.run(done);
+  const std::optional<std::string> sort_key = modification.probe();
+  result.probe = sort_key ? WriteResult::Probe::kMatch : WriteResult::Probe::kNoMatch;
+  result.probe_sort_key = sort_key.value_or("");
+}
+
+WriteResult run_statements(WriteCommand& command) {
+  query::Environment environment;
+  prepare_environment(environment, command_time(command.context), command.request.variables, {});
+  WriteResult result;
+  bool going_on = true;
+  for (std::size_t index = 0; going_on && index < command.request.size(); ++index) {
+    StatementResult done;
+    try {
+      run_statement(command, index, environment, done, result);
+    } catch (const Error& error) {
+      going_on = note_failure(command.request, index, error, result);
+    }
+    add(result, index, std::move(done));
+  }
+  return result;
+}
+
+}  // namespace
+
+WriteResult write(Engine& engine, Context& context, const WriteRequest& request) {
+  WriteCommand command(engine, context, request);
+  return request.kind == WriteKind::kInsert ? run_inserts(command) : run_statements(command);
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,101 @@
+#include "shard/member.h"
+
+#include "server/log.h"
+#include "server/process/data_folder.h"
+#include "server/topology.h"
+#include "shard/commands/member_role.h"
+#include "shard/index/build.h"
+#include "shard/transaction/sequencer.h"
+
+namespace ostraca::shard {
+namespace {
+
+// Drivers judge a secondary's staleness by its last write, so an idle primary logs its time.
+constexpr std::chrono::seconds kIdleWritePeriod{10};
+
+void keep_time_moving(Sequencer& sequencer) {
+  for (ClusterTime seen = sequencer.applied_time();; net::sleep_for(kIdleWritePeriod)) {
+    try {
+      if (sequencer.applied_time() == seen) sequencer.wait(sequencer.stamp_no_op());
+    } catch (const Error& error) {
+      // Writes are refused during a step-down, which may yet fail.
+      if (error.code() != ErrorCode::kNotWritablePrimary) throw;
+    }
+    seen = sequencer.applied_time();
+  }
+}
+
+Document run_advance_time(Engine& engine, Context& context, const Arguments& args) {
+  const ClusterTime time = args.time(args.name());
+  engine.clock().observe(time);
+  if (engine.sequencer().applied_time() < time) {
+    context.last_write = engine.sequencer().stamp_no_op();
+  }
+  return {};
+}
+
+constexpr Command<Engine> kCommands[] = {
+    {"_advanceTime",
+     "Logs a time that a secondary is waiting for.",
+     {Action::kInternal, Scope::kCluster},
+     Access::kWrite,
+     {},
+     run_advance_time},
+};
+
+}  // namespace
+
+struct Member::Impl {
+  explicit Impl(const Options& options)
+      : folder(options.db_path),
+        server(options),
+        engine(folder.subfolder("store"), options.memory_bytes, server.clock()),
+        replica({.directory = folder.subfolder("log"),
+                 .set_name = options.replica_set,
+                 .configsvr = options.program == Program::kConfigServer,
+                 .address = {options.bind_hosts.front(), options.port},
+                 .log_retention_bytes = options.log_retention_bytes,
+                 .on_change = [this] { server.topology().announce_change(); }},
+                engine.state_machine()),
+        role(engine, options.replica_set.empty()) {}
+
+  DataFolder folder;
+  Server server;
+  Engine engine;
+  replication::Replica replica;
+  MemberRole role;
+  bool stopped = false;
+};
+
+Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) {
+  engine().attach(impl_->replica);
+  replication::add_commands(server().commands(), impl_->replica);
+  server().commands().add(kCommands, engine());
+  net::Loop& loop = server().background_loop();
+  engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
+  engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });
+}
+
+Member::~Member() { stop(); }
+
+void Member::start() {
+  server().start(impl_->role);
+  impl_->replica.start();
+}
+
+void Member::stop() {
+  if (std::exchange(impl_->stopped, true)) return;
+  impl_->replica.stop();
+  server().stop();
+  try {
+    engine().close();
+  } catch (const Error& error) {
+    log::warning("The next start will replay the log, since the store was not flushed: {}",
+                 error.what());
+  }
+}
+
+Server& Member::server() { return impl_->server; }
+Engine& Member::engine() { return impl_->engine; }
+
+}  // namespace ostraca::shard
