@@ -148,7 +148,7 @@ constexpr OptionRow kOptions[] = {
     {"bind_ip_all", "net.bindIpAll", kSwitch, kAll, "Listen on every IPv4 address",
      bind_everywhere},
     {"maxConns", "net.maxIncomingConnections", kNumber, kAll,
-     "Most connections to accept at once (1000000)", set_max_connections},
+     "Most connections to accept at once (20000)", set_max_connections},
     {"networkMessageCompressors", "net.compression.compressors", kList, kAll,
      "Compressors that clients may choose, or disabled (snappy,zstd,zlib)", set_compressors},
 

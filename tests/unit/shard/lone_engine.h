@@ -42,7 +42,7 @@ class LoneEngine {
 
  private:
   void open() {
-    engine_.emplace(folder_ + "/store", std::size_t{32} << 20, clock_);
+    engine_.emplace(folder_ + "/store", std::size_t{32} << 20, clock_.emplace());
     replica_.emplace(
         replication::ReplicaOptions{
             .directory = folder_ + "/log", .address = {"127.0.0.1", 1}, .on_change = [] {}},
@@ -59,7 +59,7 @@ class LoneEngine {
   }
 
   std::string folder_;
-  ClusterClock clock_;
+  std::optional<ClusterClock> clock_;
   std::optional<shard::Engine> engine_;
   std::optional<replication::Replica> replica_;
 };
