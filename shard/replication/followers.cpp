@@ -220,6 +220,10 @@ Millis Followers::majority_time(Millis Follower::* time) const {
   return best;
 }
 
+bool Followers::has_majority(Millis now) const {
+  return majority_time(&Follower::heard) > std::max<Millis>(now - timing_.election, 0);
+}
+
 Millis Followers::lease_end() const {
   const Millis stamp = majority_time(&Follower::stamp);
   if (stamp == 0 || stamp == kNoTime) return stamp;

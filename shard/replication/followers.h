@@ -76,6 +76,7 @@ class Followers {
   std::span<const Follower> all() const { return followers_; }
   const Follower* find(ServerId id) const;
   bool is_responsive(const Follower& follower, Millis now) const;
+  bool has_majority(Millis now) const;  // Of responsive voters.
   Millis lease_end() const;
   // When a majority was last known to be listening.
   Millis majority_heard() const;

@@ -110,16 +110,20 @@ void Member::advance_handover(Millis now) {
     return follower.voter && follower.ambition != Ambition::kNone &&
            core_->followers()->is_responsive(follower, now);
   };
-  const bool is_hopeless = phase_ == Phase::kLeaving && best_successor(could_succeed) == kNobody;
-  const bool is_late = now >= handover_->deadline;
+  const bool is_leaving = phase_ == Phase::kLeaving;
+  const bool is_hopeless = is_leaving && best_successor(could_succeed) == kNobody;
+  const bool is_late =
+      now >= handover_->deadline || (is_leaving && !core_->followers()->has_majority(now));
   if ((is_drained && (successor != kNobody || is_hopeless)) || (is_late && handover_->force)) {
     has_successor_ = successor != kNobody;
     if (has_successor_) log::info("handing over to {}", membership_->find(successor)->host);
     frozen_until_ = std::max(frozen_until_, now + handover_->freeze);
     core_->resign(successor, now);
   } else if (is_late) {
+    if (serving_term_ != 0 && handover_->successor != kNobody) {
+      next_takeover_ = now + kTakeoverRetryMillis;
+    }
     handover_.reset();
-    if (serving_term_ != 0) next_takeover_ = now + kTakeoverRetryMillis;
   }
 }
 
