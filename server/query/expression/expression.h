@@ -26,7 +26,11 @@ class Expression {
   ~Expression();
 
   // The result may be missing. It refers to the document, the arena or this expression.
-  Value evaluate(DocumentView document, Arena& arena) const;
+  Value evaluate(DocumentView document, Arena& arena) const {
+    return evaluate_within(document, document, arena);
+  }
+  // The same, with a $$CURRENT that is not $$ROOT.
+  Value evaluate_within(DocumentView root, DocumentView current, Arena& arena) const;
 
   void add_needed_fields(NeededFields& needed) const;
   // The value, if it is the same for every document.

@@ -26,7 +26,7 @@ class Projection {
   Projection& operator=(Projection&&) noexcept;
   ~Projection();
 
-  // Adds the fields of the result to `out`. The arena may be cleared afterwards.
+  // Adds the fields of the result to `out`. It may clear the arena, which must not hold the input.
   void apply(DocumentView document, Builder& out, Arena& scratch) const;
 
   // Turns what is needed of the result into what is needed of the input.

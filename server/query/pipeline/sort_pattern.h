@@ -40,7 +40,8 @@ class SortPattern {
 
 // A blocking, stable sort, whose rows carry their sort keys. With a limit it holds only that many.
 // Past the environment's memory budget it throws Error(QueryExceededMemoryLimitNoDiskUseAllowed).
-// Of each document it may keep only what is `needed`. The environment must outlive it.
+// Of each document it may keep only what is `needed`. A null pattern is a random order.
+// The environment must outlive it.
 std::unique_ptr<Source> make_sort_source(std::unique_ptr<Source> input,
                                          std::shared_ptr<const SortPattern> pattern,
                                          std::optional<std::int64_t> limit,

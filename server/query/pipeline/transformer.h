@@ -8,7 +8,7 @@
 
 namespace ostraca::query {
 
-class TransformStage;
+class Stage;
 
 // The pipeline of an update: $addFields, $set, $project, $unset, $replaceRoot and $replaceWith.
 // Immutable. It refers to the bytes it was parsed from, but not to the Environment.
@@ -22,7 +22,7 @@ class Transformer {
   DocumentView apply(DocumentView document, Arena& arena) const;
 
  private:
-  std::vector<std::shared_ptr<const TransformStage>> stages_;
+  std::vector<std::shared_ptr<const Stage>> stages_;  // Each is a TransformStage.
 };
 
 }  // namespace ostraca::query

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "proto/arena.h"
+#include "proto/compare.h"
+#include "server/query/memory_budget.h"
+
+namespace ostraca::query {
+
+// The state of one accumulator for one group. It copies what it keeps.
+class Accumulator {
+ public:
+  virtual ~Accumulator() = default;
+
+  // Only the accumulators with a sortBy read the sort key.
+  virtual void add(Value value, std::string_view sort_key) = 0;
+  // Takes in what another's save() gave, as if its values had been added here.
+  virtual void merge(Value saved) { add(saved, {}); }
+
+  // Either ends its use. The value is not missing, and lies in the arena or in the accumulator.
+  virtual Value result(Arena& arena) = 0;
+  virtual Value save(Arena& arena) { return result(arena); }
+};
+
+struct AccumulatorOptions {
+  const Collator* collator;
+  MemoryBudget& memory;
+  std::int64_t n = 1;  // How many values the ...N accumulators keep.
+};
+
+enum class AccumulatorSyntax : std::uint8_t {
+  kExpression,  // {$sum: "$x"}
+  kEmpty,       // {$count: {}}
+  kInputAndN,   // {$minN: {input: "$x", n: 3}}
+  kSorted,      // {$top: {output: "$x", sortBy: {y: 1}}}
+  kSortedAndN,  // The same with n.
+};
+
+struct AccumulatorType {
+  std::string_view name;
+  std::unique_ptr<Accumulator> (*create)(const AccumulatorOptions& options);
+  AccumulatorSyntax syntax = AccumulatorSyntax::kExpression;
+};
+
+// Throws for a name that is unknown or not supported.
+const AccumulatorType& find_accumulator(std::string_view name);
+
+struct InputAndN {
+  Value input;
+  Value n;
+};
+InputAndN read_input_and_n(std::string_view name, Value spec);  // Both are still unparsed.
+std::int64_t require_valid_n(Value n);
+
+}  // namespace ostraca::query

@@ -1,0 +1,111 @@
+// Comparison, boolean and conditional operators, and $literal.
+#include <functional>
+
+#include "server/query/expression/operator.h"
+
+namespace ostraca::query {
+namespace {
+
+int order_of_arguments(const Call& call) {
+  const Value left = call.evaluate(0);
+  return compare(left, call.evaluate(1), call.frame.collator());
+}
+
+template <class Relation>
+Value relate(const Call& call) {
+  return Relation()(order_of_arguments(call), 0);
+}
+
+Value three_way(const Call& call) {
+  const int order = order_of_arguments(call);
+  return static_cast<int>(order > 0) - static_cast<int>(order < 0);
+}
+
+// $or stops at the first true argument, and $and at the first false one.
+template <bool kDecisive>
+Value connect(const Call& call) {
+  for (std::size_t index = 0; index < call.size(); ++index) {
+    if (call.evaluate(index).truthy() == kDecisive) return kDecisive;
+  }
+  return !kDecisive;
+}
+
+Value negate(const Call& call) { return !call.evaluate(0).truthy(); }
+
+// The arguments are conditions and results in turn, and then perhaps a default.
+Value choose(const Call& call) {
+  std::size_t index = 0;
+  for (; index + 1 < call.size(); index += 2) {
+    if (call.evaluate(index).truthy()) return call.evaluate(index + 1);
+  }
+  if (call.has(index)) return call.evaluate(index);
+  fail(ErrorCode{40066}, "$switch found no matching branch, and has no default");
+}
+
+constexpr Signature kCond{0, 17083, {{{"if", 17080}, {"then", 17081}, {"else", 17082}}}};
+
+NodePtr parse_cond(const Operator& self, Value spec, Parser& parser) {
+  const auto read = spec.is_document() ? parse_named_arguments : parse_listed_arguments;
+  return make_call(self, read(self, spec, parser), parser);
+}
+
+NodePtr parse_switch(const Operator& self, Value spec, Parser& parser) {
+  static constexpr Signature kSwitch{40060, 40067, {{{"branches", 40068}, {"default"}}}};
+  static constexpr Signature kBranch{40062, 40063, {{{"case", 40064}, {"then", 40065}}}};
+  const auto given = kSwitch.read(self.name, spec);
+  if (!given[0].is_array()) fail(ErrorCode{40061}, "The branches of $switch must be an array");
+  Arguments arguments;
+  bool may_match = false;
+  for (const Element& branch : given[0].as_document()) {
+    const auto parts = kBranch.read("A branch of $switch", branch.value);
+    const NodePtr& condition = arguments.emplace_back(parser.parse(parts[0]));
+    may_match = may_match || !condition->is_literal() || condition->constant()->truthy();
+    arguments.push_back(parser.parse(parts[1]));
+  }
+  if (arguments.empty()) fail(ErrorCode{40068}, "$switch needs at least one branch");
+  if (!may_match && given[1].is_missing()) {
+    fail(ErrorCode{40069}, "Every case of this $switch is false, and it has no default");
+  }
+  arguments.push_back(parser.parse_optional(given[1]));
+  return make_call(self, std::move(arguments), parser);
+}
+
+Value first_not_null(const Call& call) {
+  for (std::size_t index = 0; index + 1 < call.size(); ++index) {
+    const Value value = call.evaluate(index);
+    if (!value.is_nullish()) return value;
+  }
+  return call.evaluate(call.size() - 1);
+}
+
+NodePtr parse_if_null(const Operator& self, Value spec, Parser& parser) {
+  Arguments arguments = parse_listed_arguments(self, spec, parser);
+  if (arguments.size() < 2) fail(ErrorCode{1257300}, "$ifNull needs at least two arguments");
+  return make_call(self, std::move(arguments), parser);
+}
+
+NodePtr parse_literal(const Operator&, Value spec, Parser&) { return make_literal(spec); }
+
+constexpr Operator kOperators[] = {
+    {"$eq", relate<std::equal_to<>>, {2, 2}},
+    {"$ne", relate<std::not_equal_to<>>, {2, 2}},
+    {"$lt", relate<std::less<>>, {2, 2}},
+    {"$lte", relate<std::less_equal<>>, {2, 2}},
+    {"$gt", relate<std::greater<>>, {2, 2}},
+    {"$gte", relate<std::greater_equal<>>, {2, 2}},
+    {"$cmp", three_way, {2, 2}},
+    {"$and", connect<false>},
+    {"$or", connect<true>},
+    {"$not", negate, {1, 1}},
+    {"$cond", choose, {3, 3}, &kCond, parse_cond},
+    {.name = "$switch", .evaluate = choose, .parse = parse_switch},
+    {.name = "$ifNull", .evaluate = first_not_null, .parse = parse_if_null},
+    {.name = "$literal", .parse = parse_literal},
+    {.name = "$const", .parse = parse_literal},
+};
+
+}  // namespace
+
+std::span<const Operator> logic_operators() { return kOperators; }
+
+}  // namespace ostraca::query

@@ -1,0 +1,42 @@
+#include "server/query/needed_fields.h"
+
+#include "server/query/field_path.h"
+
+namespace ostraca::query {
+namespace {
+
+// Past this, looking through the list would cost more than it saves.
+constexpr std::size_t kMaxNeededPaths = 64;
+
+}  // namespace
+
+void NeededFields::add(std::string_view dotted_path) {
+  if (everything_) return;
+  for (const std::string& path : paths_) {
+    if (is_within(dotted_path, path)) return;
+  }
+  std::erase_if(paths_, [&](const std::string& path) { return is_within(path, dotted_path); });
+  paths_.emplace_back(dotted_path);
+  if (paths_.size() > kMaxNeededPaths) add_everything();
+}
+
+void NeededFields::add(const NeededFields& other) {
+  if (other.everything_) add_everything();
+  for (const std::string& path : other.paths_) add(path);
+}
+
+bool NeededFields::overlaps(std::string_view dotted_path) const {
+  for (const std::string& path : paths_) {
+    if (paths_overlap(path, dotted_path)) return true;
+  }
+  return everything_;
+}
+
+void NeededFields::copy_needed(DocumentView document, Builder& out) const {
+  if (needs_nothing()) return;
+  for (auto field = document.begin(); field != document.end(); ++field) {
+    if (overlaps(field->name)) out.add_raw(field.raw());
+  }
+}
+
+}  // namespace ostraca::query

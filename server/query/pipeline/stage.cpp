@@ -1,0 +1,192 @@
+#include "server/query/pipeline/stage.h"
+
+#include "proto/error.h"
+#include "server/query/pipeline/pipeline.h"
+
+namespace ostraca::query {
+namespace {
+
+constexpr std::size_t kMaxStages = 1000;
+constexpr int kMaxPipelineDepth = 20;
+
+enum Rule : std::uint8_t {
+  kInUpdates = 1,
+  kNotInFacets = 2,
+  kFirst = 4 | kNotInFacets,
+  kWithoutCollection = 8 | kFirst,
+  kOnAdmin = 16 | kWithoutCollection,
+};
+
+struct StageType {
+  std::string_view name;
+  void (*parse)(const StageSpec& spec);
+  std::uint8_t rules = 0;
+
+  bool has(Rule rule) const { return (rules & rule) == rule; }
+};
+
+template <Origin kOrigin>
+void parse_node_source(const StageSpec& spec) {
+  spec.out.push_back(make_node_source_stage(spec, kOrigin));
+}
+
+constexpr StageType kStageTypes[] = {
+    {"$match", parse_match},
+    {"$set", parse_add_fields, kInUpdates},
+    {"$addFields", parse_add_fields, kInUpdates},
+    {"$project", parse_project, kInUpdates},
+    {"$unset", parse_unset, kInUpdates},
+    {"$replaceRoot", parse_replace_root, kInUpdates},
+    {"$replaceWith", parse_replace_with, kInUpdates},
+    {"$bucket", parse_bucket},
+    {"$count", parse_count},
+    {"$documents", parse_documents, kWithoutCollection},
+    {"$facet", parse_facet, kNotInFacets},
+    {"$group", parse_group},
+    {"$limit", parse_limit},
+    {"$lookup", parse_lookup},
+    {"$redact", parse_redact},
+    {"$sample", parse_sample},
+    {"$skip", parse_skip},
+    {"$sort", parse_sort},
+    {"$sortByCount", parse_sort_by_count},
+    {"$unionWith", parse_union_with},
+    {"$unwind", parse_unwind},
+    {"$collStats", parse_node_source<Origin::kEachShard>, kFirst},
+    {"$indexStats", parse_node_source<Origin::kEachShard>, kFirst},
+    {"$currentOp", parse_node_source<Origin::kEachShard>, kOnAdmin},
+    {"$listLocalSessions", parse_node_source<Origin::kMerger>, kWithoutCollection},
+    {"$shardedDataDistribution", parse_node_source<Origin::kMerger>, kOnAdmin},
+};
+
+constexpr std::string_view kUnsupportedStages[] = {
+    "$bucketAuto",
+    "$changeStream",
+    "$changeStreamSplitLargeEvent",
+    "$densify",
+    "$fill",
+    "$geoNear",
+    "$graphLookup",
+    "$listCatalog",
+    "$listClusterCatalog",
+    "$listSampledQueries",
+    "$listSearchIndexes",
+    "$listSessions",
+    "$merge",
+    "$out",
+    "$planCacheStats",
+    "$querySettings",
+    "$queryStats",
+    "$rankFusion",
+    "$score",
+    "$scoreFusion",
+    "$search",
+    "$searchMeta",
+    "$setWindowFields",
+    "$vectorSearch",
+};
+
+const StageType& find_stage_type(std::string_view name) {
+  for (const StageType& type : kStageTypes) {
+    if (type.name == name) return type;
+  }
+  for (const std::string_view known : kUnsupportedStages) {
+    if (name == known) unsupported(fmt::format("The stage {}", name));
+  }
+  fail(ErrorCode{40324}, "Unrecognized pipeline stage name: '{}'", name);
+}
+
+Element only_field(Value stage) {
+  if (!stage.is_document()) {
+    fail(ErrorCode::kTypeMismatch, "Each element of the 'pipeline' array must be an object");
+  }
+  if (stage.as_document().count() != 1) {
+    fail(ErrorCode{40323}, "A pipeline stage specification object must contain exactly one field.");
+  }
+  return stage.as_document().front();
+}
+
+void require_allowed(const StageType& type, StageContext context, bool is_first) {
+  if (context == StageContext::kUpdate && !type.has(kInUpdates)) {
+    fail(ErrorCode::kInvalidOptions, "{} is not allowed to be used within an update", type.name);
+  }
+  if (context == StageContext::kFacet && type.has(kNotInFacets)) {
+    fail(ErrorCode{40600}, "{} is not allowed to be used within a $facet stage", type.name);
+  }
+  if (!is_first && type.has(kFirst)) {
+    fail(ErrorCode{40602}, "{} is only valid as the first stage in a pipeline", type.name);
+  }
+}
+
+void require_suitable_namespace(const StageType& first, const Namespace& ns) {
+  const bool has_collection = ns.collection() != kNoCollection;
+  if (first.has(kWithoutCollection) == has_collection) {
+    fail(ErrorCode::kInvalidNamespace, "{} {} be run with {{aggregate: 1}}", first.name,
+         has_collection ? "must" : "needs a collection, and cannot");
+  }
+  if (first.has(kOnAdmin) && ns.database() != "admin") {
+    fail(ErrorCode::kInvalidNamespace, "{} must be run on the admin database", first.name);
+  }
+}
+
+}  // namespace
+
+DocumentView StageSpec::document(int code_if_not) const {
+  if (!value.is_document()) {
+    fail(ErrorCode{code_if_not}, "{} takes an object, not {}", name, type_name(value.type()));
+  }
+  return value.as_document();
+}
+
+Stages parse_stages(DocumentView array, const Environment& environment, StageContext context) {
+  Stages stages;
+  const StageType* first = nullptr;
+  std::size_t count = 0;
+  for (const Element& element : array) {
+    if (++count > kMaxStages) {
+      fail(ErrorCode{7749501}, "A pipeline may have no more than {} stages", kMaxStages);
+    }
+    const auto [name, value] = only_field(element.value);
+    const StageType& type = find_stage_type(name);
+    require_allowed(type, context, first == nullptr);
+    type.parse({name, value, environment, stages});
+    if (first == nullptr) first = &type;
+  }
+  if (context != StageContext::kPipeline) return stages;
+  require_suitable_namespace(first != nullptr ? *first : StageType{"An empty pipeline"},
+                             environment.ns);
+  return stages;
+}
+
+void trace_needs(std::span<const StagePtr> stages, NeededFields& needed) {
+  for (auto stage = stages.rbegin(); stage != stages.rend(); ++stage) (*stage)->trace_needs(needed);
+}
+
+std::unique_ptr<Source> open_stages(std::span<const StagePtr> stages, Opening opening) {
+  if (stages.empty()) return std::move(opening.input);
+  // What is needed of the output of each stage but the last.
+  std::vector<NeededFields> needs(stages.size() - 1);
+  const auto needed_after = [&](std::size_t index) -> const NeededFields& {
+    return index < needs.size() ? needs[index] : opening.needed;
+  };
+  for (std::size_t index = needs.size(); index > 0; --index) {
+    needs[index - 1] = needed_after(index);
+    stages[index]->trace_needs(needs[index - 1]);
+  }
+  std::unique_ptr<Source> source = std::move(opening.input);
+  for (std::size_t index = 0; index < stages.size(); ++index) {
+    source = stages[index]->open({std::move(source), opening.environment, needed_after(index)});
+  }
+  return source;
+}
+
+Environment nested_environment(const Environment& outer, Namespace ns) {
+  Environment nested = outer;
+  nested.ns = std::move(ns);
+  if (++nested.pipeline_depth > kMaxPipelineDepth) {
+    fail(ErrorCode{232}, "Pipelines may nest no more than {} deep", kMaxPipelineDepth);
+  }
+  return nested;
+}
+
+}  // namespace ostraca::query
