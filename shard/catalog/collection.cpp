@@ -16,11 +16,12 @@ Index::Index(DocumentView spec, TableId table)
     : spec(spec),
       table(table),
       name(spec["name"].as_string()),
-      unique(spec["unique"].truthy() || name == "_id_") {
+      unique(spec["unique"].truthy() || name == "_id_"),
+      sparse(spec["sparse"].truthy()) {
   for (const auto& [path, kind] : key_pattern()) {
     const bool descending = kind.is_number() && kind.to_double() < 0;
-    fields.push_back({.path = query::FieldPath(path),
-                      .direction = descending ? Direction::kDescending : Direction::kAscending,
+    paths.emplace_back(path);
+    fields.push_back({.direction = descending ? Direction::kDescending : Direction::kAscending,
                       .hashed = kind.is_string()});
   }
 }

@@ -13,7 +13,6 @@
 namespace ostraca::shard {
 
 struct IndexField {
-  query::FieldPath path;
   Direction direction = Direction::kAscending;
   bool hashed = false;
 };
@@ -31,18 +30,12 @@ struct Index {
 
   // Derived from the spec.
   std::string name;
-  std::vector<IndexField> fields;
-  bool unique = false;  // True of _id_ as well.
-  bool sparse = spec["sparse"].truthy();
-  // The fields' paths side by side, as query::for_each_key() takes them.
-  std::vector<query::FieldPath> paths = key_paths();
+  std::vector<query::FieldPath> paths;  // Side by side, as query::for_each_key() takes them.
+  std::vector<IndexField> fields;       // One for each path.
+  bool unique = false;                  // True of _id_ as well.
+  bool sparse = false;
 
   bool is_multikey(std::size_t field) const { return (multikey_fields >> field & 1) != 0; }
-  std::vector<query::FieldPath> key_paths() const {
-    std::vector<query::FieldPath> found;
-    for (const Element& field : key_pattern()) found.emplace_back(field.name);
-    return found;
-  }
   DocumentView key_pattern() const { return spec["key"].as_document(); }
 };
 

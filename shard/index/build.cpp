@@ -13,6 +13,8 @@ namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kBackfillBatchRecords = 2048;
+// Each occupies a worker thread, and may wait there for a writer that needs another.
+constexpr int kMaxRunningBackfills = 2;
 constexpr std::chrono::seconds kResumeRetryDelay{1};
 
 // Lets one task at a time fill an index, so that a second request for it waits instead of doing the
@@ -23,14 +25,17 @@ class Claim {
     for (const TableId index : indexes) keys_.emplace_back(&engine, index);
     std::unique_lock lock(shared().mutex);
     shared().released.wait_for(lock, [this] {
-      return std::ranges::none_of(keys_,
-                                  [](const Key& key) { return shared().held.contains(key); });
+      return shared().running < kMaxRunningBackfills &&
+             std::ranges::none_of(
+                 keys_, [](const Key& key) { return shared().held.contains(key); });
     });
     shared().held.insert(keys_.begin(), keys_.end());
+    ++shared().running;
   }
   ~Claim() {
     const std::lock_guard lock(shared().mutex);
     for (const Key& key : keys_) shared().held.erase(key);
+    --shared().running;
     shared().released.notify_all();
   }
   Claim(const Claim&) = delete;
@@ -42,6 +47,7 @@ class Claim {
     std::mutex mutex;
     net::Condition released;
     std::set<Key> held;
+    int running = 0;
   };
 
   static Shared& shared() {
@@ -82,8 +88,15 @@ class Build {
       : engine_(engine), last_write_(last_write), name_(name), indexes_(std::move(indexes)) {}
 
   void finish() {
-    const Claim claim(engine_, indexes_);
-    net::run_blocking([this] { backfill(); });
+    // The indexes are in the applied catalog, so every write that ignored them has been applied
+    // too.
+    const auto last =
+        RecordId{require_present(engine_.read(name_).entry).totals->last_record.load()};
+    std::optional<Claim> claim;
+    if (last != RecordId{}) {
+      claim.emplace(engine_, indexes_);
+      net::run_blocking([&] { backfill(last); });
+    }
     Writer writer(engine_, last_write_);
     writer.run([&] {
       Collection collection = require_present(writer.open(name_));
@@ -122,19 +135,16 @@ class Build {
     return *entry.collection;
   }
 
-  // The indexes are in the applied catalog, so every write that ignored them has been applied too,
-  // and the records that it left have ids up to `end`.
-  void backfill() {
+  void backfill(RecordId last) {
     const CatalogEntry entry = engine_.read(name_).entry;
     const Collection& collection = require_present(entry);
     if (!has_unready(collection)) return;
-    const std::string end =
-        record_key(collection.table, RecordId{collection.totals->last_record + 1});
+    const std::string end = record_key(collection.table, last) + '\0';
     std::string start = table_prefix(collection.table);
-    Writer writer(engine_, last_write_);
     std::string value;
     for (auto ids = read_ids(start, end); !ids.empty(); ids = read_ids(start, end)) {
       const Stamp previous_batch = last_write_;
+      Writer writer(engine_, last_write_);
       writer.run(ids.size(), [&](std::size_t i) {
         require_present(writer.open(name_));
         const std::string key = record_key(collection.table, ids[i]);
