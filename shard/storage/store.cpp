@@ -236,23 +236,18 @@ Snapshot Store::install_checkpoint(const std::string& directory) {
 }
 
 void Store::resume(std::uint64_t marker, ClusterTime time) {
-  rocksdb::DB& rocks = impl_->database->rocks();
-  std::string stored_floor;
-  require(rocks.GetFullHistoryTsLow(rocks.DefaultColumnFamily(), &stored_floor));
-  const auto floor =
-      ClusterTime::from_bits(stored_floor.empty() ? 0 : load<std::uint64_t>(stored_floor.data()));
   impl_->flushes.clear();
   impl_->flushed_time = time;
 
   // Declared before the lock, since ending the last epoch of a database closes it.
   std::deque<Impl::PastEpoch> past;
-  auto epoch = std::make_shared<const Epoch>(Epoch{impl_->database, floor});
+  auto epoch = std::make_shared<const Epoch>(Epoch{impl_->database, time});
   const std::lock_guard lock(impl_->mutex);
   impl_->past.swap(past);
   impl_->current.swap(epoch);
   impl_->epoch_start = Clock::now();
   impl_->published = time;
-  impl_->history_floor = floor;
+  impl_->history_floor = time;
   impl_->resumed_marker = marker;
 }
 

@@ -47,6 +47,7 @@ class Store {
   // Moves the folder in, and returns its state. Snapshots show the old one until resume().
   Snapshot install_checkpoint(const std::string& directory);
   // After opening or installing: says which flush the state on disk is from, and publishes it.
+  // History starts there.
   void resume(std::uint64_t marker, ClusterTime time);
 
  private:
