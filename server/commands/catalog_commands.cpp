@@ -59,6 +59,44 @@ Document run_list_indexes(Server& server, Context& context, const Arguments& arg
                          server.node().data().list_indexes(context, args));
 }
 
+// A shard checks the first few. The others are options that no collection can have.
+constexpr std::size_t kCreateFieldsForShard = 3;
+constexpr Field kCreateFields[] = {{"collation"},
+                                   {"idIndex"},
+                                   {"autoIndexId"},
+                                   {"capped"},
+                                   {"size"},
+                                   {"max"},
+                                   {"validator"},
+                                   {"validationLevel"},
+                                   {"validationAction"},
+                                   {"timeseries"},
+                                   {"expireAfterSeconds"},
+                                   {"viewOn"},
+                                   {"pipeline"},
+                                   {"materialized"},
+                                   {"clusteredIndex"},
+                                   {"storageEngine"},
+                                   {"indexOptionDefaults"},
+                                   {"changeStreamPreAndPostImages"},
+                                   {"encryptedFields"},
+                                   {"temp"},
+                                   {"flags"}};
+
+bool asks_for_nothing(Value option) {
+  if (option.is_document()) return option.as_document().empty();
+  return option.is_nullish() || (option.type() == Type::kBool && !option.as_bool());
+}
+
+Document run_create(Server& server, Context& context, const Arguments& args) {
+  for (const Field& option : std::span(kCreateFields).subspan(kCreateFieldsForShard)) {
+    if (!asks_for_nothing(args[option.name])) {
+      unsupported(fmt::format("the collection option {}", option.name));
+    }
+  }
+  return server.node().data().create_collection(context, args);
+}
+
 constexpr Field kScaleFields[] = {{"scale", FieldType::kNumber}};
 constexpr Field kCreateIndexesFields[] = {{"indexes", FieldType::kArray, true},
                                           {"ignoreUnknownIndexOptions", FieldType::kFlag},
@@ -79,9 +117,8 @@ constexpr Privilege kInspectCollection{Action::kInspect, Scope::kCollection};
 constexpr Privilege kInspectDatabase{Action::kInspect, Scope::kDatabase};
 
 constexpr Command<Server> kCommands[] = {
-    // The shard checks a collection's options.
-    {"create", "Creates a collection.", kDefineCollection, Access::kWrite, kAnyFields,
-     pass_on<&DataService::create_collection>},
+    {"create", "Creates a collection.", kDefineCollection, Access::kWrite, kCreateFields,
+     run_create},
     {"drop",
      "Drops a collection.",
      kDefineCollection,

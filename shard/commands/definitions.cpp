@@ -14,36 +14,7 @@ constexpr ErrorCode kCannotDropShardKeyIndex{370};
 
 constexpr std::string_view kEveryIndex = "*";
 
-constexpr std::string_view kUnsupportedOptions[] = {"capped",
-                                                    "size",
-                                                    "max",
-                                                    "validator",
-                                                    "validationLevel",
-                                                    "validationAction",
-                                                    "timeseries",
-                                                    "expireAfterSeconds",
-                                                    "viewOn",
-                                                    "pipeline",
-                                                    "materialized",
-                                                    "clusteredIndex",
-                                                    "storageEngine",
-                                                    "indexOptionDefaults",
-                                                    "changeStreamPreAndPostImages",
-                                                    "encryptedFields",
-                                                    "temp",
-                                                    "flags"};
-
-bool asks_for_nothing(Value option) {
-  if (option.is_document()) return option.as_document().empty();
-  return option.is_nullish() || (option.type() == Type::kBool && !option.as_bool());
-}
-
 void check_collection_options(const Arguments& args) {
-  for (const std::string_view option : kUnsupportedOptions) {
-    if (!asks_for_nothing(args[option])) {
-      unsupported(fmt::format("the collection option {}", option));
-    }
-  }
   if (!args.flag("autoIndexId", true)) unsupported("a collection without an _id index");
   require_simple_collation(args["collation"]);
   if (args.has("idIndex") &&

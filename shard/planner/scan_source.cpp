@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/query/blank_rows.h"
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/runner.h"
 
@@ -9,26 +10,11 @@ namespace ostraca::shard {
 namespace {
 
 using query::Batch;
+using query::BlankRows;
 using query::Verbosity;
 
 // A smaller document is copied whole faster than its fields are picked out.
 constexpr std::size_t kMinTrimmedBytes = 512;
-
-// Rows that hold nothing, for a stage that only counts them.
-class BlankRows final : public query::Source {
- public:
-  BlankRows(std::string_view name, std::int64_t count) : Source(name), remaining_(count) {}
-
- private:
-  bool fill(Batch& batch) override {
-    const std::int64_t count = std::min(remaining_, static_cast<std::int64_t>(batch.wanted));
-    batch.rows.resize(static_cast<std::size_t>(count));
-    remaining_ -= count;
-    return remaining_ > 0;
-  }
-
-  std::int64_t remaining_;
-};
 
 class PlanSource final : public query::Source {
  public:

@@ -1,5 +1,6 @@
 #include "server/query/pipeline/group_stage.h"
 
+#include "server/query/blank_rows.h"
 #include "server/query/expression/accumulator.h"
 #include "server/query/expression/expression.h"
 #include "server/query/expression/operator.h"
@@ -55,6 +56,22 @@ class GroupSource final : public BlockingSource {
       }
       if (scratch_.used_bytes() != 0) scratch_.clear();
     }
+    if (!ids_.empty() && only_counts()) count_blank_rows();
+  }
+
+  bool only_counts() const {
+    return spec_->key_is_constant && std::ranges::all_of(spec_->outputs, [](const Output& output) {
+             const auto addend = output.input.constant();
+             return output.type->name == "$sum" && addend && Value(*addend).identical(1);
+           });
+  }
+
+  // This makes counting a whole collection cost the same whatever its size.
+  void count_blank_rows() {
+    auto* const blanks = dynamic_cast<BlankRows*>(&input());
+    if (blanks == nullptr) return;
+    const Value rest = Value::narrowest(blanks->skip_rest());
+    for (const auto& state : states_of(0)) state->add(rest, {});
   }
 
   States states_of(std::size_t group) const {
