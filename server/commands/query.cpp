@@ -12,14 +12,6 @@ using query::Environment;
 using query::FindRequest;
 using query::Pipeline;
 
-constexpr ErrorCode kNegativeCount{51024};
-
-std::int64_t count_or_zero(const Arguments& args, std::string_view name) {
-  const std::int64_t count = args.optional_integer(name).value_or(0);
-  if (count < 0) fail(kNegativeCount, "BSON field '{}' value must be >= 0, not {}", name, count);
-  return count;
-}
-
 Pipeline parse_find(const Arguments& args, Environment& environment) {
   for (const std::string_view option : {"tailable", "awaitData", "returnKey", "showRecordId",
                                         "allowPartialResults", "oplogReplay"}) {
@@ -31,8 +23,8 @@ Pipeline parse_find(const Arguments& args, Environment& environment) {
   return Pipeline::for_find({.filter = args.document_or_empty("filter"),
                              .sort = args.document_or_empty("sort"),
                              .projection = args.document_or_empty("projection"),
-                             .skip = count_or_zero(args, "skip"),
-                             .limit = count_or_zero(args, "limit"),
+                             .skip = args.optional_count("skip").value_or(0),
+                             .limit = args.optional_count("limit").value_or(0),
                              .hint = args["hint"]},
                             environment);
 }
@@ -45,7 +37,7 @@ Pipeline parse_count(const Arguments& args, Environment& environment) {
   // A negative limit counts as its size.
   const std::int64_t limit = std::max(args.optional_integer("limit").value_or(0), -INT64_MAX);
   return Pipeline::for_count({.filter = args.document_or_empty("query"),
-                              .skip = count_or_zero(args, "skip"),
+                              .skip = args.optional_count("skip").value_or(0),
                               .limit = std::abs(limit),
                               .hint = args["hint"]},
                              environment);
