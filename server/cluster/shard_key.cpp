@@ -63,9 +63,9 @@ bool is_collatable(Value value) {
   return value.is_string() || value.type() == Type::kSymbol || value.is_document();
 }
 
-bool is_uniform(DocumentView bound, Type type) {
+bool is_global_max(DocumentView bound) {
   for (const Element& field : bound) {
-    if (field.value.type() != type) return false;
+    if (field.value.type() != Type::kMaxKey) return false;
   }
   return true;
 }
@@ -161,16 +161,20 @@ std::string ShardKey::key_of_bound(DocumentView bound) const {
   std::string key;
   bool valid = bound.count() == paths_.size();
   std::size_t field = 0;
+  std::size_t significant = 0;
   for (const auto& [name, value] : bound) {
     valid = valid && name == paths_[field++].dotted();
     ostraca::append_key(key, value);
+    if (value.type() != Type::kMinKey) significant = key.size();
   }
   if (!valid) {
     fail(ErrorCode::kBadValue, "{} is not a bound of the shard key {}", describe(bound),
          describe(pattern_));
   }
-  if (is_uniform(bound, Type::kMinKey)) return std::string(kLeastKey);
-  if (is_uniform(bound, Type::kMaxKey)) return std::string(kKeyLimit);
+  if (is_global_max(bound)) return std::string(kKeyLimit);
+  // No key lies between a prefix and that prefix with MinKeys after it. Left on, they would send a
+  // query for the prefix to the chunk below as well.
+  key.resize(significant);
   return key;
 }
 

@@ -180,8 +180,9 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
   return reply.finish();
 }
 
-std::vector<Document> list_collections(Engine& engine, Context& /*context*/,
-                                       const Arguments& args) {
+std::vector<Document> list_collections(Engine& engine, Context& context, const Arguments& args) {
+  // No collection has this name, so it is the database's version that is checked.
+  read_routed(engine, context, {args.database(), "$cmd.listCollections"});
   std::vector<Document> rows;
   for (const CatalogEntry& entry : engine.catalog().list(args.database())) {
     const Collection& collection = *entry.collection;
