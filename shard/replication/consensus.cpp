@@ -43,7 +43,7 @@ void Consensus::adopt_term(Term term, Millis now) {
 Consensus::Output& Consensus::output(Millis now) {
   Index unwanted = applied_;
   if (followers_) {
-    followers_->send(commit_, now);
+    followers_->send(commit_, stored_, now);
     unwanted = std::min(unwanted, followers_->lowest(&Followers::Follower::next, now) - 1);
   }
   tail_.trim(unwanted, stored_);
@@ -75,6 +75,7 @@ void Consensus::append_to_log(const Entry& entry) {
     INVARIANT(entry.index > commit_);
     log_.keep_through(entry.index - 1);
     stored_ = std::min(stored_, log_.last());
+    std::erase_if(output_.writes, [&](const Entry& old) { return old.index >= entry.index; });
     ++generation_;
   }
   log_.append(entry);

@@ -144,7 +144,7 @@ void Consensus::resign(ServerId successor, Millis now) {
   // The followers should know how much is committed, and that there is no primary.
   followers_->set_serving(false);
   followers_->contact_all();
-  followers_->send(commit_, now);
+  followers_->send(commit_, stored_, now);
   restart_core(vote());
   loyal_until_ = promised_until_;
   patient_until_ = is_sole_voter() ? now : now + timing_.election;

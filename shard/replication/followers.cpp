@@ -119,8 +119,12 @@ void Followers::await_applied(Index index) {
   contact_all();
 }
 
-void Followers::send(Index commit, Millis now) {
+void Followers::send(Index commit, Index stored, Millis now) {
   commit_ = commit;
+  // Other entries leave before they are synced here. But if a crash took a membership entry from
+  // the leader and left it with the voter that it demotes, neither could ever be elected.
+  const Index change = log_.membership_index();
+  const Index last = change > stored ? change - 1 : log_.last();
   const bool is_heartbeat = now >= heartbeat_due_;
   if (is_heartbeat) heartbeat_due_ = now + timing_.heartbeat;
   bool is_push_wanted = false;
@@ -131,7 +135,7 @@ void Followers::send(Index commit, Millis now) {
     const bool is_push = now >= commit_push_due_ && lacks_commit(follower);
     if (is_heartbeat || is_push || follower.is_owed_message) send_append(follower, {}, now);
     follower.is_owed_message = false;
-    send_entries(follower, now);
+    send_entries(follower, last, now);
     is_push_wanted = is_push_wanted || lacks_commit(follower);
   }
   if (!is_push_wanted) {
@@ -141,15 +145,15 @@ void Followers::send(Index commit, Millis now) {
   }
 }
 
-void Followers::send_entries(Follower& follower, Millis now) {
-  while (!follower.probing && !follower.fetching && follower.next <= log_.last() &&
+void Followers::send_entries(Follower& follower, Index last, Millis now) {
+  while (!follower.probing && !follower.fetching && follower.next <= last &&
          follower.in_flight_bytes < kMaxInFlightBytes &&
          follower.in_flight.size() < kMaxInFlightMessages) {
     std::vector<Entry> entries;
-    tail_.read(follower.next, log_.last(), kMaxAppendBytes, entries);
+    tail_.read(follower.next, last, kMaxAppendBytes, entries);
     if (entries.empty()) {
       follower.fetching = true;
-      fetches_.push_back({follower.id, term_, follower.next, log_.last()});
+      fetches_.push_back({follower.id, term_, follower.next, last});
       return;
     }
     send_append(follower, std::move(entries), now);

@@ -69,7 +69,7 @@ class Followers {
   void set_serving(bool serving);
   void await_applied(Index index);
 
-  void send(Index commit, Millis now);
+  void send(Index commit, Index stored, Millis now);
   Millis next_send() const;
 
   Index first_index() const { return first_index_; }
@@ -88,7 +88,7 @@ class Followers {
   Follower* find_mutable(ServerId id);
   Millis majority_time(Millis Follower::* time) const;
   void rewind(Follower& follower, Index anchor);
-  void send_entries(Follower& follower, Millis now);
+  void send_entries(Follower& follower, Index last, Millis now);
   void send_append(Follower& follower, std::vector<Entry> entries, Millis now);
   bool lacks_commit(const Follower& follower) const;
 

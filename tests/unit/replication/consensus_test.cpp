@@ -32,12 +32,13 @@ void wipe_if_affordable(Simulation& sim, Node& victim) {
   const Node* leader = sim.leader();
   if (leader == nullptr || !leader->core->can_change_membership()) return;
   const LogOutline& log = leader->core->log();
-  if (log.membership()->voter_count() < 3) return;
+  if (log.membership()->voter_count() < 3 || !log.membership()->is_complete()) return;
   for (const Server& server : log.membership()->servers) {
     const auto node = std::ranges::find(sim.nodes, server.id, &Node::id);
     if (node == sim.nodes.end()) return;
     if (!node->core || node->core->appliable() < log.membership_index()) return;
   }
+  leader->core->on_link(victim.id, false, sim.now);
   sim.wipe(victim);
 }
 
@@ -324,6 +325,17 @@ TEST_CASE("guard 11: a successor that missed its election cannot break a later l
   successor.side = 0;
   sim.run(5000);
   CHECK(sim.leader()->core->term() == term);
+}
+
+TEST_CASE("a leader that crashes while demoting the only other voter leaves a set that can elect") {
+  Simulation sim = converged(2, 2);
+  REQUIRE(sim.reconfigure(sim.make_config({0}, {1})));
+  REQUIRE(sim.run_until([&] { return sim.nodes[0].core->log().membership()->voter_count() == 1; }));
+  sim.nodes[0].writes.clear();
+  sim.run(50);
+  sim.restart(sim.nodes[0]);
+  sim.heal();
+  CHECK(sim.converge());
 }
 
 TEST_CASE("a member that applied entries which a forced change discards takes a checkpoint") {
