@@ -58,7 +58,7 @@ class ProjectionParser {
 
   ProjectionKind final_kind() const {
     if (dialect_ == Dialect::kAddFields) return ProjectionKind::kAddFields;
-    const bool includes = keeps_id_ || tree_->has_first_match;
+    const bool includes = keeps_id_ || (tree_->has_first_match && !has_slice_);
     return kind_.value_or(includes ? ProjectionKind::kInclusion : ProjectionKind::kExclusion);
   }
 
@@ -136,6 +136,7 @@ class ProjectionParser {
     if (dialect_ == Dialect::kFind && spec.count() == 1) {
       if (name == "$elemMatch") return parse_first_match(spec);
       const auto slice = name == "$slice" ? read_slice(argument) : std::nullopt;
+      has_slice_ = has_slice_ || slice.has_value();
       if (slice) return place(*slice);
     }
     Expression expression = Expression::parse(spec, environment_);
@@ -202,6 +203,7 @@ class ProjectionParser {
   std::vector<std::string_view> path_;  // Of the field that is being parsed.
   std::optional<ProjectionKind> kind_;
   bool keeps_id_ = false;
+  bool has_slice_ = false;
 };
 
 }  // namespace
