@@ -126,7 +126,6 @@ ReadPlan::ReadPlan(const RoutingTable& table, const Pipeline& pipeline) {
 void open_query(RoutingCache& cache, Context& context, Query& query) {
   auto owned = std::make_unique<QueryRouter>(cache, context, query);
   QueryRouter& router = *owned;
-  query.environment.collections = &router;
   query.collections = std::move(owned);
   query.source = router.open_outermost(context);
 }

@@ -99,6 +99,7 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   query->now = command_time(context);
   const Arguments args(query->command, request.database());
   query->environment.ns = subject_of(args);
+  query->environment.collections = &query->forwarder;
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),
                       args.document_or_empty("collation"));
   query->pipeline.emplace(form->parse(args, query->environment));

@@ -17,12 +17,29 @@ struct Query {
 
   const Namespace& collection() const { return environment.ns; }
 
+  // Parsing copies the environment for nested pipelines before `collections` exists, so what the
+  // environment points to is this.
+  class Forwarder final : public query::Collections {
+   public:
+    explicit Forwarder(const Query& query) : query_(query) {}
+    std::unique_ptr<query::Source> open(const query::Pipeline& nested) override {
+      return query_.collections->open(nested);
+    }
+    std::unique_ptr<query::Source> provide(const query::NodeSourceRequest& request) override {
+      return query_.collections->provide(request);
+    }
+
+   private:
+    const Query& query_;
+  };
+
+  Forwarder forwarder{*this};
   Document command;  // As the client sent it.
   ClusterTime now;   // What $$NOW and $$CLUSTER_TIME came from.
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 
-  // DataService::open() sets these, and environment.collections.
+  // DataService::open() sets these.
   std::unique_ptr<query::Collections> collections;
   std::unique_ptr<query::Source> source;
 };

@@ -75,7 +75,6 @@ const Source* start(Engine& engine, Context& context, Query& query, const Pipeli
   if (pipeline.has_stages()) {
     query.collections =
         std::make_unique<LocalCollections>(engine, context.server.options(), scope.view.snapshot);
-    query.environment.collections = query.collections.get();
   }
   std::unique_ptr<Source> scan;
   if (pipeline.scan() != nullptr) {
