@@ -33,6 +33,11 @@ Decimal quantize(Decimal number, int exponent, Rounding rounding) {
   return from_bid(bid128_quantize(to_bid(number), to_bid(unit), mode, &flags));
 }
 
+Decimal with_all_digits(Decimal number) {
+  constexpr Decimal kZeroOfLeastExponent{0, 0};
+  return call(bid128_add, number, kZeroOfLeastExponent);
+}
+
 Decimal fmod(Decimal left, Decimal right) {
   _IDEC_flags flags = 0;
   return from_bid(bid128_fmod(to_bid(left), to_bid(right), &flags));

@@ -11,6 +11,8 @@ Decimal from_double_in_full(double number);  // To 34 digits rather than 15.
 // To a multiple of 10^exponent; NaN if that would take more than 34 digits.
 Decimal quantize(Decimal number, int exponent, Rounding rounding);
 
+Decimal with_all_digits(Decimal number);  // Padded with zeros to 34 digits.
+
 Decimal abs(Decimal number);
 Decimal sqrt(Decimal number);
 Decimal exp(Decimal number);

@@ -39,7 +39,10 @@ Value accumulate(const Call& call) {
 }
 
 Value accumulate_n(const Call& call) {
-  Accumulation accumulation(call, require_valid_n(call.evaluate(0)));
+  const Value n = call.evaluate(0);
+  const std::int64_t count = call.int64(call.within_long(call.number(n, 5787902)), 5787903);
+  if (count <= 0) call.reject(5787908, "a positive n", n);
+  Accumulation accumulation(call, count);
   accumulation.add_elements(call.array(call.evaluate(1), 5788200));
   return accumulation.finish();
 }

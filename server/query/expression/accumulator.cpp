@@ -307,14 +307,4 @@ InputAndN read_input_and_n(std::string_view name, Value spec) {
   return {.input = given[1], .n = given[0]};
 }
 
-std::int64_t require_valid_n(Value n) {
-  if (!n.is_number()) fail(ErrorCode{5787902}, "'n' must be a number, not {}", type_name(n.type()));
-  if (n.is_nan() || (!n.is_integer() && std::abs(n.to_double()) >= 0x1p63)) {
-    fail(ErrorCode{31109}, "'n' must fit a long");
-  }
-  if (!n.to_exact_long()) fail(ErrorCode{5787903}, "'n' must be a whole number");
-  if (n.to_long() <= 0) fail(ErrorCode{5787908}, "'n' must be greater than 0");
-  return n.to_long();
-}
-
 }  // namespace ostraca::query

@@ -52,6 +52,5 @@ struct InputAndN {
   Value n;
 };
 InputAndN read_input_and_n(std::string_view name, Value spec);  // Both are still unparsed.
-std::int64_t require_valid_n(Value n);
 
 }  // namespace ostraca::query

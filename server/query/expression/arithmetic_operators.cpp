@@ -143,11 +143,7 @@ Value to_whole(const Call& call) {
 int decimal_places(const Call& call, Value given) {
   constexpr int kLeastPlaces = -20;
   constexpr int kMostPlaces = 100;
-  call.number(given, 16004);
-  if (given.is_nan() || std::abs(given.to_double()) >= 0x1p63) {
-    call.reject(31109, "a precision that fits a long", given);
-  }
-  const std::int32_t places = call.int32(given, 51082);
+  const std::int32_t places = call.int32(call.within_long(call.number(given, 16004)), 51082);
   if (places < kLeastPlaces || places > kMostPlaces) {
     call.reject(51083, "a precision from -20 to 100", given);
   }
@@ -167,8 +163,8 @@ Value to_places(const Call& call) {
   const Decimal exact = input.type() == Type::kDouble
                             ? decimal_math::from_double_in_full(input.as_double())
                             : input.to_decimal();
-  const Decimal rounded = decimal_math::quantize(exact, -places, kRounding);
-  if (decimal::is_nan(rounded) || decimal::is_infinite(exact)) return input;
+  Decimal rounded = decimal_math::quantize(exact, -places, kRounding);
+  if (decimal::is_nan(rounded)) rounded = decimal_math::with_all_digits(exact);
   if (input.type() == Type::kDecimal) return call.frame.keep(rounded);
   if (input.type() == Type::kDouble) return decimal::to_double(rounded);
   const std::optional<std::int64_t> whole = decimal::to_exact_long(rounded);

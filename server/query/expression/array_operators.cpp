@@ -229,22 +229,24 @@ Value sort_array(const Call& call) {
 
 bool is_direction(Value value) { return equal(value, 1) || equal(value, -1); }
 
-bool is_array_order(Value order) {
-  if (!order.is_document()) return is_direction(order);
+void require_array_order(Value order) {
+  if (!order.is_document()) {
+    if (is_direction(order)) return;
+    fail(ErrorCode{order.is_number() ? 2942506 : 2942507}, "sortBy must be 1, -1 or an object");
+  }
+  bool valid = !order.as_document().empty();
   for (const auto& [name, direction] : order.as_document()) {
     const bool has_empty_part = name.empty() || name.front() == '.' || name.back() == '.' ||
                                 name.find("..") != std::string_view::npos;
-    if (has_empty_part || !is_direction(direction)) return false;
+    valid = valid && !has_empty_part && is_direction(direction);
   }
-  return !order.as_document().empty();
+  if (!valid) fail(ErrorCode{2942505}, "sortBy must have field paths, each with 1 or -1");
 }
 
 NodePtr parse_sort_array(const Operator& self, Value spec, Parser& parser) {
   static constexpr Signature kSort{2942500, 2942501, {{{"input", 2942502}, {"sortBy", 2942503}}}};
   const auto given = kSort.read(self.name, spec);
-  if (!is_array_order(given[1])) {
-    fail(ErrorCode{2942507}, "sortBy must be 1, -1, or an object of fields with those values");
-  }
+  require_array_order(given[1]);
   Arguments arguments;
   arguments.push_back(parser.parse(given[0]));
   arguments.push_back(make_literal(given[1]));

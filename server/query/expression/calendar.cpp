@@ -41,6 +41,11 @@ std::optional<cctz::time_zone> load_zone(std::string_view name) {
   return zone;
 }
 
+std::int64_t later_reading(const cctz::time_zone& zone, cctz::civil_second civil) {
+  const cctz::time_zone::civil_lookup found = zone.lookup(civil);
+  return std::max(found.pre, found.post).time_since_epoch().count();
+}
+
 std::optional<int> two_digits(std::string_view text) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   if (text.size() != 2 || !is_digit(text[0]) || !is_digit(text[1])) return std::nullopt;
@@ -100,8 +105,8 @@ std::optional<Date> Zone::to_date(cctz::civil_second civil, std::int64_t millise
   // Beyond every date, and far from overflowing a count of seconds.
   constexpr std::int64_t kFarYear = 300'000'000;
   if (civil.year() > kFarYear || civil.year() < -kFarYear) return std::nullopt;
-  const std::int64_t seconds = named_ ? named_->lookup(civil).pre.time_since_epoch().count()
-                                      : civil - kEpoch - offset_seconds_;
+  const std::int64_t seconds =
+      named_ ? later_reading(*named_, civil) : civil - kEpoch - offset_seconds_;
   const __int128 millis = static_cast<__int128>(seconds) * kMillisPerSecond + milliseconds;
   if (millis != static_cast<std::int64_t>(millis)) return std::nullopt;
   return Date{static_cast<std::int64_t>(millis)};

@@ -49,7 +49,7 @@ class Zone {
   bool is_utc() const { return !named_ && offset_seconds_ == 0; }
   LocalTime to_local(Date date) const;
   // Empty if it is outside the range of dates. A time that a change of the clocks skips or repeats
-  // is read with the offset before that change.
+  // has two readings, of which this is the later.
   std::optional<Date> to_date(cctz::civil_second civil, std::int64_t milliseconds) const;
 
  private:

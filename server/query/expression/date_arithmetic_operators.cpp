@@ -95,11 +95,11 @@ template <int kSign>
 Value shift(const Call& call) {
   const Value start = call.evaluate(0);
   const Value unit_name = call.evaluate(1);
-  if (unit_name.is_nullish()) return Value::null();
+  const Value given = call.evaluate(2);
+  if (start.is_nullish() || unit_name.is_nullish() || given.is_nullish()) return Value::null();
   const Unit& unit = unit_argument(call, unit_name);
   const std::optional<Zone> zone = zone_argument(call, 3);
-  const Value given = call.evaluate(2);
-  if (start.is_nullish() || given.is_nullish() || !zone) return Value::null();
+  if (!zone) return Value::null();
   const Date date = date_argument(call, start, 5166403);
   const std::int64_t amount = call.int64(given, 5166405);
   if (kSign < 0 && amount == std::numeric_limits<std::int64_t>::min()) {
@@ -178,7 +178,7 @@ Value truncate(const Call& call) {
   const std::optional<Zone> zone = zone_argument(call, 3);
   const Value input = call.evaluate(0);
   if (input.is_nullish() || !origin || !zone) return Value::null();
-  const Date date = date_argument(call, input, 5439012);
+  const Date date = date_argument(call, input, 5166307);
   if (unit.scale != Scale::kMillis && count > kMostCalendarBinSize) {
     call.reject(5439006, "a smaller binSize", given);
   }

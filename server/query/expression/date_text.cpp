@@ -101,7 +101,7 @@ class DateParser {
   }
 
   Date finish(const Zone& zone) const {
-    require(rest_.empty() && hour_ <= 24 && minute_ < 60 && second_ <= 60);
+    require(rest_.empty() && hour_ < 24 && minute_ < 60 && second_ < 60);
     if (zone_ && !zone.is_utc()) {
       fail(ErrorCode::kConversionFailure, "The date '{}' has a zone, and so takes no other", text_);
     }

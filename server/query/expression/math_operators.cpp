@@ -115,7 +115,8 @@ Value power(const Call& call) {
   }
   const Type type = wider_type(base.type(), exponent.type());
   if (type == Type::kDecimal) {
-    return call.frame.keep(decimal_math::pow(base.to_decimal(), exponent.to_decimal()));
+    const Decimal result = decimal_math::pow(base.to_decimal(), exponent.to_decimal());
+    return call.frame.keep(decimal_math::with_all_digits(result));
   }
   if (type != Type::kDouble) {
     if (const auto whole = whole_power(base.as_long(), exponent.as_long())) {

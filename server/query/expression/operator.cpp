@@ -1,10 +1,12 @@
 #include "server/query/expression/operator.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <unordered_map>
 
 #include "proto/json.h"
+#include "server/query/expression/names.h"
 
 namespace ostraca::query {
 namespace {
@@ -53,12 +55,15 @@ OperatorTable collect_operators() {
   return table;
 }
 
-const Operator& find_operator(std::string_view name) {
+const OperatorTable& operator_table() {
   static const OperatorTable table = collect_operators();
+  return table;
+}
+
+const Operator& find_operator(std::string_view name) {
+  const OperatorTable& table = operator_table();
   if (const auto found = table.find(name); found != table.end()) return *found->second;
-  for (const std::string_view known : kUnsupportedOperators) {
-    if (name == known) unsupported(fmt::format("The expression {}", name));
-  }
+  if (is_operator_name(name)) unsupported(fmt::format("The expression {}", name));
   fail(ErrorCode::kInvalidPipelineOperator, "Unrecognized expression '{}'", name);
 }
 
@@ -83,10 +88,24 @@ class CallNode final : public Node {
 
 }  // namespace
 
+bool is_operator_name(std::string_view name) {
+  const std::span unsupported_names(kUnsupportedOperators);
+  return operator_table().contains(name) ||
+         std::find(unsupported_names.begin(), unsupported_names.end(), name) !=
+             unsupported_names.end();
+}
+
 void Call::reject(int code, std::string_view expected, Value found) const {
   if (found.is_missing()) fail(ErrorCode{code}, "{} needs {}, but got nothing", name, expected);
   fail(ErrorCode{code}, "{} needs {}, but got the {} {}", name, expected, type_name(found.type()),
        describe(found));
+}
+
+Value Call::within_long(Value number) const {
+  if (number.is_nan() || (!number.is_integer() && std::abs(number.to_double()) >= 0x1p63)) {
+    reject(31109, "a number that fits a long", number);
+  }
+  return number;
 }
 
 std::int64_t Call::int64(Value value, int code) const {

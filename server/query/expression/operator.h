@@ -51,6 +51,7 @@ struct Call {
   }
   std::int32_t int32(Value value, int code) const;  // Any number that is whole and fits.
   std::int64_t int64(Value value, int code) const;
+  Value within_long(Value number) const;  // Rejects NaN and what is beyond the range of longs.
 };
 
 // The optional third and fourth arguments of the $indexOf... operators.

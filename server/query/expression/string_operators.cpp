@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <string>
 
 #include "proto/decimal.h"
@@ -92,11 +91,7 @@ Value binary_size(const Call& call) {
 }
 
 std::int64_t byte_count(const Call& call, Value number, int code) {
-  if (call.number(number, code).is_nan() ||
-      (!number.is_integer() && std::abs(number.to_double()) >= 0x1p63)) {
-    call.reject(31109, "a number that fits a long", number);
-  }
-  return number.to_long();
+  return call.within_long(call.number(number, code)).to_long();
 }
 
 Value byte_substring(const Call& call) {
@@ -144,7 +139,7 @@ Value character_index(const Call& call) {
   const std::string_view wanted = call.string(call.evaluate(1), 40094);
   const auto [start, stop] = read_search_range(call, 40096, 40097);
   const std::string_view text = utf8::prefix(whole, stop);
-  if (start > utf8::length(text)) return -1;
+  if (start > stop || (start > 0 && start >= utf8::length(whole))) return -1;
   const std::size_t found = text.find(wanted, utf8::prefix(text, start).size());
   return found == kNowhere ? Value(-1) : count_value(utf8::length(text.substr(0, found)));
 }
@@ -155,7 +150,7 @@ Value split(const Call& call) {
   if (input.is_nullish() || given.is_nullish()) return Value::null();
   std::string_view text = call.string(input, 40085);
   if (given.type() == Type::kRegex) unsupported("$split by a regular expression");
-  const std::string_view separator = call.string(given, 10503900);
+  const std::string_view separator = call.string(given, 40086);
   if (separator.empty()) fail(ErrorCode{40087}, "$split needs a separator that is not empty");
   Builder parts;
   for (std::size_t at = text.find(separator); at != kNowhere; at = text.find(separator)) {
@@ -197,7 +192,7 @@ Value replace(const Call& call) {
   const Value replacement = call.evaluate(2);
   if (!input.is_nullish()) call.string(input, 10503904);
   if (find.type() == Type::kRegex) unsupported("Replacing by a regular expression");
-  if (!find.is_nullish()) call.string(find, 10503901);
+  if (!find.is_nullish()) call.string(find, 10503903);
   if (!replacement.is_nullish()) call.string(replacement, 10503902);
   if (input.is_nullish() || find.is_nullish() || replacement.is_nullish()) return Value::null();
   std::string_view rest = input.as_string();

@@ -32,6 +32,12 @@ struct GroupSpec {
   std::vector<Output> outputs;
 };
 
+std::int64_t checked_n(Value n, int code) {
+  const std::int64_t count = n.to_exact_long().value_or(0);
+  if (count <= 0) fail(ErrorCode{code}, "'n' must be a positive whole number");
+  return count;
+}
+
 // A shard saves its groups as {_id, one field for each output}, and the merger combines those.
 enum class Phase : std::uint8_t { kWhole, kPartial, kMerge };
 
@@ -126,7 +132,7 @@ class GroupSource final : public BlockingSource {
       AccumulatorOptions options{environment().collator, memory_};
       if (output.n) {
         const DocumentView fields = id.is_document() ? id.as_document() : DocumentView();
-        options.n = require_valid_n(output.n->evaluate(fields, scratch_));
+        options.n = checked_n(output.n->evaluate(fields, scratch_), 7548607);
       }
       states_.push_back(output.type->create(options));
     }
@@ -254,6 +260,7 @@ Output parse_output(std::string_view name, Value spec, const Environment& enviro
   if (!spec.is_document() || !spec.as_document().front().name.starts_with('$')) {
     fail(ErrorCode{40234}, "The field '{}' must be an accumulator object", name);
   }
+  if (name.empty()) fail(ErrorCode{40352}, "A field of $group must have a name");
   if (name.find('.') != name.npos) fail(ErrorCode{40235}, "The field '{}' may not hold '.'", name);
   if (name.starts_with('$')) fail(ErrorCode{40236}, "The field '{}' may not start with '$'", name);
   if (spec.as_document().count() != 1) {
@@ -266,7 +273,7 @@ Output parse_output(std::string_view name, Value spec, const Environment& enviro
   Output output{name, &type, Expression::parse(input, environment)};
   if (!n.is_missing()) {
     output.n = Expression::parse(n, environment);
-    if (!n.is_string() && !n.is_document()) require_valid_n(n);
+    if (!n.is_string() && !n.is_document()) checked_n(n, 7548606);
   }
   if (!order.is_missing()) {
     if (!order.is_document()) fail(ErrorCode{10065}, "sortBy must be an object");

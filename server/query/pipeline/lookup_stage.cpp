@@ -258,8 +258,10 @@ void parse_lookup(const StageSpec& spec) {
   } else if (fields.has("localField") || fields.has("foreignField") || !has_pipeline) {
     fail(ErrorCode::kFailedToParse, "$lookup needs both localField and foreignField, or neither");
   }
+  if (fields.has("let") && !has_pipeline) {
+    fail(ErrorCode::kFailedToParse, "$lookup with 'let' needs a pipeline");
+  }
   for (const auto& [name, value] : fields.document_or_empty("let")) {
-    if (!has_pipeline) fail(ErrorCode::kFailedToParse, "$lookup with 'let' needs a pipeline");
     require_variable_name(name);
     lookup.let.emplace_back(name, Expression::parse(value, environment));
   }

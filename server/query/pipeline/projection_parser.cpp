@@ -15,12 +15,6 @@ constexpr std::string_view kPositionalSuffix = ".$";
 
 bool is_flag(Value value) { return value.is_number() || value.type() == Type::kBool; }
 
-bool is_operator(Value value) {
-  if (!value.is_document()) return false;
-  const std::string_view name = value.as_document().front().name;
-  return name.starts_with('$') && name != "$id" && name != "$ref" && name != "$db";
-}
-
 // Empty unless the argument has the form that find has always had; any other is an expression.
 std::optional<SliceArray> read_slice(Value argument) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int32_t>::max();
@@ -103,6 +97,21 @@ class ProjectionParser {
     return dotted;
   }
 
+  bool is_operator(Value value) const {
+    if (!value.is_document()) return false;
+    for (const auto& [name, argument] : value.as_document()) {
+      if (dialect_ != Dialect::kAddFields) {
+        const bool is_reference = name == "$id" || name == "$ref" || name == "$db";
+        return name.starts_with('$') && !is_reference && value.as_document().count() == 1;
+      }
+      if (name.starts_with('$')) return true;
+      if (name.find('.') != name.npos) {
+        fail(ErrorCode{40183}, "A nested object may not have the dotted name '{}'", name);
+      }
+    }
+    return false;
+  }
+
   void parse_value(Value value) {
     if (is_operator(value)) return parse_operator(value.as_document());
     if (value.is_document() && !value.as_document().empty())
@@ -130,14 +139,20 @@ class ProjectionParser {
 
   void parse_operator(DocumentView spec) {
     const auto [name, argument] = spec.front();
-    if (dialect_ == Dialect::kAddFields && spec.count() > 1) {
+    if (spec.count() > 1) {
       fail(ErrorCode{40181}, "An expression must have exactly one field");
     }
-    if (dialect_ == Dialect::kFind && spec.count() == 1) {
+    if (dialect_ == Dialect::kProject && name == "$elemMatch") {
+      fail(ErrorCode::kInvalidPipelineOperator, "Only find has the projection $elemMatch");
+    }
+    if (dialect_ == Dialect::kFind) {
       if (name == "$elemMatch") return parse_first_match(spec);
       const auto slice = name == "$slice" ? read_slice(argument) : std::nullopt;
       has_slice_ = has_slice_ || slice.has_value();
       if (slice) return place(*slice);
+    }
+    if (dialect_ != Dialect::kAddFields && !is_operator_name(name)) {
+      fail(ErrorCode{31325}, "Unknown expression {}", name);
     }
     Expression expression = Expression::parse(spec, environment_);
     decide(ProjectionKind::kInclusion, 31252);
