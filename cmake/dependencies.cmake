@@ -9,12 +9,15 @@ pkg_check_modules(compression REQUIRED IMPORTED_TARGET snappy zlib libzstd)
 pkg_check_modules(fmt REQUIRED IMPORTED_TARGET fmt)
 pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
-pkg_check_modules(rocksdb REQUIRED IMPORTED_TARGET rocksdb)
 pkg_check_modules(spdlog REQUIRED IMPORTED_TARGET spdlog)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 # The adapter's guards and memory rules are those of this one version.
 pkg_check_modules(raft REQUIRED IMPORTED_TARGET raft=0.22.1)
 
+# The shared library pays for a call at every thread-local variable and internal function.
+find_library(ROCKSDB_LIBRARY librocksdb.a REQUIRED)
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+find_package(BZip2 REQUIRED)
 find_library(CCTZ_LIBRARY cctz REQUIRED)
 find_library(DECIMAL_LIBRARY bidgcc000 REQUIRED)

@@ -49,6 +49,7 @@ Modification::Modification(WriteCommand& command, std::size_t index,
   if (id_.is_missing() || statement_.upsert || !projection.empty()) {
     filter_ = query::parse_filter(statement_.filter, environment);
   }
+  if (statement_.upsert) query::check_upsert_filter(filter_);
   if (!statement_.sort.empty()) sort_.emplace(statement_.sort, environment.collator);
   if (!projection.empty()) {
     projection_ = query::Projection::for_find(projection, std::make_shared<query::Filter>(filter_),

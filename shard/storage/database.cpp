@@ -18,6 +18,7 @@ namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+constexpr int kWriteBuffers = 3;
 constexpr std::size_t kTimeSize = sizeof(std::uint64_t);
 // Less than this of a dropped table is left for compactions that happen anyway.
 constexpr std::int64_t kWorthReclaimingBytes = 4 * kMebibyte;
@@ -70,7 +71,15 @@ class KeyOrder final : public rocksdb::Comparator {
 
 const KeyOrder kKeyOrder;
 
-rocksdb::Options make_options(std::size_t memory_bytes, std::size_t write_buffer_limit) {
+// A quarter of the memory is left for connections, queries and the log.
+std::shared_ptr<rocksdb::Cache> make_cache(std::size_t memory_bytes,
+                                           std::size_t write_buffer_limit) {
+  const std::size_t buffers = write_buffer_limit * kWriteBuffers;
+  return rocksdb::NewLRUCache(std::max(memory_bytes * 3 / 4, 2 * buffers) - buffers);
+}
+
+rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
+                              std::size_t write_buffer_limit) {
   rocksdb::Options options;
   options.create_if_missing = true;
   options.comparator = &kKeyOrder;
@@ -86,7 +95,7 @@ rocksdb::Options make_options(std::size_t memory_bytes, std::size_t write_buffer
   // RocksDB's own threshold lies beyond what one applied batch can add to ours.
   options.write_buffer_size = write_buffer_limit + 1024 * kMebibyte;
   options.avoid_flush_during_shutdown = true;
-  options.max_write_buffer_number = 3;
+  options.max_write_buffer_number = kWriteBuffers;
   options.arena_block_size = kMebibyte;
   // There is one writer, which remembers where it last wrote in each table: ascending keys then
   // need no search.
@@ -102,8 +111,7 @@ rocksdb::Options make_options(std::size_t memory_bytes, std::size_t write_buffer
   options.compression = rocksdb::kLZ4Compression;
 
   rocksdb::BlockBasedTableOptions tables;
-  const std::size_t buffers = write_buffer_limit * options.max_write_buffer_number;
-  tables.block_cache = rocksdb::NewLRUCache(std::max(memory_bytes * 3 / 4, 2 * buffers) - buffers);
+  tables.block_cache = std::move(cache);
   tables.block_size = 16 << 10;
   tables.block_restart_interval = 8;
   tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
@@ -175,8 +183,10 @@ class Database::FlushListener final : public rocksdb::EventListener {
 
 Database::Database(std::string directory, std::size_t memory_bytes)
     : directory_(std::move(directory)),
-      write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, 64 * kMebibyte)) {
-  rocksdb::Options options = make_options(memory_bytes, write_buffer_limit_);
+      write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, 64 * kMebibyte)),
+      cache_(make_cache(memory_bytes, write_buffer_limit_)),
+      rows_(cache_) {
+  rocksdb::Options options = make_options(cache_, write_buffer_limit_);
   options.compaction_filter_factory = std::make_shared<FilterFactory>(*this);
   options.listeners.push_back(std::make_shared<FlushListener>(*this));
   rocksdb::DB* opened = nullptr;

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "shard/storage/keys.h"
+#include "shard/storage/row_cache.h"
 
 // Private to shard/storage: the only header that shows RocksDB.
 namespace ostraca::shard {
@@ -38,6 +38,7 @@ class Database {
   ~Database();
 
   rocksdb::DB& rocks() const { return *rocks_; }
+  RowCache& rows() { return rows_; }
   std::size_t write_buffer_limit() const { return write_buffer_limit_; }
 
   // flushed_marker() gives `marker` once all that has been written so far is on disk.
@@ -69,6 +70,8 @@ class Database {
 
   std::string directory_;
   std::size_t write_buffer_limit_;
+  std::shared_ptr<rocksdb::Cache> cache_;
+  RowCache rows_;
   std::atomic<bool> obsolete_ = false;
   std::atomic<std::uint64_t> flushed_marker_ = 0;
 

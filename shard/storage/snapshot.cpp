@@ -164,6 +164,10 @@ bool Snapshot::get(std::string_view key, std::string& value) const {
     return change->value.has_value();
   }
 
+  RowCache& rows = epoch_->database->rows();
+  if (rows.find(key, time_, value)) return true;
+  const ClusterTime seen = std::min(time_, rows.settled_time());
+
   const Timestamp time(time_);
   rocksdb::ReadOptions options;
   options.timestamp = &time.slice();
@@ -176,6 +180,7 @@ bool Snapshot::get(std::string_view key, std::string& value) const {
   }
   if (status.IsNotFound()) return false;
   require(status);
+  rows.offer(key, value, seen);
   return true;
 }
 

@@ -162,6 +162,7 @@ Snapshot Store::at(ClusterTime time) const {
 
 void Store::stage(const Change& change, ClusterTime time) {
   rocksdb::ColumnFamilyHandle* family = impl_->database->rocks().DefaultColumnFamily();
+  impl_->database->rows().note(change, time);
   const Timestamp stamp(time);
   require(change.value ? impl_->batch.Put(family, change.key, stamp.slice(), *change.value)
                        : impl_->batch.Delete(family, change.key, stamp.slice()));
@@ -180,6 +181,7 @@ void Store::commit() {
 }
 
 void Store::publish(ClusterTime time) {
+  impl_->database->rows().settle(time);
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(impl_->mutex);
   impl_->published = time;
@@ -236,6 +238,7 @@ Snapshot Store::install_checkpoint(const std::string& directory) {
 }
 
 void Store::resume(std::uint64_t marker, ClusterTime time) {
+  impl_->database->rows().settle(time);
   impl_->flushes.clear();
   impl_->flushed_time = time;
 
