@@ -252,6 +252,22 @@ bool Log::take_need_for_upkeep() {
   return std::exchange(needs_upkeep_, false);
 }
 
+bool Log::has_surplus() const {
+  const std::lock_guard lock(mutex_);
+  return spares_.size() > spares_needed();
+}
+
+void Log::drop_surplus() {
+  std::vector<File> surplus;
+  std::unique_lock lock(mutex_);
+  while (spares_.size() > spares_needed()) {
+    surplus.push_back(std::move(spares_.back()));
+    spares_.pop_back();
+  }
+  lock.unlock();
+  for (const File& file : surplus) remove_file(file.path());
+}
+
 void Log::prepare_spare() {
   std::unique_lock lock(mutex_);
   if (!is_half_full_ || !spares_.empty()) return;

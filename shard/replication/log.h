@@ -20,7 +20,8 @@ struct Retention {
 // The entries on disk, as a folder of segments. A suffix is replaced by starting a new segment
 // after the last entry to keep, so nothing that may be needed is ever overwritten.
 // Disk failures and damage throw Error.
-// Threading: append(), reset() and seal() must not overlap, nor may cut() and prepare_spare().
+// Threading: append(), reset() and seal() must not overlap, nor may cut() and the care of
+// spares.
 // All else is thread-safe.
 class Log {
  public:
@@ -56,6 +57,9 @@ class Log {
   // Fills a file for the next segment, if that is worthwhile, so that syncing it later need not
   // update the file system's metadata.
   void prepare_spare();
+  // Whether there are more spare files than the next segment will soon need.
+  bool has_surplus() const;
+  void drop_surplus();
 
  private:
   using SegmentPtr = std::shared_ptr<Segment>;
@@ -68,6 +72,7 @@ class Log {
   std::string next_path(std::string_view suffix);
   void retire(const std::vector<SegmentPtr>& segments);
   std::uint64_t next_capacity() const;
+  std::size_t spares_needed() const { return is_half_full_ ? 1 : 0; }
 
   std::string directory_;
   std::uint64_t max_segment_bytes_;

@@ -92,12 +92,12 @@ void Member::stop() {
   if (phase == Phase::kRunning) {
     phase_ = Phase::kLeaving;
     const Millis deadline = now_millis() + kFarewellMillis;
-    has_successor_ = false;
+    successor_ = kNobody;
     if (core_->followers()) handover_ = {.deadline = deadline, .force = true};
     settle_and_relock(lock);
     // The successor may need this member's vote.
     const auto is_replaced = [&] {
-      return !core_->followers() && (!has_successor_ || core_->leader() != kNobody);
+      return !core_->followers() && (successor_ == kNobody || core_->leader() != kNobody);
     };
     changed_.wait_for(lock, is_replaced, to_deadline(deadline));
     if (core_->followers()) core_->resign(kNobody, now_millis());
@@ -318,6 +318,7 @@ void Member::on_partial_message(ServerId from) {
 void Member::on_link(ServerId id, bool is_up) {
   Lock lock(mutex_);
   core_->on_link(id, is_up, now_millis());
+  if (!is_up && id == successor_) successor_ = kNobody;
   is_reconciled_ = false;
   settle(lock);
 }

@@ -179,7 +179,7 @@ class Member final : private Transport::Owner {
   Term machine_term_ = 0;  // The term in which it is.
   Term writable_term_ = 0;
   std::optional<Handover> handover_;
-  bool has_successor_ = false;  // The latest handover found one.
+  ServerId successor_ = kNobody;  // Of the latest handover, while it stays connected.
   Millis next_takeover_ = 0;
   Millis frozen_until_ = 0;
   Millis eager_until_ = 0;

@@ -175,6 +175,9 @@ void Member::initiate_lone() {
   const MembershipPtr old = core_->log().membership();
   const Server self{.id = core_->self(), .host = own_host(), .voter = true};
   if (old && old->find(self.id) != nullptr && old->find(self.host) != nullptr) return;
+  if (!old && core_->commit() > 0) {
+    log::warning("the data has no log; it lacks any write made after it was last flushed");
+  }
   SetConfig config{.name = set_name_,
                    .version = old ? old->config.version + 1 : 1,
                    .configsvr = options_.configsvr,

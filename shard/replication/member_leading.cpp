@@ -115,8 +115,8 @@ void Member::advance_handover(Millis now) {
   const bool is_late =
       now >= handover_->deadline || (is_leaving && !core_->followers()->has_majority(now));
   if ((is_drained && (successor != kNobody || is_hopeless)) || (is_late && handover_->force)) {
-    has_successor_ = successor != kNobody;
-    if (has_successor_) log::info("handing over to {}", membership_->find(successor)->host);
+    successor_ = successor;
+    if (successor != kNobody) log::info("handing over to {}", membership_->find(successor)->host);
     frozen_until_ = std::max(frozen_until_, now + handover_->freeze);
     core_->resign(successor, now);
   } else if (is_late) {

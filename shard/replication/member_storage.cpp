@@ -18,6 +18,8 @@ constexpr std::uint64_t kMaxUnflushedBytes = std::uint64_t{64} << 20U;
 // Beyond the retention, for a follower that is catching up.
 constexpr std::uint64_t kMaxCatchUpBytes = std::uint64_t{1} << 30U;
 constexpr milliseconds kFlushPollInterval(100);
+// After this long without a write, recycled segments are not worth their room.
+constexpr milliseconds kIdleInterval(3000);
 constexpr milliseconds kCheckpointRetryDelay(500);
 constexpr milliseconds kGreetingTimeout(5000);
 
@@ -174,20 +176,29 @@ void Member::fetch_entries(const Fetch& fetch) {
 }
 
 void Member::keep_log() {
+  bool is_idle = false;
   while (true) {
     const Index durable = machine_.durable_index();
-    net::run_blocking([this] {
+    net::run_blocking([&] {
       cut_log();
       try {
         folder_.log().prepare_spare();
+        if (is_idle) folder_.log().drop_surplus();
       } catch (const Error& error) {
-        log::warning("log writes will be slower: {}", error.what());
+        log::warning("cannot keep the log's spare files: {}", error.what());
       }
     });
     Lock lock(mutex_);
+    const Index last = core_->log().last();
     const bool is_flushing = durable < flush_index_;
     lock.unlock();
-    upkeep_wake_.take(is_flushing ? net::Clock::now() + kFlushPollInterval : net::kNever);
+
+    net::Deadline deadline = net::kNever;
+    if (folder_.log().has_surplus()) deadline = net::Clock::now() + kIdleInterval;
+    if (is_flushing) deadline = net::Clock::now() + kFlushPollInterval;
+    const bool was_woken = upkeep_wake_.take(deadline);
+    lock.lock();
+    is_idle = !was_woken && !is_flushing && core_->log().last() == last;
   }
 }
 

@@ -155,6 +155,8 @@ TEST_CASE_METHOD(LogFolder, "cut segments are reused, and their old records are 
   log->reset({.index = 0, .term = 2});
   CHECK(open().outline().last() == 0);
   append(*log, 1, 3);
+  log->drop_surplus();
+  CHECK(files(folder.path(), ".spare").empty());
   CHECK(open().outline().last() == 3);
 }
 
