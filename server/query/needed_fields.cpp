@@ -27,7 +27,9 @@ void NeededFields::add(const NeededFields& other) {
 
 bool NeededFields::overlaps(std::string_view dotted_path) const {
   for (const std::string& path : paths_) {
-    if (paths_overlap(path, dotted_path)) return true;
+    // Most differ in their first byte, which saves a call for every field of every document.
+    const bool may_overlap = dotted_path.empty() || path.empty() || path[0] == dotted_path[0];
+    if (may_overlap && paths_overlap(path, dotted_path)) return true;
   }
   return everything_;
 }

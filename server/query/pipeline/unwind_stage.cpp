@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "proto/error.h"
 #include "server/query/expression/names.h"
+#include "server/query/find_field.h"
 #include "server/query/pipeline/set_field.h"
 #include "server/query/pipeline/stage_source.h"
 
@@ -21,14 +24,19 @@ class UnwindSource final : public StreamingSource {
   std::size_t process(std::span<const Row> rows, Batch& out) override {
     if (element_ == std::default_sentinel && !start(rows.front().document, out)) return 1;
     for (; element_ != std::default_sentinel && !out.full(); ++element_) {
-      emit(frame_, element_->value, index_++, out);
+      if (splices()) {
+        splice(element_->value, out);
+      } else {
+        emit(DocumentView(frame_.data()), element_->value, index_++, out);
+      }
     }
     return element_ == std::default_sentinel ? 1 : 0;
   }
 
   // Returns false if the document has no elements to go through, and is already dealt with.
   bool start(DocumentView document, Batch& out) {
-    const Value value = options_.path.lookup(document);
+    const Value value = options_.path.is_top_level() ? find_field(document, options_.path.front())
+                                                     : options_.path.lookup(document);
     if (value.is_array() && !value.as_document().empty()) {
       element_ = value.as_document().begin();
       index_ = 0;
@@ -43,19 +51,40 @@ class UnwindSource final : public StreamingSource {
     return false;
   }
 
-  // What is copied around every element: only the fields that later stages read.
+  // Whether a row is just the same bytes around another element.
+  bool splices() const { return options_.path.is_top_level() && !options_.index_path; }
+
+  // Keeps only the fields that later stages read, and notes where the element goes.
   void make_frame(DocumentView document) {
-    frame_ = document;
-    if (needed_.needs_everything()) return;
-    trimmed_.reset();
+    frame_.clear();
+    frame_.put(std::uint32_t{0});
+    std::optional<std::size_t> gap;
     for (auto field = document.begin(); field != document.end(); ++field) {
-      if (field->name == options_.path.dotted()) {
-        trimmed_.add(field->name, Value::null());  // Holds the array's place.
+      if (!gap && field->name == options_.path.front()) {
+        gap = frame_.size();
+        if (!splices()) frame_.append(field.raw());
       } else if (needed_.overlaps(field->name)) {
-        trimmed_.add_raw(field.raw());
+        frame_.append(field.raw());
       }
     }
-    frame_ = trimmed_.finish_view();
+    frame_.put('\0');
+    store(frame_.data(), static_cast<std::uint32_t>(frame_.size()));
+    gap_ = *gap;
+  }
+
+  void splice(Value element, Batch& out) const {
+    const std::string_view name = options_.path.front();
+    const std::size_t value_size = element.encoded_size();
+    const std::size_t size = frame_.size() + sizeof(Type) + name.size() + 1 + value_size;
+    char* const row = out.arena.allocate(size);
+    char* at = std::copy_n(frame_.data(), gap_, row);
+    store(at++, element.type());
+    at = std::copy(name.begin(), name.end(), at);
+    *at++ = '\0';
+    element.write(at);
+    std::copy_n(frame_.data() + gap_, frame_.size() - gap_, at + value_size);
+    store(row, static_cast<std::uint32_t>(size));
+    out.rows.push_back({DocumentView(row)});
   }
 
   void emit(DocumentView document, Value element, Value index, Batch& out) {
@@ -73,10 +102,11 @@ class UnwindSource final : public StreamingSource {
 
   UnwindOptions options_;
   NeededFields needed_;
-  DocumentView frame_;
+  Buffer frame_;  // The document that is being unwound; if it splices(), without the array.
+  std::size_t gap_ = 0;
   DocumentView::Iterator element_;
   std::int64_t index_ = 0;
-  Builder trimmed_;
+
   Builder built_;
   Builder indexed_;
 };
