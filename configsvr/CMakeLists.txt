@@ -1,0 +1,2 @@
+ostraca_library(ostraca_configsvr PUBLIC ostraca_shard)
+ostraca_program(ostraca-configsvr ostraca_configsvr)

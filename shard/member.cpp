@@ -4,6 +4,7 @@
 #include "server/process/data_folder.h"
 #include "server/topology.h"
 #include "shard/commands/member_role.h"
+#include "shard/commands/sharding.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
 
@@ -64,6 +65,7 @@ struct Member::Impl {
   Engine engine;
   replication::Replica replica;
   MemberRole role;
+  Sharding sharding{engine};
   bool stopped = false;
 };
 
@@ -71,6 +73,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   engine().attach(impl_->replica);
   replication::add_commands(server().commands(), impl_->replica);
   server().commands().add(kCommands, engine());
+  add_sharding_commands(server(), impl_->sharding);
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
   engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "configsvr/runner.h"
+#include "server/cluster/sharding_commands.h"
+#include "shard/member.h"
+
+namespace ostraca::configsvr {
+
+// All of ostraca-configsvr: a member of a replica set, whose primary keeps the cluster's catalog.
+// It serves from construction to destruction.
+class ConfigServer final : private cluster::ShardingService {
+ public:
+  explicit ConfigServer(const Options& options);
+  ~ConfigServer() override;
+
+ private:
+  Document run(cluster::ShardingCommand command, Context& context, const Arguments& args) override;
+
+  shard::Member member_;
+  Cluster cluster_;
+  Runner runner_;
+};
+
+}  // namespace ostraca::configsvr

@@ -1,0 +1,152 @@
+#include "configsvr/databases.h"
+
+#include <algorithm>
+
+#include "configsvr/placement.h"
+
+namespace ostraca::configsvr {
+namespace {
+
+struct Creation {
+  std::string primary;
+
+  Document encode() const { return {{"primary", primary}}; }
+  static Creation decode(DocumentView details) {
+    return {std::string(Fields(details, "details").string("primary"))};
+  }
+};
+
+void commit_create(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& operation) {
+  const DatabaseEntry entry{operation.name, Creation::decode(operation.details).primary,
+                            *operation.version};
+  edit.set(Table::kDatabases, entry.encode());
+}
+
+void publish_create(Cluster& cluster, const Operation& operation) {
+  cluster.ask(Creation::decode(operation.details).primary,
+              shard::SetDatabasePlacement{operation.name, *operation.version, true});
+}
+
+struct Removal {
+  ShardNames shards;  // Those that have any part of it.
+  Array uuids;        // Of its sharded collections.
+
+  Document encode() const { return {{"shards", encode_names(shards)}, {"uuids", uuids}}; }
+  static Removal decode(DocumentView details) {
+    return {decode_names(details, "shards"),
+            Array(Document(Fields(details, "details").array("uuids")))};
+  }
+};
+
+void commit_drop(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
+  edit.erase(Table::kDatabases, operation.name);
+  for (const CollectionEntry& collection : view.collections_of(operation.name)) {
+    edit.erase(Table::kCollections, collection.ns.full());
+  }
+}
+
+void publish_drop(Cluster& cluster, const Operation& operation) {
+  const Removal removal = Removal::decode(operation.details);
+  net::run_concurrently(removal.shards.size(), [&](std::size_t i) {
+    cluster.ask(removal.shards[i],
+                shard::SetDatabasePlacement{operation.name, *operation.version, false});
+  });
+  for (const Element& uuid : removal.uuids.view()) {
+    erase_matching(cluster.engine, Table::kChunks, Document{{"uuid", uuid.value}});
+  }
+}
+
+// Counting databases asks no shard, so a slow one cannot hold up a first write.
+std::string least_loaded(const std::vector<ShardEntry>& shards,
+                         const std::vector<DatabaseEntry>& databases) {
+  if (shards.empty()) fail(ErrorCode::kShardNotFound, "No shards found");
+  const auto load = [&databases](const ShardEntry& shard) {
+    return std::ranges::count(databases, shard.name, &DatabaseEntry::primary);
+  };
+  return std::ranges::min_element(shards, {}, load)->name;
+}
+
+void require_user_database(std::string_view name) {
+  require_valid_database_name(name);
+  if (!is_internal_database(fold_case(name))) return;
+  fail(ErrorCode::kInvalidOptions, "the database {} cannot be placed on a shard", name);
+}
+
+}  // namespace
+
+const OperationKind kCreateDatabase{
+    .name = "createDatabase", .logged = false, .commit = commit_create, .publish = publish_create};
+const OperationKind kDropDatabase{
+    .name = "dropDatabase", .commit = commit_drop, .publish = publish_drop};
+
+void ensure_database(Runner& runner, std::string_view name,
+                     std::optional<std::string_view> primary) {
+  require_user_database(name);
+  const auto exists = [&](const CatalogView& view) {
+    const std::optional<DatabaseEntry> entry = view.database(name);
+    if (entry && primary && entry->primary != *primary) {
+      fail(ErrorCode::kNamespaceExists, "database {} already exists, on the shard {}", name,
+           entry->primary);
+    }
+    return entry.has_value();
+  };
+  // The lock would wait for every operation on the database's collections.
+  if (exists(runner.cluster().catalog())) return;
+
+  Runner::Turn turn = runner.wait_turn(name);
+  const CatalogView view = runner.cluster().catalog();
+  if (exists(view)) return;
+  const std::vector<DatabaseEntry> databases = view.databases();
+  const std::string folded = fold_case(name);
+  for (const DatabaseEntry& other : databases) {
+    if (fold_case(other.name) != folded) continue;
+    fail(ErrorCode::kDatabaseDifferCase,
+         "db already exists with different case already have: [{}] trying to create [{}]",
+         other.name, name);
+  }
+  const Creation creation{primary ? view.require_shard(*primary).name
+                                  : least_loaded(view.shards(), databases)};
+  runner.run(std::move(turn), kCreateDatabase, creation.encode());
+}
+
+Document enable_sharding(Runner& runner, const Arguments& args) {
+  std::optional<std::string_view> primary;
+  if (args.has("primaryShard")) primary = args.string("primaryShard");
+  const std::string_view name = args.string(args.name());
+  if (name != "config" || primary) ensure_database(runner, name, primary);
+  return {};
+}
+
+Document fetch_database(Runner& runner, const Arguments& args) {
+  const auto request = cluster::FetchDatabase::decode(args.all());
+  if (request.create) ensure_database(runner, request.name);
+  const CatalogView view = runner.cluster().catalog();
+  cluster::FetchDatabase::Reply reply{.database = view.database(request.name),
+                                      .shards = view.shards()};
+  for (const CollectionEntry& collection : view.collections_of(request.name)) {
+    reply.sharded_collections.emplace_back(collection.ns.collection());
+  }
+  return reply.encode();
+}
+
+Document drop_database(Runner& runner, const Arguments& args) {
+  const std::string name = cluster::DropDatabase::decode(args.all()).name;
+  require_valid_database_name(name);
+  Runner::Turn turn = runner.wait_turn(name);
+  const CatalogView view = runner.cluster().catalog();
+  const std::optional<DatabaseEntry> database = view.database(name);
+  if (!database) return {};
+
+  ShardNames shards{database->primary};
+  Builder uuids;
+  for (const CollectionEntry& collection : view.collections_of(name)) {
+    uuids.push(collection.uuid);
+    for (std::string& shard : shards_of(collection)) {
+      if (std::ranges::count(shards, shard) == 0) shards.push_back(std::move(shard));
+    }
+  }
+  runner.run(std::move(turn), kDropDatabase, Removal{shards, uuids.finish_array()}.encode());
+  return {};
+}
+
+}  // namespace ostraca::configsvr

@@ -1,0 +1,49 @@
+#include "configsvr/operation.h"
+
+#include <algorithm>
+
+#include "proto/fields.h"
+
+namespace ostraca::configsvr {
+
+cluster::ReplicaSetClient& Cluster::shard(std::string_view name) {
+  return registry.add(catalog().require_shard(name));
+}
+
+Document Operation::encode() const {
+  Builder out;
+  out.add("_id", name).add("kind", kind->name).add("details", details).add("fence", fence);
+  if (version) out.add("version", *version).add("prepared", prepared);
+  if (failure) {
+    failure->append_to(out.open_document("failure"));
+    out.close();
+  }
+  return out.finish();
+}
+
+Operation Operation::decode(DocumentView stored, std::span<const OperationKind* const> kinds) {
+  const Fields fields(stored, "operation");
+  const std::string_view kind_name = fields.string("kind");
+  const auto kind = std::ranges::find(kinds, kind_name, &OperationKind::name);
+  if (kind == kinds.end()) fail(ErrorCode::kBadValue, "there is no operation {}", kind_name);
+  Operation operation{.kind = *kind,
+                      .name = std::string(fields.string("_id")),
+                      .details = Document(fields.document("details")),
+                      .fence = fields.time("fence"),
+                      .prepared = Document(fields.document_or_empty("prepared"))};
+  if (fields.has("version")) operation.version = fields.time("version");
+  if (fields.has("failure")) operation.failure = Error::from_reply(fields.document("failure"));
+  return operation;
+}
+
+// sh.status() counts moves by the note and the errmsg.
+Document Operation::changelog_entry() const {
+  Builder out;
+  out.add("_id", ObjectId::generate()).add("time", Date::now()).add("what", kind->name);
+  out.add("ns", name).open_document("details").add_all(details);
+  out.add("note", failure ? "aborted" : "success");
+  if (failure) out.add("errmsg", failure->what());
+  return out.close().finish();
+}
+
+}  // namespace ostraca::configsvr

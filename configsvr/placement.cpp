@@ -1,0 +1,95 @@
+#include "configsvr/placement.h"
+
+#include <algorithm>
+
+#include "proto/fields.h"
+#include "server/cluster/shard_key.h"
+
+namespace ostraca::configsvr {
+namespace {
+
+using cluster::ShardVersion;
+
+cluster::KeyRanges owned_by(const CatalogView& view, const CollectionEntry& collection,
+                            std::string_view shard) {
+  const cluster::ShardKey key(collection.key);
+  cluster::KeyRanges owned;
+  view.scan(Table::kChunks, Document{{"uuid", collection.uuid}, {"shard", shard}},
+            Document{{"min", 1}}, [&](DocumentView document) {
+              const Fields chunk(document, "chunk");
+              owned.add(key.range_of(chunk.document("min"), chunk.document("max")));
+              return true;
+            });
+  return owned;
+}
+
+}  // namespace
+
+ShardNames shards_of(const CollectionEntry& collection) {
+  ShardNames names;
+  for (const ShardVersion& listed : collection.shard_versions) names.push_back(listed.shard);
+  return names;
+}
+
+Array encode_names(const ShardNames& names) {
+  Builder out;
+  for (const std::string& name : names) out.push(name);
+  return out.finish_array();
+}
+
+ShardNames decode_names(DocumentView details, std::string_view field) {
+  const std::vector<std::string_view> names = Fields(details, "details").strings(field);
+  return {names.begin(), names.end()};
+}
+
+void raise_versions(CollectionEntry& collection, const ShardNames& shards, ClusterTime version) {
+  for (const std::string& shard : shards) {
+    const auto listed = std::ranges::find(collection.shard_versions, shard, &ShardVersion::shard);
+    if (listed == collection.shard_versions.end()) {
+      collection.shard_versions.push_back({shard, version});
+    } else {
+      listed->version = version;
+    }
+  }
+}
+
+void put_chunk(CatalogEdit& edit, CollectionEntry& collection, ChunkEntry chunk) {
+  collection.lastmod = edit.tick();
+  chunk.lastmod = collection.lastmod;
+  edit.set(Table::kChunks, chunk.encode());
+}
+
+shard::Definition fetch_definition(Cluster& cluster, const Namespace& ns, std::string_view shard) {
+  auto [definition, empty] = cluster.ask(shard, shard::DescribeCollection{ns});
+  if (!definition) fail(ErrorCode::kNamespaceNotFound, "shard {} lacks {}", shard, ns.full());
+  return std::move(*definition);
+}
+
+void refuse_stray_collection(Cluster& cluster, const Namespace& ns, std::string_view shard,
+                             const std::optional<Uuid>& expected) {
+  const auto [definition, empty] = cluster.ask(shard, shard::DescribeCollection{ns});
+  if (!definition || definition->uuid == expected) return;
+  fail(ErrorCode::kInvalidUUID,
+       "shard {} has a collection {} of its own; drop it there, by a direct connection", shard,
+       ns.full());
+}
+
+void publish_placement(Cluster& cluster, const ShardNames& shards,
+                       const shard::SetCollectionPlacement& base) {
+  const CatalogView view = cluster.catalog();
+  const CollectionEntry collection = view.require_collection(base.ns);
+  net::run_concurrently(shards.size(), [&](std::size_t i) {
+    const auto listed =
+        std::ranges::find(collection.shard_versions, shards[i], &ShardVersion::shard);
+    if (listed == collection.shard_versions.end()) {
+      fail(ErrorCode::kShardNotFound, "{} does not list the shard {}", base.ns.full(), shards[i]);
+    }
+    shard::SetCollectionPlacement message = base;
+    message.version = listed->version;
+    message.key = collection.key;
+    message.owned = owned_by(view, collection, shards[i]);
+    cluster.ask(shards[i], message);
+  });
+}
+
+}  // namespace ostraca::configsvr

@@ -1,0 +1,107 @@
+#include "shard/commands/sharding.h"
+
+#include "shard/commands/definitions.h"
+#include "shard/migration/inspection.h"
+#include "shard/migration/placements.h"
+#include "shard/migration/recipient.h"
+
+namespace ostraca::shard {
+namespace {
+
+Document serve(Sharding& sharding, Stamp& last_write, const JoinCluster& request) {
+  join_cluster(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const SetDatabasePlacement& request) {
+  set_database_placement(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const SetCollectionPlacement& request) {
+  set_collection_placement(sharding.engine, last_write, request);
+  sharding.donor.end(request.ns, request.version);
+  if (sharding.engine.catalog().find(request.ns).placement->has_orphans) sharding.cleaner.wake();
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const DescribeCollection& request) {
+  return describe_collection(sharding.engine, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const PrepareSharding& request) {
+  return prepare_sharding(sharding.engine, last_write, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const ChangeIndexes& request) {
+  const Namespace& name = request.ns;
+  const auto fenced = [&](Writer& writer) {
+    require_below_fence(writer.open(name), name, request.fence);
+  };
+  const DocumentView command = request.command;
+  const ChangeIndexes::Reply reply{
+      command.front().name == "createIndexes"
+          ? create_indexes(sharding.engine, last_write, name, command, fenced)
+          : drop_indexes(sharding.engine, last_write, name, command, fenced)};
+  return reply.encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const FindMedian& request) {
+  return find_median(sharding.engine, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const DeleteOrphans& request) {
+  sharding.cleaner.clean(request.ns, last_write);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const ReceiveRange& request) {
+  receive_range(sharding.engine, sharding.cleaner, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const PullRange& request) {
+  return sharding.donor.serve(request, last_write);
+}
+
+template <class Message>
+Document run(Sharding& sharding, Context& context, const Arguments& args) {
+  if (!context.connection.multiplexed) {
+    fail(ErrorCode::kUnauthorized, "{} is only for use between nodes", Message::kName);
+  }
+  if (!context.server.options().shard_server) {
+    fail(ErrorCode::kNoShardingEnabled, "this replica set was not started with --shardsvr");
+  }
+  return serve(sharding, context.last_write, Message::decode(args.all()));
+}
+
+// A message's decoder checks its fields.
+template <class Message>
+constexpr Command<Sharding> row(Access access, std::string_view help) {
+  return {Message::kName, help,       {Action::kInternal, Scope::kCluster},
+          access,         kAnyFields, run<Message>};
+}
+
+constexpr Command<Sharding> kCommands[] = {
+    row<JoinCluster>(Access::kWrite, "Makes this replica set a shard."),
+    row<SetDatabasePlacement>(Access::kWrite, "Tells this shard where a database is."),
+    row<SetCollectionPlacement>(Access::kWrite, "Tells this shard its part of a collection."),
+    row<DescribeCollection>(Access::kRead, "Gives a collection's definition."),
+    row<PrepareSharding>(Access::kWrite, "Freezes a collection and checks it against a shard key."),
+    row<ChangeIndexes>(Access::kWrite, "Creates or drops indexes of a sharded collection."),
+    row<FindMedian>(Access::kRead, "Finds the middle shard key of a range."),
+    row<DeleteOrphans>(Access::kWrite, "Deletes the documents that this shard does not own."),
+    row<ReceiveRange>(Access::kWrite, "Copies a range from another shard."),
+    row<PullRange>(Access::kWrite, "Gives the next batch of a range that is moving away."),
+};
+
+}  // namespace
+
+void add_sharding_commands(Server& server, Sharding& sharding) {
+  server.commands().add(kCommands, sharding);
+  sharding.engine.add_primary_duty(server.background_loop(), [&sharding] { sharding.donor.run(); });
+  sharding.engine.add_primary_duty(server.background_loop(),
+                                   [&sharding] { sharding.cleaner.run(); });
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "server/server.h"
+#include "shard/migration/donor.h"
+#include "shard/migration/orphans.h"
+
+namespace ostraca::shard {
+
+// What a member keeps for its part in a cluster. Destroy it after the server's commands and the
+// engine's duties have ended, and before the engine.
+struct Sharding {
+  explicit Sharding(Engine& engine) : engine(engine), donor(engine), cleaner(engine) {}
+
+  Engine& engine;
+  Donor donor;
+  OrphanCleaner cleaner;
+};
+
+// Adds the commands of shard/migration/messages.h, and the primary's duties behind them.
+void add_sharding_commands(Server& server, Sharding& sharding);
+
+}  // namespace ostraca::shard

@@ -1,0 +1,168 @@
+#include "shard/migration/inspection.h"
+
+#include <algorithm>
+
+#include "proto/json.h"
+#include "shard/index/build.h"
+#include "shard/index/entries.h"
+#include "shard/index/spec.h"
+#include "shard/migration/placements.h"
+
+namespace ostraca::shard {
+namespace {
+
+bool has_unready_index(const Collection& collection) {
+  return !std::ranges::all_of(collection.indexes, &Index::ready);
+}
+
+// An index that is still being built would be missing from the other shards.
+void await_index_builds(Engine& engine, const Namespace& name) {
+  for (CatalogEntry entry = engine.catalog().find(name);
+       entry.collection && has_unready_index(*entry.collection);
+       entry = engine.catalog().find(name)) {
+    engine.wait_for_catalog_change(name, entry.changed_at);
+  }
+}
+
+Document key_index_spec(const PrepareSharding& request) {
+  std::string name;
+  for (const auto& [path, kind] : request.key) {
+    name +=
+        fmt::format("{}{}_{}", name.empty() ? "" : "_", path, kind.is_string() ? "hashed" : "1");
+  }
+  return normalize_index_spec(Document{
+      {"key", request.key}, {"name", name}, {"unique", request.unique ? Value(true) : Value()}});
+}
+
+// Returns whether an index supports the key. Throws if the indexes rule the key out.
+bool check_indexes(const Collection& collection, const PrepareSharding& request) {
+  bool supported = false;
+  bool unique = false;
+  for (const Index& index : collection.indexes) {
+    try {
+      require_enforceable(index, request.key);
+    } catch (const Error& error) {
+      fail(ErrorCode::kInvalidOptions, "can't shard {}: {}", request.ns.full(), error.what());
+    }
+    if (!index.ready || !supports_shard_key(index, request.key)) continue;
+    supported = true;
+    unique = unique || (index.unique && index.fields.size() == request.key.view().count());
+  }
+  if (supported && request.unique && !unique) {
+    fail(ErrorCode::kInvalidOptions, "can't shard {} with unique: true: it has no unique index {}",
+         request.ns.full(), describe(request.key));
+  }
+  return supported;
+}
+
+// Returns whether the key's index has yet to be built.
+bool freeze_for_sharding(Engine& engine, Stamp& last_write, const PrepareSharding& request) {
+  const Namespace& name = request.ns;
+  const Lull lull(engine, name);
+  bool needs_index = false;
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    const CatalogEntry& entry = writer.open(name);
+    require_below_fence(entry, name, request.fence);
+    if (!entry.collection) {
+      Collection collection = writer.new_collection(name);
+      if (!check_indexes(collection, request)) {
+        collection.indexes.emplace_back(key_index_spec(request), writer.new_table());
+      }
+      writer.set_collection(std::move(collection));
+    }
+    if (has_unready_index(*entry.collection)) writer.retry_after_catalog_change(name);
+    needs_index = !check_indexes(*entry.collection, request);
+    freeze(writer, name);
+  });
+  return needs_index;
+}
+
+// Walks the shard key's index within a range.
+class KeyWalk {
+ public:
+  KeyWalk(const ReadView& view, const FindMedian& request)
+      : view_(view),
+        index_(require_shard_key_index(view.entry, request.ns)),
+        prefix_(table_prefix(index_.table)),
+        lower_(prefix_ + request.range.min),
+        upper_(prefix_ + request.range.max) {}
+
+  Document median() const {
+    auto cursor = view_.snapshot.scan(lower_, upper_);
+    if (!cursor->valid()) return {};
+    const cluster::ShardKey& key = *view_.entry.placement->key;
+    const std::string past_least = prefix_ + key.key_of(fetch(*cursor)) + kAfterAnyField;
+    const std::int64_t count = skip(*cursor, INT64_MAX);
+
+    cursor = view_.snapshot.scan(lower_, upper_);
+    skip(*cursor, count / 2);
+    // A cut at the least key would leave nothing below it.
+    if (cursor->valid() && cursor->key() < past_least) cursor->seek(past_least);
+    return cursor->valid() ? key.bound_of(fetch(*cursor)) : Document();
+  }
+
+ private:
+  static std::int64_t skip(Cursor& cursor, std::int64_t wanted) {
+    std::int64_t skipped = 0;
+    for (; skipped < wanted && cursor.valid(); ++skipped) {
+      net::check_interrupt();
+      cursor.next();
+    }
+    return skipped;
+  }
+
+  Document fetch(const Cursor& cursor) const {
+    const RecordId id = entry_record_id(index_, cursor.key(), cursor.value());
+    std::string value;
+    if (!view_.snapshot.get(record_key(view_.entry.collection->table, id), value)) {
+      fail(ErrorCode::kQueryPlanKilled, "the collection was dropped");
+    }
+    return Document(record_document(value));
+  }
+
+  const ReadView& view_;
+  const Index& index_;
+  std::string prefix_;
+  std::string lower_;
+  std::string upper_;
+};
+
+}  // namespace
+
+DescribeCollection::Reply describe_collection(Engine& engine, const DescribeCollection& request) {
+  const CatalogEntry entry = engine.read(request.ns).entry;
+  if (!entry.collection) return {};
+  const Collection& collection = *entry.collection;
+  Definition definition{.uuid = collection.uuid, .options = collection.options};
+  for (const Index& index : std::span(collection.indexes).subspan(1)) {
+    if (index.ready) definition.indexes.push_back(index.spec);
+  }
+  return {std::move(definition), collection.totals->documents == 0};
+}
+
+PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,
+                                        const PrepareSharding& request) {
+  const Namespace& name = request.ns;
+  await_index_builds(engine, name);
+  if (freeze_for_sharding(engine, last_write, request)) {
+    if (!describe_collection(engine, {name}).empty) {
+      fail(ErrorCode::kInvalidOptions,
+           "Please create an index that starts with the proposed shard key before sharding the "
+           "collection");
+    }
+    build_indexes(engine, last_write, name, {key_index_spec(request)}, [&](Writer& writer) {
+      require_below_fence(writer.open(name), name, request.fence);
+    });
+  }
+  return describe_collection(engine, {name});
+}
+
+FindMedian::Reply find_median(Engine& engine, const FindMedian& request) {
+  const ReadView view = engine.read(request.ns);
+  FindMedian::Reply reply;
+  net::run_blocking([&] { reply.bound = KeyWalk(view, request).median(); });
+  return reply;
+}
+
+}  // namespace ostraca::shard

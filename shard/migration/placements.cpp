@@ -1,0 +1,169 @@
+#include "shard/migration/placements.h"
+
+#include <algorithm>
+
+#include "server/log.h"
+#include "shard/index/documents.h"
+#include "shard/index/spec.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::chrono::seconds kFirstLullPatience{1};
+constexpr std::string_view kIdentityId = "shardIdentity";
+
+void refuse_user_data(const Engine& engine) {
+  for (const CatalogEntry& entry : engine.catalog().list()) {
+    const Namespace& name = entry.collection->name;
+    if (is_internal_database(name.database())) continue;
+    unsupported(fmt::format("adding a replica set that already holds data ({})", name.full()));
+  }
+}
+
+Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement& request) {
+  Placement next{.version = request.version};
+  if (request.key.empty()) return next;
+  next.key.emplace(request.key);
+  next.owned = request.owned;
+  if (entry.sharded()) {
+    cluster::KeyRanges lost = entry.placement->owned;
+    lost.subtract(request.owned);
+    next.has_orphans = entry.placement->has_orphans || !lost.empty();
+  }
+  return next;
+}
+
+void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::string>& kept) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!entry.collection) return;
+  Collection collection = *entry.collection;
+  const auto unwanted = [&kept](const Index& index) {
+    return index.name != kIdIndexName && std::ranges::count(kept, index.name) == 0;
+  };
+  if (std::erase_if(collection.indexes, unwanted) != 0)
+    writer.set_collection(std::move(collection));
+}
+
+}  // namespace
+
+// While the entry is frozen, the writes inside the gate are waiting for the very change that the
+// caller is about to make, and have changed nothing. A freeze may also land during the wait, so the
+// wait is cut short now and then to look again.
+Lull::Lull(Engine& engine, const Namespace& name) {
+  for (net::Duration patience = kFirstLullPatience; !engine.catalog().find(name).frozen();
+       patience *= 2) {
+    try {
+      const net::TimeLimit limit(net::Clock::now() + patience, ErrorCode::kLockTimeout);
+      closure_.emplace(engine.multi_writes(), name);
+      return;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kLockTimeout) throw;
+    }
+  }
+}
+
+void require_below_fence(const CatalogEntry& entry, const Namespace& name, ClusterTime fence) {
+  if (!entry.placement || entry.placement->version < fence) return;
+  fail(ErrorCode::kConflictingOperationInProgress, "the operation on {} has already ended",
+       name.full());
+}
+
+const Index& require_shard_key_index(const CatalogEntry& entry, const Namespace& name) {
+  if (!entry.collection || !entry.sharded()) {
+    fail(ErrorCode::kNamespaceNotSharded, "{} is not sharded on this shard", name.full());
+  }
+  const Index* index = find_shard_key_index(*entry.collection, entry.placement->key->pattern());
+  if (index == nullptr) {
+    fail(ErrorCode::kIndexNotFound, "no index of {} supports its shard key", name.full());
+  }
+  return *index;
+}
+
+void freeze(Writer& writer, const Namespace& name) {
+  const CatalogEntry& entry = writer.open(name);
+  Placement placement = entry.placement ? *entry.placement : Placement();
+  placement.frozen = true;
+  writer.set_placement(name, std::move(placement));
+}
+
+void adopt_collection(Writer& writer, const Namespace& name, const Definition& definition) {
+  const CatalogEntry& entry = writer.open(name);
+  if (entry.collection) {
+    if (entry.collection->uuid == definition.uuid) return;
+    // The config primary checked for this, so a direct connection has made it in the meantime.
+    log::warning("Replacing a collection {} that the cluster does not know", name.full());
+  }
+  Collection collection = writer.new_collection(name, definition.uuid);
+  collection.options = definition.options;
+  for (const Document& spec : definition.indexes) {
+    collection.indexes.emplace_back(normalize_index_spec(spec), writer.new_table());
+  }
+  writer.set_collection(std::move(collection));
+}
+
+void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request) {
+  const Namespace name("admin", "system.version");
+  const Document identity{{"_id", kIdentityId},
+                          {"shardName", request.shard},
+                          {"clusterId", request.cluster_id},
+                          {"configsvrConnectionString", request.config_servers}};
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    const CatalogEntry& entry = writer.open(name);
+    const std::optional<RecordId> id =
+        entry.collection ? find_record_id(writer, *entry.collection, kIdentityId) : std::nullopt;
+    if (!id) {
+      refuse_user_data(engine);
+      insert_document(writer, name, identity);
+      return;
+    }
+    const std::string key = record_key(entry.collection->table, *id);
+    std::string value;
+    writer.lock(key);
+    if (!writer.read(key, value) ||
+        !record_document(value)["clusterId"].identical(request.cluster_id)) {
+      fail(ErrorCode::kIllegalOperation, "the replica set is a shard of another cluster");
+    }
+    // An earlier attempt came this far, and may have used another name.
+    refuse_user_data(engine);
+    replace_document(writer, name, *id, record_document(value), identity);
+  });
+}
+
+void set_database_placement(Engine& engine, Stamp& last_write,
+                            const SetDatabasePlacement& request) {
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    if (writer.open_database(request.name).version >= request.version) return;
+    writer.set_database(request.name, {request.version, request.primary});
+  });
+  if (request.primary) return;
+
+  // No routed request can add to the list now. A repeated request finishes what the first began.
+  const std::vector<CatalogEntry> entries = engine.catalog().list(request.name);
+  writer.run(entries.size(), [&](std::size_t i) {
+    const Namespace& name = entries[i].collection->name;
+    const CatalogEntry& entry = writer.open(name);
+    if (!entry.collection || entry.database.version != request.version) return;
+    if (entry.placement && entry.placement->version > request.version) return;
+    if (entry.placement) writer.set_placement(name, {.version = request.version});
+    writer.drop_collection(name);
+  });
+}
+
+void set_collection_placement(Engine& engine, Stamp& last_write,
+                              const SetCollectionPlacement& request) {
+  const Namespace& name = request.ns;
+  const Lull lull(engine, name);
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    const CatalogEntry& entry = writer.open(name);
+    if (entry.placement && entry.placement->version >= request.version) return;
+    if (request.key.empty() && entry.sharded() && entry.collection) writer.drop_collection(name);
+    if (request.definition) adopt_collection(writer, name, *request.definition);
+    if (request.kept_indexes) keep_indexes(writer, name, *request.kept_indexes);
+    writer.set_placement(name, next_placement(entry, request));
+  });
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,127 @@
+#include "shard/migration/recipient.h"
+
+#include "server/cluster/replica_set_client.h"
+#include "shard/index/documents.h"
+#include "shard/migration/placements.h"
+
+namespace ostraca::shard {
+namespace {
+
+class Recipient {
+ public:
+  Recipient(Engine& engine, Stamp& last_write, const ReceiveRange& request)
+      : engine_(engine),
+        last_write_(last_write),
+        request_(request),
+        name_(request.ns),
+        key_(request.key),
+        writer_(engine, last_write),
+        donor_("the donor", cluster::ConnectionString::parse(request.donor), engine.clock(),
+               *net::Loop::current()) {}
+
+  void begin() {
+    const Lull lull(engine_, name_);
+    writer_.run([&] {
+      const CatalogEntry& entry = writer_.open(name_);
+      require_below_fence(entry, name_, request_.fence);
+      Placement placement = entry.placement ? *entry.placement : Placement();
+      // An earlier primary of this shard got the same request; its transfer cannot be taken up.
+      if (placement.has_orphans) {
+        fail(ErrorCode::kInterruptedDueToReplStateChange,
+             "the recipient changed its primary during the move");
+      }
+      adopt_collection(writer_, name_, request_.definition);
+      // Above any earlier drop, whose message may yet come again, and still below the fence.
+      if (!placement.key) placement.version = ClusterTime::from_bits(request_.fence.bits() - 1);
+      placement.key = key_;
+      placement.has_orphans = true;
+      placement.receiving = true;
+      writer_.set_placement(name_, std::move(placement));
+    });
+  }
+
+  // Each reply carries the donor's clock, so this shard's ends up above the time of the freeze.
+  void transfer() {
+    ask();
+    while (true) {
+      const cluster::RemoteReply reply = pending_->wait();
+      reply.require_ok();
+      const auto batch = PullRange::Reply::decode(reply.body);
+      const Stamp previous_batch = last_write_;
+      if (batch.end == PullRange::End::kNothing) ask();
+      net::run_blocking([&] { apply(batch); });
+      if (batch.end == PullRange::End::kNothing) {
+        // Staying one batch ahead of the applier leaves room in the log for other writers.
+        engine_.wait(previous_batch);
+        continue;
+      }
+      // The next round may be the frozen one, which should find no backlog here.
+      engine_.wait(last_write_);
+      if (batch.end == PullRange::End::kTransfer) return;
+      ask();
+    }
+  }
+
+ private:
+  void ask() {
+    pull_ = PullRange{name_, request_.fence, request_.range, batches_asked_++}.encode();
+    pending_.emplace(donor_,
+                     cluster::RemoteRequest{.body = pull_, .retry = cluster::Retry::kIfNotRun});
+  }
+
+  void apply(const PullRange::Reply& batch) {
+    writer_.run(batch.deleted_ids.size(), [&](std::size_t i) { erase(batch.deleted_ids[i]); });
+    writer_.run(batch.documents.size(), [&](std::size_t i) {
+      open();
+      insert_document(writer_, name_, batch.documents[i]);
+    });
+    writer_.run(batch.outcomes.size(),
+                [&](std::size_t i) { writer_.record_outcomes(batch.outcomes[i]); });
+  }
+
+  const Collection& open() {
+    const CatalogEntry& entry = writer_.open(name_);
+    require_below_fence(entry, name_, request_.fence);
+    if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "{} was dropped", name_.full());
+    return *entry.collection;
+  }
+
+  void erase(Value id) {
+    const Collection& collection = open();
+    const std::optional<RecordId> record = find_record_id(writer_, collection, id);
+    if (!record) return;
+    const std::string key = record_key(collection.table, *record);
+    writer_.lock(key);
+    if (!writer_.read(key, value_)) return;
+    const DocumentView document = record_document(value_);
+    // An _id is unique only within a shard, so it could be that of a document owned here.
+    if (!request_.range.contains(key_.key_of(document))) return;
+    erase_document(writer_, name_, *record, document);
+  }
+
+  Engine& engine_;
+  Stamp& last_write_;
+  const ReceiveRange& request_;
+  const Namespace& name_;
+  const cluster::ShardKey key_;
+  Writer writer_;
+  std::string value_;
+
+  cluster::ReplicaSetClient donor_;
+  std::int64_t batches_asked_ = 0;
+  Document pull_;
+  std::optional<cluster::RemoteCommand> pending_;
+};
+
+}  // namespace
+
+void receive_range(Engine& engine, OrphanCleaner& cleaner, Stamp& last_write,
+                   const ReceiveRange& request) {
+  Recipient recipient(engine, last_write, request);
+  // Not only those in the range: any orphan could hold the _id of a document that is coming.
+  cleaner.clean(request.ns, last_write);
+  recipient.begin();
+  recipient.transfer();
+}
+
+}  // namespace ostraca::shard
