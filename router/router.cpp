@@ -44,7 +44,9 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     return {.writable = true, .fields = Document{{"msg", "isdbgrid"}}};
   }
   // The shards do both.
-  void admit(Context& /*context*/, Access /*access*/) override {}
+  void admit(Context& context, Access /*access*/) override {
+    if (context.transaction) unsupported("A multi-document transaction through a router");
+  }
   void conclude(Context& /*context*/, Access /*access*/) override {}
   ClusterTime operation_time() override { return server_.clock().latest(); }
 

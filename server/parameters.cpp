@@ -21,6 +21,7 @@ constexpr Parameter kParameters[] = {
     {"cursorTimeoutMillis", &Parameters::cursor_timeout_millis, 1},
     {"maxOpenCursors", &Parameters::max_open_cursors, 1},
     {"slowCommandMillis", &Parameters::slow_command_millis, 0},
+    {"transactionLifetimeLimitSeconds", &Parameters::transaction_lifetime_seconds, 1},
 };
 
 std::optional<std::int64_t> to_number(Value value) {

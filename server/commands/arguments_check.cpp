@@ -67,8 +67,6 @@ void refuse_strict_api(Reading&, Value strict) {
   if (strict.truthy()) unsupported("apiStrict");
 }
 
-void refuse_transaction(Reading&, Value) { unsupported("A multi-document transaction"); }
-
 // A comment shows in the log of slow commands, and API version 1 deprecates nothing.
 void read_nothing(Reading&, Value) {}
 
@@ -80,22 +78,26 @@ constexpr GenericField kGenericFields[] = {
     {"$clusterTime", FieldType::kDocument, read_cluster_time},
     {"$route", FieldType::kDocument, read_route},
     {"txnNumber", FieldType::kNumber, read_txn_number},
+    {"autocommit", FieldType::kFlag,
+     [](Reading& reading, Value flag) { reading.envelope.autocommit = flag.truthy(); }},
+    {"startTransaction", FieldType::kFlag,
+     [](Reading& reading, Value flag) { reading.envelope.start_transaction = flag.truthy(); }},
     {"$readPreference", FieldType::kDocument, read_preference},
     {"writeConcern", FieldType::kDocument,
      [](Reading& reading, Value concern) {
        reading.context.write_concern = WriteConcern::parse(concern.as_document());
+       reading.envelope.has_write_concern = true;
      }},
     {"readConcern", FieldType::kDocument,
      [](Reading& reading, Value concern) {
        reading.context.read_concern = ReadConcern::parse(concern.as_document());
+       reading.envelope.has_read_concern = !concern.as_document().empty();
      }},
     {"maxTimeMS", FieldType::kNumber, read_time_limit},
     {"comment", FieldType::kAny, read_nothing},
     {"apiVersion", FieldType::kString, read_api_version},
     {"apiStrict", FieldType::kFlag, refuse_strict_api},
     {"apiDeprecationErrors", FieldType::kFlag, read_nothing},
-    {"autocommit", FieldType::kFlag, refuse_transaction},
-    {"startTransaction", FieldType::kFlag, refuse_transaction},
 };
 
 // Empty if the value has the type.

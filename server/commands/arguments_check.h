@@ -9,6 +9,10 @@ namespace ostraca {
 struct Envelope {
   std::string_view database;
   std::optional<net::Duration> time_limit;
+  std::optional<bool> autocommit;
+  std::optional<bool> start_transaction;
+  bool has_read_concern = false;
+  bool has_write_concern = false;
 };
 
 // Checks every field against the row, and reads the generic ones into the context. Of a generic

@@ -78,7 +78,9 @@ Document Route::encode() const {
           {"readAt", or_missing(read_at)},
           {"statements", statement_ids.empty() ? Value() : Value(Binary{statement_ids})},
           {"ranges", ranges ? Value(Binary{*ranges}) : Value()},
-          {"probe", if_set(probe)}};
+          {"probe", if_set(probe)},
+          {"reportTime", if_set(report_time)},
+          {"attempt", attempt != 0 ? Value(attempt) : Value()}};
 }
 
 Route Route::decode(DocumentView document) {
@@ -90,7 +92,9 @@ Route Route::decode(DocumentView document) {
           .read_at = optional_time(fields, "readAt"),
           .statement_ids = fields.optional("statements", Type::kBinary).bytes(),
           .ranges = ranges.is_missing() ? std::nullopt : std::optional(ranges.bytes()),
-          .probe = fields.flag("probe")};
+          .probe = fields.flag("probe"),
+          .report_time = fields.flag("reportTime"),
+          .attempt = static_cast<std::int32_t>(fields.optional_integer("attempt").value_or(0))};
 }
 
 }  // namespace ostraca

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -10,11 +11,32 @@
 namespace ostraca {
 
 class Server;
+enum class CursorId : std::int64_t;
 
 enum class TxnNumber : std::int64_t {};
 // A statement's position in the client's batch. With the session and the TxnNumber it names a
 // retryable write, whichever shard it reaches.
 enum class StatementId : std::int32_t {};
+
+struct TransactionId {
+  Uuid session;
+  TxnNumber number{};
+
+  auto operator<=>(const TransactionId&) const = default;
+};
+
+// A command's place in a multi-document transaction.
+struct TransactionFields {
+  TransactionId id;
+  bool starts = false;
+  bool ends = false;  // It commits or aborts.
+};
+
+// What Node::admit() takes hold of for a command of a transaction. Each role has its own kind.
+class TransactionHold {
+ public:
+  virtual ~TransactionHold() = default;
+};
 
 struct ReadConcern {
   enum class Level { kLocal, kAvailable, kMajority, kLinearizable, kSnapshot };
@@ -54,6 +76,10 @@ struct Route {
   // For a one-document write that names no shard key: change nothing, and answer whether this
   // shard has run it already or holds a match. See WriteResult::Probe.
   bool probe = false;
+  // For a plain read of several shards: answer with a cluster::ReadState.
+  bool report_time = false;
+  // Counts the times that the router has started the transaction over.
+  std::int32_t attempt = 0;
 
   Document encode() const;
   static Route decode(DocumentView document);
@@ -88,6 +114,10 @@ class Context {
 
   std::optional<Uuid> session;
   std::optional<TxnNumber> txn_number;  // Set for a retryable write, and then so is the session.
+  // Set in a transaction, and then txn_number is not. Every such command, whatever its access, goes
+  // through Node::admit() and Node::conclude().
+  std::optional<TransactionFields> transaction;
+  std::unique_ptr<TransactionHold> transaction_hold;
   ReadConcern read_concern;
   WriteConcern write_concern;
   DocumentView read_preference;  // Empty if there is none.
@@ -100,6 +130,9 @@ class Context {
   Stamp last_write;
   std::optional<ClusterTime> operation_time;  // For the reply; by default the node's latest.
   std::optional<Error> write_concern_error;
+  // For Node::conclude(): the command's error, or in a transaction its write error.
+  std::optional<ErrorCode> failure;
+  std::optional<CursorId> opened_cursor;
   // Fields for the reply even if the command fails, such as a shard's errorLabels on the router.
   Document reply_fields;
   // If exhaust is allowed: the command to run next, as if the client had sent it.

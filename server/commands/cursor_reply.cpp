@@ -96,6 +96,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
     cursor.time_left = time_left();
     cursor.never_times_out = batch.never_times_out;
     id = context.server.cursors().add(std::make_unique<OpenCursor>(std::move(cursor)));
+    context.opened_cursor = id;
   }
   return out.add("id", static_cast<std::int64_t>(id)).close().finish();
 }

@@ -3,6 +3,7 @@
 #include "proto/json.h"
 #include "proto/limits.h"
 #include "server/commands/arguments_check.h"
+#include "server/commands/transaction_commands.h"
 #include "server/counters.h"
 #include "server/log.h"
 #include "server/parameters.h"
@@ -21,7 +22,9 @@ bool is_write(Access access) {
 }
 
 // The rules that tie the generic fields to the row.
-void check_use(const CommandTable::Row& row, const Context& context, std::string_view database) {
+void check_use(const CommandTable::Row& row, Context& context, const Envelope& envelope,
+               Value subject) {
+  const std::string_view database = envelope.database;
   if (database.data() == nullptr) fail(kMissingDatabase, "OP_MSG requests require a $db argument");
   require_valid_database_name(database);
   if (row.privilege.scope == Scope::kCluster && database != "admin") {
@@ -30,6 +33,8 @@ void check_use(const CommandTable::Row& row, const Context& context, std::string
   if (context.txn_number && !context.session) {
     fail(ErrorCode::kInvalidOptions, "Transaction number requires a session ID");
   }
+  read_transaction_fields(row, envelope, subject, context);
+  if (context.transaction) return;
   if (context.txn_number && row.access != Access::kRetryableWrite) {
     fail(kTxnNumberNotAllowed, "txnNumber may only be provided for retryable writes, not for {}",
          row.name);
@@ -40,13 +45,14 @@ void check_use(const CommandTable::Row& row, const Context& context, std::string
 }
 
 Document run_admitted(const CommandTable::Row& row, Context& context, const Arguments& args) {
-  if (row.access == Access::kNone) return row.run(context, args);
+  if (row.access == Access::kNone && !context.transaction) return row.run(context, args);
   Node& node = context.server.node();
   node.admit(context, row.access);
   Document body;
   try {
     body = row.run(context, args);
   } catch (const Error& error) {
+    context.failure = error.code();
     // An error may rest on writes that are not committed yet, as a duplicate key does.
     node.conclude(context, row.access);
     // "Not primary" promises that nothing was done, and so that any write may be sent again.
@@ -87,7 +93,7 @@ Document run(Context& context, const wire::Message& request) {
     }
     envelope.database = request.legacy_database;
   }
-  check_use(row, context, envelope.database);
+  check_use(row, context, envelope, request.body.front().value);
   context.server.counters().count_command(row.privilege.action);
 
   const net::Deadline began = net::Clock::now();
@@ -112,9 +118,9 @@ Document make_trailer(Context& context, const Error* error) {
   if (error == nullptr) out.add("ok", 1.0);
   out.add_all(context.reply_fields);
   if (error == nullptr && context.write_concern_error) error = &*context.write_concern_error;
-  if (error != nullptr && context.txn_number && is_retryable(error->code()) &&
-      !context.reply_fields.has("errorLabels")) {
-    out.add("errorLabels", Array{"RetryableWriteError"});
+  if (error != nullptr && !context.reply_fields.has("errorLabels")) {
+    const std::string_view label = error_label(context, error->code());
+    if (!label.empty()) out.add("errorLabels", Array{label});
   }
 
   Server& server = context.server;

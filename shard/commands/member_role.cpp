@@ -24,6 +24,7 @@ Node::Description MemberRole::describe(bool remote_handshake) {
 }
 
 void MemberRole::admit(Context& context, Access access) {
+  if (context.transaction) unsupported("A multi-document transaction");
   if (access == Access::kRead) {
     admit_read(context);
   } else {

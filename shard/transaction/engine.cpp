@@ -69,6 +69,12 @@ struct Engine::Impl {
     return false;
   }
 
+  void make_final(ClusterTime time) {
+    if (time <= sequencer.applied_time()) return;
+    clock.observe(time);
+    if (!follow_to(time)) sequencer.close_time(time);
+  }
+
   ClusterClock& clock;
   Store store;
   Catalog catalog;
@@ -113,14 +119,22 @@ ReadView Engine::read(const Namespace& name) const {
 }
 
 ReadView Engine::read_at(const Namespace& name, ClusterTime time) {
-  if (time > impl_->sequencer.applied_time()) {
-    impl_->clock.observe(time);
-    if (!impl_->follow_to(time)) impl_->sequencer.close_time(time);
-  }
+  impl_->make_final(time);
   ReadView view{impl_->store.at(time), impl_->catalog.find(name)};
   if (view.entry.changed_at > time) view.entry = Catalog::read(view.snapshot, name);
   return view;
 }
+
+ClusterTime Engine::final_time() const { return impl_->sequencer.final_time(); }
+
+ClusterTime Engine::closed_time() const { return impl_->sequencer.closed_time(); }
+
+bool Engine::wait_for_closed_time(ClusterTime time, net::Deadline deadline, bool advance) {
+  if (advance) impl_->make_final(time);
+  return impl_->sequencer.wait_for_closed_time(time, deadline);
+}
+
+ClusterTime Engine::newest_shared_commit() const { return {}; }
 
 void Engine::catch_up_to(ClusterTime time) {
   if (!impl_->follow_to(time)) impl_->sequencer.wait_for_stamps_up_to(time);

@@ -59,6 +59,17 @@ class Engine {
   ReadView read(const Namespace& name) const;
   // The state at a time that is not below the snapshot history, once that state is final.
   ReadView read_at(const Namespace& name, ClusterTime time);
+  // The newest time whose state is final here. It may be above the applied time, where the log is
+  // known to have nothing in between.
+  ClusterTime final_time() const;
+  // Every commit at or below it has been applied here, and no other will ever be made there. It
+  // lies below every undecided prepare, and follows from the log, so it is good on any member.
+  ClusterTime closed_time() const;
+  // Suspends until closed_time() reaches `time`; false at the deadline. With `advance`, an idle
+  // primary is made to close that time, and a secondary asks the primary to.
+  bool wait_for_closed_time(ClusterTime time, net::Deadline deadline, bool advance);
+  // No commit of several shards that has been applied here is above this.
+  ClusterTime newest_shared_commit() const;
   // Suspends until read() shows every write at or below `time`.
   void catch_up_to(ClusterTime time);
   // Suspends until the entry is no longer the one that has this `changed_at`.

@@ -24,6 +24,8 @@ struct PendingWriteSet {
   net::Condition finished;
 };
 
+ClusterTime just_before(ClusterTime time) { return ClusterTime::from_bits(time.bits() - 1); }
+
 [[noreturn]] void fail_not_primary() { fail(ErrorCode::kNotWritablePrimary, "not primary"); }
 
 }  // namespace
@@ -58,6 +60,14 @@ struct Sequencer::Impl {
 
   bool is_full() const {
     return pending_bytes >= kMaxPendingBytes || pending.size() >= kMaxPendingWriteSets;
+  }
+
+  // A primary stamps only above its clock, and a later one only above the ceiling.
+  ClusterTime final_time(bool primary, ClusterTime applied) const {
+    if (!primary) return applied;
+    ClusterTime time = std::min(clock.latest(), ceiling);
+    if (!pending.empty()) time = std::min(time, just_before(pending.front()->time));
+    return std::max(time, applied);
   }
 
   // The newest pending write set at or below `time`.
@@ -179,6 +189,19 @@ bool Sequencer::wait_for_applied_time(ClusterTime time, net::Deadline deadline) 
   if (applied_time() >= time) return true;
   std::unique_lock lock(impl_->mutex);
   return impl_->progressed.wait_for(lock, [&] { return applied_time() >= time; }, deadline);
+}
+
+ClusterTime Sequencer::final_time() const {
+  const std::lock_guard lock(impl_->mutex);
+  return impl_->final_time(term_ != 0, applied_time());
+}
+
+ClusterTime Sequencer::closed_time() const { return final_time(); }
+
+bool Sequencer::wait_for_closed_time(ClusterTime time, net::Deadline deadline) {
+  std::unique_lock lock(impl_->mutex);
+  const auto closed = [&] { return impl_->final_time(term_ != 0, applied_time()) >= time; };
+  return impl_->progressed.wait_for(lock, closed, deadline);
 }
 
 void Sequencer::wait_for_stamps_up_to(ClusterTime time) {

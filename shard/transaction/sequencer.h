@@ -56,6 +56,10 @@ class Sequencer {
   void wait(Stamp stamp);
   // In any role; false at the deadline.
   bool wait_for_applied_time(ClusterTime time, net::Deadline deadline = net::kNever);
+  // As Engine's.
+  ClusterTime final_time() const;
+  ClusterTime closed_time() const;
+  bool wait_for_closed_time(ClusterTime time, net::Deadline deadline);
   // On a primary: waits for the write sets stamped at or below `time`, and stamps none there later.
   void wait_for_stamps_up_to(ClusterTime time);
   // The same, and no later primary will stamp any there either.

@@ -1,0 +1,133 @@
+#include "server/commands/transaction_commands.h"
+
+#include <algorithm>
+
+#include "server/commands/arguments_check.h"
+
+namespace ostraca {
+namespace {
+
+enum class Part {
+  kStatement,
+  kFollowUp,  // A statement that cannot be the first.
+  kEnding,
+};
+
+constexpr std::pair<std::string_view, Part> kTransactionCommands[] = {
+    {"update", Part::kStatement},          {"find", Part::kStatement},
+    {"insert", Part::kStatement},          {"commitTransaction", Part::kEnding},
+    {"_coordinateCommit", Part::kEnding},  {"abortTransaction", Part::kEnding},
+    {"delete", Part::kStatement},          {"findAndModify", Part::kStatement},
+    {"findandmodify", Part::kStatement},   {"aggregate", Part::kStatement},
+    {"distinct", Part::kStatement},        {"create", Part::kStatement},
+    {"createIndexes", Part::kStatement},   {"getMore", Part::kFollowUp},
+    {"killCursors", Part::kFollowUp},      {"hello", Part::kFollowUp},
+    {"isMaster", Part::kFollowUp},         {"ismaster", Part::kFollowUp},
+    {"buildInfo", Part::kFollowUp},        {"buildinfo", Part::kFollowUp},
+    {"connectionStatus", Part::kFollowUp},
+};
+
+constexpr ErrorCode kTransientCodes[] = {
+    ErrorCode::kWriteConflict,  ErrorCode::kNoSuchTransaction,   ErrorCode::kLockTimeout,
+    ErrorCode::kSnapshotTooOld, ErrorCode::kSnapshotUnavailable, ErrorCode::kStaleConfig,
+};
+
+[[noreturn]] void fail_options(std::string_view message) {
+  fail(ErrorCode::kInvalidOptions, "{}", message);
+}
+
+std::optional<Part> part_of(std::string_view command) {
+  const auto* found =
+      std::ranges::find(kTransactionCommands, command, [](const auto& row) { return row.first; });
+  return found == std::end(kTransactionCommands) ? std::nullopt : std::optional(found->second);
+}
+
+void check_target(std::string_view database, Value subject) {
+  if (database == "admin" || database == "config" || database == "local") {
+    fail(ErrorCode::kOperationNotSupportedInTransaction,
+         "Cannot run command against the '{}' database in a transaction.", database);
+  }
+  if (subject.is_string() && subject.as_string().starts_with("system.")) {
+    fail(ErrorCode::kOperationNotSupportedInTransaction, "Cannot use {}.{} in a transaction.",
+         database, subject.as_string());
+  }
+}
+
+// A router passes the client's concerns on with every command that it makes of a statement.
+void check_concerns(const Envelope& envelope, const Context& context, Part part) {
+  if (envelope.has_write_concern && part != Part::kEnding) {
+    fail_options("writeConcern is not allowed within a multi-statement transaction");
+  }
+  if (envelope.has_read_concern && !envelope.start_transaction.value_or(false)) {
+    fail_options("Only the first command in a transaction may specify a readConcern");
+  }
+  const ReadConcern::Level level = context.read_concern.level;
+  if (level == ReadConcern::Level::kAvailable || level == ReadConcern::Level::kLinearizable) {
+    fail_options("The readConcern level of a transaction must be local, majority or snapshot");
+  }
+}
+
+constexpr Field kEndingFields[] = {{"recoveryToken", FieldType::kDocument}};
+constexpr Privilege kEnd{Action::kFind, Scope::kCluster};
+
+constexpr Command<TransactionService> kCommands[] = {
+    {"commitTransaction", "Commits a transaction.", kEnd, Access::kWrite, kEndingFields,
+     [](TransactionService& service, Context& context, const Arguments& args) {
+       return service.commit(context, args);
+     }},
+    {"abortTransaction", "Aborts a transaction.", kEnd, Access::kWrite, kEndingFields,
+     [](TransactionService& service, Context& context, const Arguments& args) {
+       return service.abort(context, args);
+     }},
+};
+
+}  // namespace
+
+void add_transaction_commands(CommandTable& table, TransactionService& service) {
+  table.add(kCommands, service);
+}
+
+void read_transaction_fields(const CommandTable::Row& row, const Envelope& envelope, Value subject,
+                             Context& context) {
+  if (!envelope.autocommit) {
+    if (envelope.start_transaction) fail_options("startTransaction requires autocommit: false");
+    if (row.access == Access::kWrite && part_of(row.name) == Part::kEnding) {
+      fail(ErrorCode::kInvalidOptions, "{} must be run within a transaction", row.name);
+    }
+    return;
+  }
+  if (!context.txn_number) fail_options("autocommit requires a transaction number");
+  if (*envelope.autocommit) fail_options("Specifying autocommit=true is not allowed.");
+  if (envelope.start_transaction == false && !context.route) {
+    fail_options("Specifying startTransaction=false is not allowed.");
+  }
+
+  const std::optional<Part> part = part_of(row.name);
+  const bool starts = envelope.start_transaction.value_or(false);
+  if (!part || (starts && part != Part::kStatement)) {
+    fail(ErrorCode::kOperationNotSupportedInTransaction, "Cannot {} a transaction with '{}'.",
+         part ? "start" : "go on in", row.name);
+  }
+  if (part == Part::kStatement) check_target(envelope.database, subject);
+  if (!context.route) check_concerns(envelope, context, *part);
+  context.transaction = {.id = {*context.session, *context.txn_number},
+                         .starts = starts,
+                         .ends = part == Part::kEnding};
+  context.txn_number.reset();
+}
+
+bool is_transient_in_transaction(ErrorCode code) {
+  return std::ranges::find(kTransientCodes, code) != std::end(kTransientCodes);
+}
+
+std::string_view error_label(const Context& context, ErrorCode code) {
+  constexpr std::string_view kTransient = "TransientTransactionError";
+  constexpr std::string_view kRetryable = "RetryableWriteError";
+  if (!context.transaction) return context.txn_number && is_retryable(code) ? kRetryable : "";
+  if (is_retryable(code)) return context.transaction->ends ? kRetryable : kTransient;
+  // An abort is certain only once its write concern is met.
+  if (context.transaction->ends && context.write_concern_error) return "";
+  return is_transient_in_transaction(code) ? kTransient : "";
+}
+
+}  // namespace ostraca
