@@ -81,7 +81,7 @@ void publish_create_indexes(Cluster& cluster, const Operation& operation) {
   publish_placement(cluster, change.shards(), message);
 }
 
-Document prepare_drop_indexes(Cluster& cluster, const Operation& operation) {
+Document prepare_on_primary(Cluster& cluster, const Operation& operation) {
   return run_on({Change::decode(operation.details).primary}, cluster, operation);
 }
 
@@ -91,6 +91,14 @@ void publish_drop_indexes(Cluster& cluster, const Operation& operation) {
   shard::SetCollectionPlacement message{.ns = operation.ns()};
   publish_placement(cluster, {change.primary}, message);
   message.kept_indexes = fetch_definition(cluster, message.ns, change.primary).index_names();
+  publish_placement(cluster, change.others, message);
+}
+
+void publish_modification(Cluster& cluster, const Operation& operation) {
+  const Change change = Change::decode(operation.details);
+  shard::SetCollectionPlacement message{.ns = operation.ns()};
+  publish_placement(cluster, {change.primary}, message);
+  message.definition = fetch_definition(cluster, message.ns, change.primary);
   publish_placement(cluster, change.others, message);
 }
 
@@ -104,7 +112,10 @@ Document own_fields(DocumentView command) {
 }
 
 constexpr std::pair<std::string_view, const OperationKind*> kKindsByCommand[] = {
-    {"drop", &kDropCollection}, {"createIndexes", &kCreateIndexes}, {"dropIndexes", &kDropIndexes}};
+    {"drop", &kDropCollection},
+    {"createIndexes", &kCreateIndexes},
+    {"dropIndexes", &kDropIndexes},
+    {"collMod", &kModifyCollection}};
 
 const OperationKind& kind_for(std::string_view command) {
   for (const auto& [name, kind] : kKindsByCommand) {
@@ -124,9 +135,14 @@ const OperationKind kCreateIndexes{.name = "createIndexes",
                                    .publish = publish_create_indexes};
 const OperationKind kDropIndexes{.name = "dropIndexes",
                                  .logged = false,
-                                 .prepare = prepare_drop_indexes,
+                                 .prepare = prepare_on_primary,
                                  .commit = commit_indexes,
                                  .publish = publish_drop_indexes};
+const OperationKind kModifyCollection{.name = "collMod",
+                                      .logged = false,
+                                      .prepare = prepare_on_primary,
+                                      .commit = commit_indexes,
+                                      .publish = publish_modification};
 
 // No two chunks share a lastmod, so a page may end anywhere.
 Document fetch_collection(Runner& runner, const Arguments& args) {

@@ -9,6 +9,7 @@ namespace ostraca::configsvr {
 extern const OperationKind kDropCollection;
 extern const OperationKind kCreateIndexes;
 extern const OperationKind kDropIndexes;
+extern const OperationKind kModifyCollection;
 
 // The commands of the same names.
 Document fetch_collection(Runner& runner, const Arguments& args);

@@ -20,9 +20,8 @@ constexpr std::int64_t kMaxChangelogEntries = 10'000;
 constexpr std::string_view kBalancerSetting = "balancer";
 
 constexpr const OperationKind* kOperationKinds[] = {
-    &kAddShard,        &kCreateDatabase, &kDropDatabase,
-    &kShardCollection, &kDropCollection, &kCreateIndexes,
-    &kDropIndexes,     &kSplit,          &kMove};
+    &kAddShard,      &kCreateDatabase, &kDropDatabase,     &kShardCollection, &kDropCollection,
+    &kCreateIndexes, &kDropIndexes,    &kModifyCollection, &kSplit,           &kMove};
 
 const char* balancer_mode(bool stopped) { return stopped ? "off" : "full"; }
 

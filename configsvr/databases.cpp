@@ -28,7 +28,7 @@ void publish_create(Cluster& cluster, const Operation& operation) {
 }
 
 struct Removal {
-  ShardNames shards;  // Those that have any part of it.
+  ShardNames shards;  // Those that have any part of it, the primary shard first.
   Array uuids;        // Of its sharded collections.
 
   Document encode() const { return {{"shards", encode_names(shards)}, {"uuids", uuids}}; }
@@ -47,10 +47,11 @@ void commit_drop(CatalogEdit& edit, const CatalogView& view, const Operation& op
 
 void publish_drop(Cluster& cluster, const Operation& operation) {
   const Removal removal = Removal::decode(operation.details);
-  net::run_concurrently(removal.shards.size(), [&](std::size_t i) {
-    cluster.ask(removal.shards[i],
-                shard::SetDatabasePlacement{operation.name, *operation.version, false});
-  });
+  const shard::SetDatabasePlacement gone{operation.name, *operation.version, false};
+  // The primary shard tells change streams of the drop, which must follow the others' last writes.
+  net::run_concurrently(removal.shards.size() - 1,
+                        [&](std::size_t i) { cluster.ask(removal.shards[i + 1], gone); });
+  cluster.ask(removal.shards.front(), gone);
   for (const Element& uuid : removal.uuids.view()) {
     erase_matching(cluster.engine, Table::kChunks, Document{{"uuid", uuid.value}});
   }

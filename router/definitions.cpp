@@ -51,6 +51,13 @@ Document create_collection(RoutingCache& cache, Context& context, const Argument
   }
 }
 
+Document modify_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+  std::optional<Document> reply =
+      change_collection(cache, context, args, IfNoDatabase::kReturnNull, Retry::kAlways);
+  if (!reply) fail_no_collection(args.collection());
+  return std::move(*reply);
+}
+
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
   return change_collection(cache, context, args, IfNoDatabase::kReturnNull, Retry::kAlways)
       .value_or(Document());

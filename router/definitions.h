@@ -7,6 +7,7 @@
 namespace ostraca::router {
 
 Document create_collection(RoutingCache& cache, Context& context, const Arguments& args);
+Document modify_collection(RoutingCache& cache, Context& context, const Arguments& args);
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args);
 Document drop_database(RoutingCache& cache, Context& context, const Arguments& args);
 Document create_indexes(RoutingCache& cache, Context& context, const Arguments& args);

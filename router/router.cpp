@@ -62,6 +62,9 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   Document create_collection(Context& context, const Arguments& args) override {
     return router::create_collection(cache_, context, args);
   }
+  Document modify_collection(Context& context, const Arguments& args) override {
+    return router::modify_collection(cache_, context, args);
+  }
   Document drop_collection(Context& context, const Arguments& args) override {
     return router::drop_collection(cache_, context, args);
   }

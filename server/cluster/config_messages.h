@@ -111,7 +111,7 @@ struct FetchCollection {
   static FetchCollection decode(DocumentView command);
 };
 
-// {_changeShardedCollection: ns, command}. Runs a drop, createIndexes or dropIndexes on all the
+// {_changeShardedCollection: ns, command}. Runs a drop, collMod or change of indexes on all the
 // collection's shards, and gives the primary shard's reply, or StaleConfig if it is not sharded.
 // The router repeats it after a failover.
 struct ChangeShardedCollection {

@@ -60,10 +60,11 @@ Document run_list_indexes(Server& server, Context& context, const Arguments& arg
 }
 
 // A shard checks the first few. The others are options that no collection can have.
-constexpr std::size_t kCreateFieldsForShard = 3;
+constexpr std::size_t kCreateFieldsForShard = 4;
 constexpr Field kCreateFields[] = {{"collation"},
                                    {"idIndex"},
                                    {"autoIndexId"},
+                                   {"changeStreamPreAndPostImages", FieldType::kDocument},
                                    {"capped"},
                                    {"size"},
                                    {"max"},
@@ -78,7 +79,6 @@ constexpr Field kCreateFields[] = {{"collation"},
                                    {"clusteredIndex"},
                                    {"storageEngine"},
                                    {"indexOptionDefaults"},
-                                   {"changeStreamPreAndPostImages"},
                                    {"encryptedFields"},
                                    {"temp"},
                                    {"flags"}};
@@ -95,6 +95,27 @@ Document run_create(Server& server, Context& context, const Arguments& args) {
     }
   }
   return server.node().data().create_collection(context, args);
+}
+
+// Only the first can be changed.
+constexpr Field kCollModFields[] = {{"changeStreamPreAndPostImages", FieldType::kDocument},
+                                    {"index"},
+                                    {"validator"},
+                                    {"validationLevel"},
+                                    {"validationAction"},
+                                    {"viewOn"},
+                                    {"pipeline"},
+                                    {"expireAfterSeconds"},
+                                    {"timeseries"},
+                                    {"cappedSize"},
+                                    {"cappedMax"},
+                                    {"dryRun"}};
+
+Document run_coll_mod(Server& server, Context& context, const Arguments& args) {
+  for (const Field& option : std::span(kCollModFields).subspan(1)) {
+    if (args.has(option.name)) unsupported(fmt::format("the option {} of collMod", option.name));
+  }
+  return server.node().data().modify_collection(context, args);
 }
 
 constexpr Field kScaleFields[] = {{"scale", FieldType::kNumber}};
@@ -119,6 +140,8 @@ constexpr Privilege kInspectDatabase{Action::kInspect, Scope::kDatabase};
 constexpr Command<Server> kCommands[] = {
     {"create", "Creates a collection.", kDefineCollection, Access::kWrite, kCreateFields,
      run_create},
+    {"collMod", "Changes a collection's options.", kDefineCollection, Access::kWrite,
+     kCollModFields, run_coll_mod},
     {"drop",
      "Drops a collection.",
      kDefineCollection,

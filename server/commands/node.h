@@ -34,6 +34,7 @@ class DataService {
 
   // Each returns its command's reply.
   virtual Document create_collection(Context& context, const Arguments& args) = 0;
+  virtual Document modify_collection(Context& context, const Arguments& args) = 0;
   virtual Document drop_collection(Context& context, const Arguments& args) = 0;
   virtual Document drop_database(Context& context, const Arguments& args) = 0;
   virtual Document create_indexes(Context& context, const Arguments& args) = 0;

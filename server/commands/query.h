@@ -9,6 +9,8 @@
 
 namespace ostraca {
 
+class ChangeFeed;
+
 // A parsed read with all that it refers to, so that a cursor can keep it past the request.
 // It never moves, and its members are destroyed from the last to the first.
 struct Query {
@@ -42,6 +44,7 @@ struct Query {
   // DataService::open() sets these.
   std::unique_ptr<query::Collections> collections;
   std::unique_ptr<query::Source> source;
+  ChangeFeed* feed = nullptr;  // For a change stream: the first of the chain that `source` ends.
 };
 
 // The time for $$NOW: the router's if it sent one.

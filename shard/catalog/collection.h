@@ -12,6 +12,9 @@
 
 namespace ostraca::shard {
 
+// Among a collection's options only while it is enabled.
+inline constexpr std::string_view kImagesOption = "changeStreamPreAndPostImages";
+
 struct IndexField {
   Direction direction = Direction::kAscending;
   bool hashed = false;
@@ -57,6 +60,7 @@ struct Collection {
   std::vector<Index> indexes;  // The first is _id_.
   std::shared_ptr<Totals> totals = std::make_shared<Totals>();
 
+  bool keeps_images() const { return options.has(kImagesOption); }
   const Index& id_index() const { return indexes.front(); }
   const Index* find_index(std::string_view index_name) const;
 

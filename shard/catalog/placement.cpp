@@ -23,11 +23,15 @@ Placement Placement::decode(DocumentView stored) {
   return placement;
 }
 
-Document DatabasePlacement::encode() const { return {{"version", version}, {"primary", primary}}; }
+Document DatabasePlacement::encode() const {
+  return {{"version", version}, {"primary", primary}, {"dropping", dropping}};
+}
 
 DatabasePlacement DatabasePlacement::decode(DocumentView stored) {
   const Fields fields(stored, "database");
-  return {.version = fields.time("version"), .primary = fields.flag("primary")};
+  return {.version = fields.time("version"),
+          .primary = fields.flag("primary"),
+          .dropping = fields.flag("dropping")};
 }
 
 }  // namespace ostraca::shard

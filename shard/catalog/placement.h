@@ -29,7 +29,8 @@ struct Placement {
 // Likewise for a database.
 struct DatabasePlacement {
   ClusterTime version;
-  bool primary = false;  // This shard holds its unsharded collections; false after a drop.
+  bool primary = false;   // This shard holds its unsharded collections; false after a drop.
+  bool dropping = false;  // It was the primary shard, and has yet to finish the drop.
 
   Document encode() const;
   static DatabasePlacement decode(DocumentView stored);

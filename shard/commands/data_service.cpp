@@ -24,6 +24,9 @@ class LocalData final : public DataService {
   Document create_collection(Context& context, const Arguments& args) override {
     return shard::create_collection(engine_, context, args);
   }
+  Document modify_collection(Context& context, const Arguments& args) override {
+    return shard::modify_collection(engine_, context, args);
+  }
   Document drop_collection(Context& context, const Arguments& args) override {
     return shard::drop_collection(engine_, context, args);
   }

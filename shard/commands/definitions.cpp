@@ -23,6 +23,14 @@ void check_collection_options(const Arguments& args) {
   }
 }
 
+// As a create or collMod leaves them.
+Document options_after(const Fields& command, DocumentView before) {
+  if (!command.has(kImagesOption)) return Document(before);
+  const Fields images(command.document(kImagesOption), kImagesOption);
+  if (!images.allow_only({"enabled"}).required("enabled", Type::kBool).as_bool()) return {};
+  return {{kImagesOption, Document{{"enabled", true}}}};
+}
+
 // The config server would go on sending routers here.
 void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
   if (!entry.sharded()) return;
@@ -86,12 +94,40 @@ class IndexSelection {
 Document create_collection(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   check_collection_options(args);
+  const Document options = options_after(args, {});
   Writer writer(engine, context.last_write);
   writer.run([&] {
-    if (open_routed(writer, context, name).collection) return;
-    writer.set_collection(writer.new_collection(name));
+    if (const auto& existing = open_routed(writer, context, name).collection) {
+      if (existing->options.bytes() == options.bytes()) return;
+      fail(ErrorCode::kNamespaceExists, "{} already exists, but with different options",
+           name.full());
+    }
+    Collection collection = writer.new_collection(name);
+    collection.options = options;
+    writer.set_collection(std::move(collection));
   });
   return {};
+}
+
+Document modify_collection(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  modify_collection(engine, context.last_write, name, args.all(),
+                    [&](Writer& writer) { open_routed(writer, context, name); });
+  return {};
+}
+
+void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
+                       DocumentView command, Precondition precondition) {
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    precondition(writer);
+    const CatalogEntry& entry = writer.open(name);
+    if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns does not exist");
+    Collection collection = *entry.collection;
+    collection.options = options_after(Fields(command, "collMod"), collection.options);
+    if (collection.options.bytes() == entry.collection->options.bytes()) return;
+    writer.set_collection(std::move(collection));
+  });
 }
 
 Document drop_collection(Engine& engine, Context& context, const Arguments& args) {
@@ -123,6 +159,7 @@ Document drop_database(Engine& engine, Context& context, const Arguments& args) 
     refuse_sharded(entry, name);
     if (entry.collection) writer.drop_collection(name);
   });
+  if (!entries.empty()) writer.run([&] { writer.events().add_database_drop(args.database()); });
   return {};
 }
 

@@ -9,6 +9,7 @@ namespace ostraca::shard {
 
 // DataService's members of the same names, on a shard.
 Document create_collection(Engine& engine, Context& context, const Arguments& args);
+Document modify_collection(Engine& engine, Context& context, const Arguments& args);
 Document drop_collection(Engine& engine, Context& context, const Arguments& args);
 Document drop_database(Engine& engine, Context& context, const Arguments& args);
 Document create_indexes(Engine& engine, Context& context, const Arguments& args);
@@ -23,6 +24,8 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
                         DocumentView command, Precondition precondition);
 Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                       DocumentView command, Precondition precondition);
+void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
+                       DocumentView command, Precondition precondition);
 
 // The specs of the ready indexes, _id_ first.
 std::vector<Document> index_specs(const Collection& collection);

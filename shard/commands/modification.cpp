@@ -214,11 +214,15 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   if (returning == Returning::kOldDocument) returned = project(before);
   if (!update_) {
     erase_document(writer_, name_, target.id, before);
+    writer_.events().add_delete(entry, before);
     return true;
   }
 
   updated_.reserve(before.byte_size() + kUpdateHeadroomBytes);
-  auto [after, changed] = update_->apply(before, update_context(target.position), updated_);
+  query::UpdateContext context = update_context(target.position);
+  edits_.clear();
+  context.edits = &edits_;
+  auto [after, changed] = update_->apply(before, context, updated_);
   Document rebuilt;
   if (update_->is_replacement()) {
     after = prepare_new_document(after, command_.timestamp_clock(), rebuilt);
@@ -231,6 +235,7 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   check_shard_key(entry, before, after);
   replace_document(writer_, name_, target.id, before, after,
                    [this](const query::FieldPath& path) { return update_->may_change(path); });
+  writer_.events().add_update(entry, target.id, before, edits_.view());
   return true;
 }
 
@@ -255,7 +260,8 @@ void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
   const DocumentView document = prepare_new_document(
       seeded, update_->is_replacement() ? command_.timestamp_clock() : nullptr, rebuilt);
   require_owned(entry, document);
-  insert_document(writer_, name_, document);
+  const RecordId id = insert_document(writer_, name_, document);
+  writer_.events().add_insert(entry, id);
   result.count = 1;
   result.upserted_id = OwnedValue(document.front().value);
   if (command_.request.returning == Returning::kNewDocument) result.document = project(document);

@@ -67,6 +67,7 @@ class Modification {
   std::optional<query::Update> update_;  // Empty for a delete.
   std::optional<query::Projection> projection_;
   Builder updated_;
+  Buffer edits_;
 };
 
 }  // namespace ostraca::shard

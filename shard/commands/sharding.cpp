@@ -39,6 +39,10 @@ Document serve(Sharding& sharding, Stamp& last_write, const ChangeIndexes& reque
     require_below_fence(writer.open(name), name, request.fence);
   };
   const DocumentView command = request.command;
+  if (command.front().name == "collMod") {
+    modify_collection(sharding.engine, last_write, name, command, fenced);
+    return ChangeIndexes::Reply().encode();
+  }
   const ChangeIndexes::Reply reply{
       command.front().name == "createIndexes"
           ? create_indexes(sharding.engine, last_write, name, command, fenced)
@@ -88,7 +92,7 @@ constexpr Command<Sharding> kCommands[] = {
     row<SetCollectionPlacement>(Access::kWrite, "Tells this shard its part of a collection."),
     row<DescribeCollection>(Access::kRead, "Gives a collection's definition."),
     row<PrepareSharding>(Access::kWrite, "Freezes a collection and checks it against a shard key."),
-    row<ChangeIndexes>(Access::kWrite, "Creates or drops indexes of a sharded collection."),
+    row<ChangeIndexes>(Access::kWrite, "Changes the indexes or options of a sharded collection."),
     row<FindMedian>(Access::kRead, "Finds the middle shard key of a range."),
     row<DeleteOrphans>(Access::kWrite, "Deletes the documents that this shard does not own."),
     row<ReceiveRange>(Access::kWrite, "Copies a range from another shard."),

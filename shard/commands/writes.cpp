@@ -27,7 +27,8 @@ void insert_one(WriteCommand& command, std::size_t index) {
       prepare_new_document(command.request.batch[index], command.timestamp_clock(), rebuilt);
   // A router has chosen this shard by the document as it came.
   if (!command.context.route || !rebuilt.empty()) require_owned(entry, document);
-  insert_document(command.writer, name, document);
+  const RecordId id = insert_document(command.writer, name, document);
+  command.writer.events().add_insert(entry, id);
   command.record(index, {});
 }
 

@@ -63,7 +63,7 @@ struct SetCollectionPlacement {
   // Empty if the collection is not sharded. One that was sharded until now has been dropped.
   Document key;
   cluster::KeyRanges owned;
-  std::optional<Definition> definition;                  // For a shard that may lack it.
+  std::optional<Definition> definition;  // For a shard that may lack it, or its options.
   std::optional<std::vector<std::string>> kept_indexes;  // Any other but _id_ is dropped.
 
   Document encode() const;
@@ -101,7 +101,7 @@ struct PrepareSharding {
   static PrepareSharding decode(DocumentView command);
 };
 
-// Runs a client's createIndexes or dropIndexes. The reply is {reply: that command's}.
+// Runs a client's createIndexes, dropIndexes or collMod. The reply is {reply: that command's}.
 struct ChangeIndexes {
   static constexpr std::string_view kName = "_changeIndexes";
 

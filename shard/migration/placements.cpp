@@ -44,6 +44,13 @@ void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::
     writer.set_collection(std::move(collection));
 }
 
+void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
+  if (entry.collection->options.bytes() == definition.options.bytes()) return;
+  Collection collection = *entry.collection;
+  collection.options = definition.options;
+  writer.copy_collection(std::move(collection));
+}
+
 }  // namespace
 
 // While the entry is frozen, the writes inside the gate are waiting for the very change that the
@@ -89,7 +96,7 @@ void freeze(Writer& writer, const Namespace& name) {
 void adopt_collection(Writer& writer, const Namespace& name, const Definition& definition) {
   const CatalogEntry& entry = writer.open(name);
   if (entry.collection) {
-    if (entry.collection->uuid == definition.uuid) return;
+    if (entry.collection->uuid == definition.uuid) return adopt_options(writer, entry, definition);
     // The config primary checked for this, so a direct connection has made it in the meantime.
     log::warning("Replacing a collection {} that the cluster does not know", name.full());
   }
@@ -98,7 +105,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
   for (const Document& spec : definition.indexes) {
     collection.indexes.emplace_back(normalize_index_spec(spec), writer.new_table());
   }
-  writer.set_collection(std::move(collection));
+  writer.copy_collection(std::move(collection));
 }
 
 void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request) {
@@ -134,8 +141,10 @@ void set_database_placement(Engine& engine, Stamp& last_write,
                             const SetDatabasePlacement& request) {
   Writer writer(engine, last_write);
   writer.run([&] {
-    if (writer.open_database(request.name).version >= request.version) return;
-    writer.set_database(request.name, {request.version, request.primary});
+    const DatabasePlacement before = writer.open_database(request.name);
+    if (before.version >= request.version) return;
+    writer.set_database(request.name,
+                        {request.version, request.primary, before.primary && !request.primary});
   });
   if (request.primary) return;
 
@@ -148,6 +157,12 @@ void set_database_placement(Engine& engine, Stamp& last_write,
     if (entry.placement && entry.placement->version > request.version) return;
     if (entry.placement) writer.set_placement(name, {.version = request.version});
     writer.drop_collection(name);
+  });
+  writer.run([&] {
+    const DatabasePlacement database = writer.open_database(request.name);
+    if (!database.dropping || database.version != request.version) return;
+    writer.set_database(request.name, {.version = request.version});
+    writer.events().add_database_drop(request.name);
   });
 }
 

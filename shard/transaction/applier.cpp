@@ -127,6 +127,7 @@ void Applier::apply_in_memory(const LoggedWriteSet& write_set) {
         break;
       case ItemKind::kTotals: add_totals(decode_as<TotalsChange>(item.value)); break;
       case ItemKind::kOutcomes: outcomes_.apply(item.value, write_set.time); break;
+      case ItemKind::kEvents: break;
       case ItemKind::kCeiling:
         progress_.ceiling = std::max(progress_.ceiling,
                                      ClusterTime::from_bits(decode_as<std::uint64_t>(item.value)));

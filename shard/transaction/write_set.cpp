@@ -57,6 +57,7 @@ void WriteSetBuilder::roll_back(Savepoint to) {
   offsets_.resize(to.changes);
   totals_.resize(to.totals);
   outcomes_.truncate(to.outcomes);
+  events_.truncate(to.events);
 }
 
 SealedWriteSet WriteSetBuilder::seal() const {
@@ -77,7 +78,7 @@ SealedWriteSet WriteSetBuilder::seal() const {
   // The changes come to refer to `out`, so it must never have to grow.
   Buffer& out = sealed.bytes;
   out.reserve(kHeaderBytes + byte_size() +
-              (totals_.size() + 2) * (kItemHeaderBytes + sizeof(TotalsChange)));
+              (totals_.size() + 3) * (kItemHeaderBytes + sizeof(TotalsChange)));
   out.extend(kHeaderBytes);
   for (Change& change : changes) {
     const std::size_t start = out.size();
@@ -88,6 +89,7 @@ SealedWriteSet WriteSetBuilder::seal() const {
   }
   append_totals(out, totals_);
   if (!outcomes_.empty()) append_item(out, {ItemKind::kOutcomes, {}, outcomes_.view()});
+  if (!events_.bytes().empty()) append_item(out, {ItemKind::kEvents, {}, events_.bytes()});
   if (ceiling_) append_item(out, {ItemKind::kCeiling, {}, bytes_of(ceiling_->bits())});
   store(out.data(), static_cast<std::uint32_t>(out.size()));
   return sealed;

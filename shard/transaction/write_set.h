@@ -5,6 +5,7 @@
 
 #include "proto/bytes.h"
 #include "shard/storage/snapshot.h"
+#include "shard/transaction/events.h"
 
 // A write set is what one proposal to the log holds: results, so that applying it reads no clock
 // and runs no query. It is its size (32 bits), its time (64 bits) and items, each a kind byte, a
@@ -19,6 +20,7 @@ enum class ItemKind : std::uint8_t {
   kTotals = 3,    // The value is a TotalsChange.
   kOutcomes = 4,  // The value is for OutcomeTable::apply().
   kCeiling = 5,   // The value is a time up to which the primary may have served reads.
+  kEvents = 16,   // The value is for an EventReader. Applying it does nothing.
 };
 
 struct Item {
@@ -67,6 +69,7 @@ class WriteSetBuilder {
     std::size_t changes = 0;
     std::size_t totals = 0;
     std::size_t outcomes = 0;
+    std::size_t events = 0;
   };
 
   // The value is the two parts joined.
@@ -75,12 +78,16 @@ class WriteSetBuilder {
   void add_totals(const TotalsChange& change) { totals_.push_back(change); }
   void add_outcomes(std::string_view encoded) { outcomes_.append(encoded); }
   void set_ceiling(ClusterTime time) { ceiling_ = time; }
+  EventWriter& events() { return events_; }
 
-  std::size_t byte_size() const { return bytes_.size() + outcomes_.size(); }
+  std::size_t byte_size() const {
+    return bytes_.size() + outcomes_.size() + events_.bytes().size();
+  }
   bool empty() const { return byte_size() == 0; }
 
   Savepoint savepoint() const {
-    return {bytes_.size(), offsets_.size(), totals_.size(), outcomes_.size()};
+    return {bytes_.size(), offsets_.size(), totals_.size(), outcomes_.size(),
+            events_.bytes().size()};
   }
   void roll_back(Savepoint to);
   void clear() { roll_back({}); }
@@ -92,6 +99,7 @@ class WriteSetBuilder {
   std::vector<std::uint32_t> offsets_;  // Where each begins.
   std::vector<TotalsChange> totals_;
   Buffer outcomes_;
+  EventWriter events_;
   std::optional<ClusterTime> ceiling_;
 };
 

@@ -227,17 +227,24 @@ void Writer::erase_record(const Collection& collection, RecordId id, DocumentVie
 }
 
 void Writer::set_collection(Collection collection) {
+  events().add_definition(open(collection.name), collection);
+  copy_collection(std::move(collection));
+}
+
+void Writer::copy_collection(Collection collection) {
   put(Catalog::row_key(TableId::kCollections, collection.name.full()), collection.encode().bytes());
   CatalogEntry& entry = impl_->change(collection.name);
   entry.collection = std::make_shared<Collection>(std::move(collection));
 }
 
 void Writer::drop_collection(const Namespace& name) {
+  events().add_drop(open(name));
   erase(Catalog::row_key(TableId::kCollections, name.full()));
   impl_->change(name).collection.reset();
 }
 
 void Writer::set_placement(const Namespace& name, Placement placement) {
+  events().add_placement(open(name), placement);
   put(Catalog::row_key(TableId::kPlacements, name.full()), placement.encode().bytes());
   impl_->change(name).placement = std::make_shared<Placement>(std::move(placement));
 }
@@ -267,6 +274,8 @@ Collection Writer::new_collection(const Namespace& name, Uuid uuid) {
 }
 
 replication::Term Writer::term() const { return impl_->term; }
+
+EventWriter& Writer::events() { return impl_->writes.events(); }
 
 TableId Writer::new_table() { return engine_.catalog().allocate_table(); }
 

@@ -4,6 +4,7 @@
 
 #include "proto/function_ref.h"
 #include "shard/transaction/engine.h"
+#include "shard/transaction/events.h"
 
 namespace ostraca::shard {
 
@@ -61,6 +62,8 @@ class Writer {
   // change; references into its old collection or placement stay valid for the step.
   // Tables that a new definition no longer names are dropped.
   void set_collection(Collection collection);
+  // The same for a copy of another shard's collection, of which change streams hear nothing.
+  void copy_collection(Collection collection);
   void drop_collection(const Namespace& name);
   void set_placement(const Namespace& name, Placement placement);
   DatabasePlacement open_database(std::string_view database);
@@ -72,6 +75,8 @@ class Writer {
 
   // Logs outcomes of retryable writes, as OutcomeTable encodes them, with the step's changes.
   void record_outcomes(std::string_view encoded);
+  // For a command to tell change streams of the documents that its step changes.
+  EventWriter& events();
 
   Engine& engine() { return engine_; }
   replication::Term term() const;

@@ -11,6 +11,7 @@
 namespace ostraca::query {
 
 class Stage;
+struct ChangeStreamSpec;
 struct SplitPipeline;
 
 // What find, count and distinct ask for. Empty documents ask for nothing.
@@ -52,6 +53,8 @@ class Pipeline {
   // then calls run(nullptr) and asks no shard. True with no scan() means every shard that has
   // the collection, or every shard if there is no collection.
   bool starts_on_shards() const;
+  // Null unless it starts with $changeStream. The events are then the `input` of run().
+  const ChangeStreamSpec* change_stream() const;
   // The other collections that it reads. If there are any, even a query that targets one shard
   // must be split, since those stages run on the merger.
   std::vector<Namespace> other_namespaces() const;

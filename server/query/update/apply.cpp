@@ -4,6 +4,7 @@
 #include "proto/error.h"
 #include "proto/json.h"
 #include "server/query/stable_sort.h"
+#include "server/query/update/edits.h"
 #include "server/query/update/path_tree.h"
 
 namespace ostraca::query {
@@ -28,7 +29,8 @@ std::optional<std::size_t> position_named(std::string_view name) {
 // paths, of the children of the node that is passed with it.
 class Rewriter {
  public:
-  Rewriter(Application& application, Builder& out) : application_(application), out_(out) {}
+  Rewriter(Application& application, Builder& out, EditWriter* edits)
+      : application_(application), out_(out), edits_(edits) {}
 
   void rewrite_fields(const PathNode& node, DocumentView document, std::size_t depth) {
     // A flag for each child. A string holds a few without allocating.
@@ -52,11 +54,41 @@ class Rewriter {
 
  private:
   void rewrite_field(const PathNode& child, Value current, std::size_t depth) {
-    const bool written = rewrite(child, {child.name, current}, depth + 1);
+    const bool written = rewrite_and_note(child, {child.name, current}, depth + 1, false);
     if (depth == 0 && written && child.name.starts_with('$') && !application_.inserting &&
         (child.is_leaf() || current.is_missing())) {
       fail_reserved_name(child.name);
     }
+  }
+
+  // As rewrite(). An element that comes or goes is one edit, whatever happens inside it.
+  bool rewrite_and_note(const PathNode& node, const Element& element, std::size_t depth,
+                        bool is_position) {
+    EditWriter* const edits = edits_;
+    if (edits == nullptr) return rewrite(node, element, depth);
+    const std::size_t offset = out_.byte_size();
+    const std::size_t mark = edits->enter(element.name, is_position);
+    const bool is_new = element.value.is_missing();
+    if (is_new) edits_ = nullptr;
+    const bool written = rewrite(node, element, depth);
+    edits_ = edits;
+    if (written ? is_new : is_position && !element.value.is_null()) {
+      edits->set(offset);
+    } else if (!written && !is_position && !is_new) {
+      edits->remove();
+    }
+    edits->leave(mark);
+    return written;
+  }
+
+  // Just before the result is written.
+  void note_new_value(const Element& element, Value result, const Modifier& modifier) {
+    if (edits_ == nullptr || result.is_missing() || result.identical(element.value)) return;
+    if (!modifier.only_appends() || element.value.as_document().empty()) {
+      return edits_->set(out_.byte_size());
+    }
+    const std::size_t value_offset = out_.byte_size() + sizeof(Type) + element.name.size() + 1;
+    edits_->append(element.value.as_document(), result.as_document(), value_offset);
   }
 
   // Adds the element in its new form and returns true, unless it is to be removed. If its value is
@@ -67,6 +99,7 @@ class Rewriter {
       const auto& [path, modifier] = *node.change;
       const Value result =
           modifier->applies(application_) ? modifier->apply(current, path, application_) : current;
+      note_new_value(element, result, *modifier);
       out_.add(name, result);
       return !result.is_missing();
     }
@@ -89,7 +122,7 @@ class Rewriter {
 
   // Removing an element leaves null, so that the later ones keep their positions.
   void rewrite_element(const PathNode& node, const Element& element, std::size_t depth) {
-    if (!rewrite(node, element, depth + 1)) out_.add(element.name, Value::null());
+    if (!rewrite_and_note(node, element, depth + 1, true)) out_.add(element.name, Value::null());
   }
 
   struct Slot {
@@ -222,13 +255,17 @@ class Rewriter {
 
   Application& application_;
   Builder& out_;
+  EditWriter* edits_;  // Null while none are wanted.
   std::string matched_name_;
 };
 
 }  // namespace
 
 void apply_path_tree(const PathNode& root, Application& application, Builder& out) {
-  Rewriter(application, out).rewrite_fields(root, application.original, 0);
+  std::optional<EditWriter> edits;
+  if (application.context.edits != nullptr) edits.emplace(*application.context.edits);
+  Rewriter(application, out, edits ? &*edits : nullptr)
+      .rewrite_fields(root, application.original, 0);
 }
 
 }  // namespace ostraca::query

@@ -125,9 +125,11 @@ class Push final : public Modifier {
     }
   }
 
+  bool only_appends() const override { return !position_ && !slice_ && !order_; }
+
   Value apply(Value current, const FieldPath& path, Application& application) const override {
     const DocumentView array = array_at(current, path, "$push");
-    if (!position_ && !slice_ && !order_) return append(array, values_, application);
+    if (only_appends()) return append(array, values_, application);
     std::vector<Value> elements = elements_of(array);
     const std::int64_t position = position_.value_or(std::numeric_limits<std::int64_t>::max());
     elements.insert(elements.begin() + offset_in(elements, position), values_.begin(),
@@ -168,6 +170,8 @@ class AddToSet final : public Modifier {
  public:
   AddToSet(std::vector<Value> values, const Collator* collator)
       : Modifier(Absence::kCreate), values_(std::move(values)), set_(values_, collator) {}
+
+  bool only_appends() const override { return true; }
 
   Value apply(Value current, const FieldPath& path, Application& application) const override {
     const DocumentView array = array_at(current, path, "$addToSet");

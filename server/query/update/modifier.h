@@ -32,6 +32,8 @@ class Modifier {
 
   Absence absence() const { return absence_; }
   virtual bool needs_time() const { return false; }
+  // Whether it never does more to an array than add to its end.
+  virtual bool only_appends() const { return false; }
   // If false, the field is left alone, whatever is there.
   virtual bool applies(const Application&) const { return true; }
   // The new value, or a missing one to remove the field. `current` is missing only for kCreate.

@@ -4,6 +4,7 @@
 #include "proto/json.h"
 #include "server/query/pipeline/transformer.h"
 #include "server/query/stable_sort.h"
+#include "server/query/update/edits.h"
 #include "server/query/update/form.h"
 #include "server/query/update/path_tree.h"
 
@@ -63,10 +64,12 @@ class PipelineUpdate final : public Update::Form {
  public:
   explicit PipelineUpdate(Transformer stages) : stages_(std::move(stages)) {}
 
-  DocumentView write(DocumentView document, const UpdateContext&, Purpose,
+  DocumentView write(DocumentView document, const UpdateContext& context, Purpose,
                      Builder& out) const override {
     Arena arena;
-    return write_in_place_of(document, stages_.apply(document, arena), out);
+    const DocumentView result = write_in_place_of(document, stages_.apply(document, arena), out);
+    if (context.edits != nullptr) find_edits(document, result, *context.edits);
+    return result;
   }
 
  private:

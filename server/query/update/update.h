@@ -17,6 +17,8 @@ struct UpdateOptions {
 struct UpdateContext {
   int matched_position = kNoPosition;  // From Filter::matches(), if needs_position().
   ClusterTime time;                    // For $currentDate's timestamps, if needs_time().
+  // If set, gets what changed, in the form of edits.h; or nothing, if that is the whole document.
+  Buffer* edits = nullptr;
 };
 
 // A parsed replacement, document of operators, or pipeline. Immutable and cheap to copy. It refers

@@ -1,0 +1,186 @@
+#include "shard/transaction/events.h"
+
+#include <algorithm>
+
+#include "shard/catalog/catalog.h"
+
+namespace ostraca::shard {
+namespace {
+
+// Enough for a subject and one small event.
+constexpr std::size_t kFirstBytes = 160;
+
+// A replica set that is no shard has been told of no placement.
+bool reports_definitions(const CatalogEntry& entry) {
+  const DatabasePlacement& database = entry.database;
+  return database.primary || database.dropping ||
+         (database.version == ClusterTime() && !entry.placement);
+}
+
+bool has_ready(const Collection* collection, const Index& wanted) {
+  return collection != nullptr && std::ranges::any_of(collection->indexes, [&](const Index& index) {
+           return index.table == wanted.table && index.ready;
+         });
+}
+
+Document describe(DocumentView operation) { return {{"operationDescription", operation}}; }
+
+Document describe_creation(const Collection& collection) {
+  Builder out;
+  out.open_document("operationDescription").add_all(collection.options);
+  out.add("idIndex", collection.id_index().spec).close();
+  return out.add("nsType", "collection").finish();
+}
+
+Document describe_modification(const Collection& before, const Collection& after) {
+  Builder out;
+  out.open_document("operationDescription").open_document(kImagesOption);
+  out.add("enabled", after.keeps_images()).close().close();
+  out.open_document("stateBeforeChange").open_document("collectionOptions");
+  return out.add("uuid", before.uuid).add_all(before.options).close().close().finish();
+}
+
+Value find_dotted(DocumentView document, std::string_view path) {
+  const std::size_t dot = path.find('.');
+  const Value first = document[path.substr(0, dot)];
+  if (dot == std::string_view::npos) return first;
+  return first.is_document() ? find_dotted(first.as_document(), path.substr(dot + 1)) : Value();
+}
+
+}  // namespace
+
+void add_document_key(DocumentView document, DocumentView shard_key, Builder& out) {
+  for (const Element& field : shard_key) out.add(field.name, find_dotted(document, field.name));
+  if (!shard_key.has("_id")) out.add("_id", document["_id"]);
+}
+
+void EventWriter::add_insert(const CatalogEntry& entry, RecordId id) {
+  begin(EventKind::kInsert, entry);
+  bytes_.put(id);
+}
+
+void EventWriter::add_update(const CatalogEntry& entry, RecordId id, DocumentView old_document,
+                             std::string_view edits) {
+  begin(edits.empty() ? EventKind::kReplace : EventKind::kUpdate, entry);
+  bytes_.put(id);
+  if (entry.collection->keeps_images()) bytes_.append(old_document.bytes());
+  if (!edits.empty()) bytes_.put_sized(edits);
+}
+
+void EventWriter::add_delete(const CatalogEntry& entry, DocumentView old_document) {
+  begin(EventKind::kDelete, entry);
+  if (entry.collection->keeps_images()) return bytes_.append(old_document.bytes());
+  Builder key;
+  add_document_key(old_document, entry.sharded() ? entry.placement->key->pattern() : DocumentView(),
+                   key);
+  bytes_.append(key.finish_view().bytes());
+}
+
+void EventWriter::add_definition(const CatalogEntry& entry, const Collection& next) {
+  current_table_.reset();
+  if (!reports_definitions(entry)) return;
+  const Collection* before = entry.collection.get();
+  if (before == nullptr) {
+    add_details(EventKind::kCreate, next, describe_creation(next));
+  } else if (before->options.bytes() != next.options.bytes()) {
+    add_details(EventKind::kModify, next, describe_modification(*before, next));
+  }
+  add_index_changes(before, next);
+}
+
+void EventWriter::add_index_changes(const Collection* before, const Collection& after) {
+  Builder created;
+  for (const Index& index : std::span(after.indexes).subspan(1)) {
+    if (index.ready && !has_ready(before, index)) created.push(index.spec);
+  }
+  if (!created.empty()) {
+    add_details(EventKind::kCreateIndexes, after,
+                describe(Document{{"indexes", created.finish_array()}}));
+  }
+  if (before == nullptr) return;
+  for (const Index& index : before->indexes) {
+    if (!index.ready || has_ready(&after, index)) continue;
+    add_details(EventKind::kDropIndexes, after, describe(Document{{"indexes", Array{index.spec}}}));
+  }
+}
+
+void EventWriter::add_placement(const CatalogEntry& entry, const Placement& next) {
+  current_table_.reset();
+  if (!entry.database.primary || !entry.collection || entry.sharded() || !next.key) return;
+  const DocumentView key = next.key->pattern();
+  const auto enforces_key = [key](const Index& index) {
+    return index.spec["unique"].truthy() && equal(index.key_pattern(), key);
+  };
+  const Document operation{{"shardKey", key},
+                           {"unique", std::ranges::any_of(entry.collection->indexes, enforces_key)},
+                           {"presplitHashedZones", false}};
+  add_details(EventKind::kShardCollection, *entry.collection, describe(operation));
+}
+
+void EventWriter::add_drop(const CatalogEntry& entry) {
+  if (!entry.collection || !reports_definitions(entry)) return;
+  add_details(EventKind::kDrop, *entry.collection, {});
+}
+
+void EventWriter::add_database_drop(std::string_view database) {
+  add_subject({.name = database});
+  bytes_.put(EventKind::kDropDatabase);
+  bytes_.append(DocumentView().bytes());
+}
+
+void EventWriter::truncate(std::size_t size) {
+  bytes_.truncate(size);
+  current_table_.reset();
+}
+
+void EventWriter::begin(EventKind kind, const CatalogEntry& entry) {
+  const Collection& collection = *entry.collection;
+  if (current_table_ != collection.table) {
+    add_subject({collection.name.full(), collection.uuid, collection.table,
+                 collection.keeps_images(),
+                 entry.sharded() ? entry.placement->key->pattern() : DocumentView()});
+    current_table_ = collection.table;
+  }
+  bytes_.put(kind);
+}
+
+void EventWriter::add_subject(const EventSubject& subject) {
+  current_table_.reset();
+  bytes_.reserve(kFirstBytes);
+  bytes_.put(EventKind::kSubject);
+  bytes_.put_sized(subject.name);
+  bytes_.put(subject.uuid);
+  bytes_.put(subject.table);
+  bytes_.put(subject.keeps_images);
+  bytes_.append(subject.shard_key.bytes());
+}
+
+void EventWriter::add_details(EventKind kind, const Collection& collection, DocumentView details) {
+  add_subject({.name = collection.name.full(), .uuid = collection.uuid});
+  bytes_.put(kind);
+  bytes_.append(details.bytes());
+}
+
+const LoggedEvent* EventReader::next() {
+  if (reader_.done()) return nullptr;
+  auto kind = reader_.get<EventKind>();
+  if (kind == EventKind::kSubject) {
+    event_.subject = {reader_.get_sized(), reader_.get<Uuid>(), reader_.get<TableId>(),
+                      reader_.get<bool>(), take_document()};
+    kind = reader_.get<EventKind>();
+  }
+  event_.kind = kind;
+  const bool names_record = kind < EventKind::kDelete;
+  const bool has_image = kind != EventKind::kInsert && event_.subject.keeps_images;
+  event_.record = names_record ? reader_.get<RecordId>() : RecordId{};
+  event_.document = !names_record || has_image ? take_document() : DocumentView();
+  event_.edits = kind == EventKind::kUpdate ? reader_.get_sized() : std::string_view();
+  return &event_;
+}
+
+DocumentView EventReader::take_document() {
+  const auto size = ByteReader(reader_.rest()).get<std::uint32_t>();
+  return DocumentView(reader_.take(size).data());
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "shard/storage/keys.h"
+
+// What a write set says for change streams, in its item of kind kEvents. An event names the record
+// that it is about, and the new document is that record's put in the same write set. So whoever
+// joins two write sets must not let a later put or erase replace one that an event names.
+namespace ostraca {
+class Namespace;
+}
+
+namespace ostraca::shard {
+
+struct CatalogEntry;
+struct Collection;
+struct Placement;
+
+// Each event is this byte and then what its comment names.
+enum class EventKind : std::uint8_t {
+  kSubject,  // No event: an EventSubject for those that follow.
+  kInsert,   // The record's id.
+  kUpdate,   // The id, the old document if the subject keeps images, and the sized edits.
+  kReplace,  // The id, and the old document if the subject keeps images.
+  kDelete,   // The old document if the subject keeps images, or else its key.
+  // The rest have a document of further fields for the event.
+  kCreate,
+  kCreateIndexes,
+  kDropIndexes,
+  kModify,
+  kShardCollection,
+  kDrop,
+  kDropDatabase,
+};
+
+struct EventSubject {
+  std::string_view name;  // "database.collection", or a database.
+  Uuid uuid;
+  TableId table{};
+  bool keeps_images = false;
+  DocumentView shard_key;  // Empty unless it is sharded.
+};
+
+// Refers to the log's bytes.
+struct LoggedEvent {
+  EventKind kind{};
+  EventSubject subject;
+  RecordId record{};
+  DocumentView document;  // The old one, its key, or the further fields.
+  std::string_view edits;
+};
+
+// The shard key's fields and the _id.
+void add_document_key(DocumentView document, DocumentView shard_key, Builder& out);
+
+// Gathers the events of one write set. Commands report their changes of documents, so that
+// migrations and clean-up make no events; the Writer reports changes of definitions.
+class EventWriter {
+ public:
+  void add_insert(const CatalogEntry& entry, RecordId id);
+  // `edits` are as server/query/update/edits.h writes them; with none, it is a replacement.
+  void add_update(const CatalogEntry& entry, RecordId id, DocumentView old_document,
+                  std::string_view edits);
+  void add_delete(const CatalogEntry& entry, DocumentView old_document);
+
+  // Each takes the entry as it was before. Of the shards that make the same change, only the
+  // database's primary shard reports it.
+  void add_definition(const CatalogEntry& entry, const Collection& next);
+  void add_placement(const CatalogEntry& entry, const Placement& next);
+  void add_drop(const CatalogEntry& entry);
+  void add_database_drop(std::string_view database);
+
+  std::string_view bytes() const { return bytes_.view(); }
+  void truncate(std::size_t size);
+
+ private:
+  void begin(EventKind kind, const CatalogEntry& entry);
+  void add_subject(const EventSubject& subject);
+  void add_details(EventKind kind, const Collection& collection, DocumentView details);
+  void add_index_changes(const Collection* before, const Collection& after);
+
+  Buffer bytes_;
+  std::optional<TableId> current_table_;  // Of the last subject, if documents may share it.
+};
+
+// Reads what an EventWriter wrote, or several one after another.
+class EventReader {
+ public:
+  explicit EventReader(std::string_view bytes) : reader_(bytes) {}
+
+  // Null at the end. It lasts until the next call.
+  const LoggedEvent* next();
+
+ private:
+  DocumentView take_document();
+
+  ByteReader reader_;
+  LoggedEvent event_;
+};
+
+}  // namespace ostraca::shard
