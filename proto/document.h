@@ -32,7 +32,7 @@ class DocumentView {
     // The whole element: type, name and value.
     std::string_view raw() const { return {element_.name.data() - 1, next_}; }
 
-    Iterator& operator++() {
+    [[gnu::always_inline]] Iterator& operator++() {
       const auto type = static_cast<Type>(*next_);
       if (type == Type::kMissing) {
         element_.value = Value();
@@ -68,8 +68,15 @@ class DocumentView {
 
   // The first field of that name, or a missing value.
   Value operator[](std::string_view name) const {
-    for (const Element& element : *this) {
-      if (element.name == name) return element.value;
+    // Each name is compared while looking for its end, and only the value found is decoded.
+    for (const char* at = data_ + 4; *at != '\0';) {
+      const auto type = static_cast<Type>(*at++);
+      std::size_t same = 0;
+      while (same < name.size() && at[same] == name[same] && at[same] != '\0') ++same;
+      at += same;
+      if (same == name.size() && *at == '\0') return Value::read(type, ++at);
+      while (*at != '\0') ++at;
+      at = Value::skip(type, at + 1);
     }
     return {};
   }

@@ -33,6 +33,7 @@
   X(NonExistentPath, 29) \
   X(InvalidPath, 30) \
   X(RoleNotFound, 31) \
+  X(CannotBackfillArray, 34) \
   X(FileNotOpen, 38) \
   X(FileStreamFailed, 39) \
   X(ConflictingUpdateOperators, 40) \
@@ -75,6 +76,7 @@
   X(DBPathInUse, 98) \
   X(UnsatisfiableWriteConcern, 100) \
   X(NewReplicaSetConfigurationIncompatible, 103) \
+  X(NodeNotElectable, 105) \
   X(ConfigurationInProgress, 109) \
   X(CannotInitializeNodeWithData, 110) \
   X(NotExactValueField, 111) \
@@ -90,6 +92,7 @@
   X(CappedPositionLost, 136) \
   X(CursorInUse, 143) \
   X(ExceededMemoryLimit, 146) \
+  X(MaxStalenessOutOfRange, 162) \
   X(ViewDepthLimitExceeded, 165) \
   X(CommandNotSupportedOnView, 166) \
   X(OptionNotSupportedOnView, 167) \
@@ -97,6 +100,7 @@
   X(CannotIndexParallelArrays, 171) \
   X(QueryPlanKilled, 175) \
   X(RangeOverlapConflict, 178) \
+  X(AmbiguousIndexKeyPattern, 181) \
   X(InconsistentReplicaSetNames, 185) \
   X(PrimarySteppedDown, 189) \
   X(NoShardingEnabled, 193) \
@@ -120,6 +124,7 @@
   X(ExceededTimeLimit, 262) \
   X(OperationNotSupportedInTransaction, 263) \
   X(TooManyFilesOpen, 264) \
+  X(PreparedTransactionInProgress, 267) \
   X(IndexBuildAborted, 276) \
   X(ClientDisconnect, 279) \
   X(ChangeStreamFatalError, 280) \
@@ -129,7 +134,9 @@
   X(QueryExceededMemoryLimitNoDiskUseAllowed, 292) \
   X(APIVersionError, 322) \
   X(APIStrictError, 323) \
+  X(UnsupportedOpQueryCommand, 352) \
   X(CannotConvertIndexToUnique, 359) \
+  X(CannotDropShardKeyIndex, 370) \
   X(SocketException, 9001) \
   X(NotWritablePrimary, 10107) \
   X(BSONObjectTooLarge, 10334) \

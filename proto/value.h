@@ -57,8 +57,7 @@ class Value {
   Value(const std::string& text) : Value(std::string_view(text)) {}
   Value(Binary value) : Value(Type::kBinary, value.data) { subtype_ = value.subtype; }
   Value(const ObjectId& id) : Value(Type::kObjectId, {id.bytes.data(), id.bytes.size()}) {}
-  Value(const Uuid& id)
-      : Value(Binary{{id.bytes.data(), id.bytes.size()}, Binary::kUuidSubtype}) {}
+  Value(const Uuid& id) : Value(Binary{{id.bytes.data(), id.bytes.size()}, Binary::kUuidSubtype}) {}
   Value(const Decimal& value)
       : Value(Type::kDecimal, {reinterpret_cast<const char*>(&value), sizeof value}) {}
   Value(const void*) = delete;  // Or a pointer would become a boolean.
@@ -136,6 +135,7 @@ class Value {
 
   // Decodes the validated value at `at`, and moves `at` past it.
   static Value read(Type type, const char*& at);
+  static const char* skip(Type type, const char* at);  // The end of that value.
   std::size_t encoded_size() const;
   void write(char* to) const;  // Writes encoded_size() bytes.
 
@@ -167,6 +167,19 @@ class OwnedValue {
   Buffer bytes_;
   Value value_;
 };
+
+inline const char* Value::skip(Type type, const char* at) {
+  switch (type) {
+    case Type::kInt: return at + 4;
+    case Type::kDouble:
+    case Type::kLong:
+    case Type::kDate: return at + 8;
+    case Type::kString: return at + 4 + load<std::uint32_t>(at);
+    case Type::kDocument:
+    case Type::kArray: return at + load<std::uint32_t>(at);
+    default: read(type, at); return at;
+  }
+}
 
 inline Value Value::read(Type type, const char*& at) {
   const auto take = [&at](std::size_t count) {

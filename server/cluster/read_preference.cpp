@@ -19,7 +19,6 @@ using std::chrono::seconds;
 constexpr std::string_view kModeNames[] = {"primary", "primaryPreferred", "secondary",
                                            "secondaryPreferred", "nearest"};
 
-constexpr ErrorCode kMaxStalenessOutOfRange{162};
 constexpr seconds kLeastMaxStaleness{90};
 constexpr seconds kGreatestMaxStaleness{INT32_MAX};
 // Members this much slower than the nearest still count as near.
@@ -29,7 +28,7 @@ std::optional<seconds> parse_max_staleness(const Fields& fields) {
   const seconds limit(fields.optional_count("maxStalenessSeconds").value_or(0));
   if (limit == seconds::zero()) return std::nullopt;
   if (limit < kLeastMaxStaleness || limit > kGreatestMaxStaleness) {
-    fail(kMaxStalenessOutOfRange, "maxStalenessSeconds must be from {} to {}",
+    fail(ErrorCode::kMaxStalenessOutOfRange, "maxStalenessSeconds must be from {} to {}",
          kLeastMaxStaleness.count(), kGreatestMaxStaleness.count());
   }
   return limit;

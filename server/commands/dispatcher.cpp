@@ -14,7 +14,6 @@ namespace {
 
 constexpr ErrorCode kMissingDatabase{40571};
 constexpr ErrorCode kTxnNumberNotAllowed{50768};
-constexpr ErrorCode kLegacyCommandRefused{352};
 constexpr std::size_t kTrailerBytes = 160;
 
 bool is_write(Access access) {
@@ -89,7 +88,7 @@ Document run(Context& context, const wire::Message& request) {
   Envelope envelope = check_arguments(row, request.body, request.sequences, context);
   if (request.header.op_code == wire::OpCode::kQuery) {
     if (row.privilege.action != Action::kConnect) {
-      fail(kLegacyCommandRefused, "Unsupported OP_QUERY command: {}", row.name);
+      fail(ErrorCode::kUnsupportedOpQueryCommand, "Unsupported OP_QUERY command: {}", row.name);
     }
     envelope.database = request.legacy_database;
   }

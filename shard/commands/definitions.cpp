@@ -9,9 +9,6 @@
 namespace ostraca::shard {
 namespace {
 
-constexpr ErrorCode kAmbiguousIndexKeyPattern{181};
-constexpr ErrorCode kCannotDropShardKeyIndex{370};
-
 constexpr std::string_view kEveryIndex = "*";
 
 void check_collection_options(const Arguments& args) {
@@ -70,12 +67,12 @@ class IndexSelection {
     if (includes(collection.id_index())) fail(ErrorCode::kInvalidOptions, "cannot drop _id index");
     const std::size_t removed = std::erase_if(collection.indexes, selected);
     if (removed > 1 && !key_.is_missing()) {
-      fail(kAmbiguousIndexKeyPattern, "several indexes have the key {}; give a name",
+      fail(ErrorCode::kAmbiguousIndexKeyPattern, "several indexes have the key {}; give a name",
            describe(key_));
     }
     if (supporting != nullptr && find_shard_key_index(collection, *shard_key) == nullptr) {
-      fail(kCannotDropShardKeyIndex, "cannot drop the last index that supports the shard key of {}",
-           collection.name.full());
+      fail(ErrorCode::kCannotDropShardKeyIndex,
+           "cannot drop the last index that supports the shard key of {}", collection.name.full());
     }
     return removed != 0;
   }

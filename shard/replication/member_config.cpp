@@ -11,7 +11,6 @@ using std::chrono::milliseconds;
 
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidReplicaSetConfig;
 constexpr ErrorCode kIncompatible = ErrorCode::kNewReplicaSetConfigurationIncompatible;
-constexpr ErrorCode kNodeNotElectable{105};
 constexpr milliseconds kInitiateProbeTimeout(10'000);
 constexpr milliseconds kProbeTimeout(2000);
 constexpr milliseconds kStatusProbeTimeout(500);
@@ -281,7 +280,7 @@ void Member::reconfigure(DocumentView document, bool force) {
   check_recruits(probes, self, config);
   if (force) return force_reconfigure(std::move(config), probes, self);
   if (config.find(self.host)->priority == 0) {
-    fail(kNodeNotElectable, "this node, the primary, must stay electable");
+    fail(ErrorCode::kNodeNotElectable, "this node, the primary, must stay electable");
   }
   check_quorum(config, *old, probes);
   if (!reconfigure_as_primary(config, probes, net::kNever)) {

@@ -117,7 +117,6 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   tables.cache_index_and_filter_blocks = true;
   tables.pin_l0_filter_and_index_blocks_in_cache = true;
-  tables.prepopulate_block_cache = decltype(tables)::PrepopulateBlockCache::kFlushOnly;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
   return options;
 }

@@ -4,7 +4,6 @@
 
 #include "server/query/expression/names.h"
 #include "server/query/expression/operator.h"
-#include "server/query/find_field.h"
 
 namespace ostraca::query {
 namespace {
@@ -40,7 +39,7 @@ class Computed final : public Node {
 // An array on the way gives the array of what its documents have.
 Value follow(Value value, const FieldPath& path, std::size_t depth, Frame& frame) {
   for (; depth < path.size() && value.is_document(); ++depth) {
-    value = find_field(value.as_document(), path[depth]);
+    value = value.as_document()[path[depth]];
   }
   if (depth == path.size()) return value;
   if (!value.is_array()) return {};
@@ -58,7 +57,7 @@ class Field final : public Node {
   Field(FieldPath path, bool from_root) : path_(std::move(path)), from_root_(from_root) {}
 
   Value evaluate(Frame& frame) const override {
-    const Value first = find_field(from_root_ ? frame.root() : frame.current(), path_.front());
+    const Value first = (from_root_ ? frame.root() : frame.current())[path_.front()];
     return path_.is_top_level() ? first : follow(first, path_, 1, frame);
   }
   void add_needed_fields(NeededFields& needed) const override { needed.add(path_.dotted()); }

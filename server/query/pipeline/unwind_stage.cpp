@@ -2,7 +2,6 @@
 
 #include "proto/error.h"
 #include "server/query/expression/names.h"
-#include "server/query/find_field.h"
 #include "server/query/pipeline/set_field.h"
 #include "server/query/pipeline/stage_source.h"
 
@@ -35,8 +34,7 @@ class UnwindSource final : public StreamingSource {
 
   // Returns false if the document has no elements to go through, and is already dealt with.
   bool start(DocumentView document, Batch& out) {
-    const Value value = options_.path.is_top_level() ? find_field(document, options_.path.front())
-                                                     : options_.path.lookup(document);
+    const Value value = options_.path.lookup(document);
     if (value.is_array() && !value.as_document().empty()) {
       element_ = value.as_document().begin();
       index_ = 0;

@@ -10,8 +10,6 @@
 namespace ostraca::query {
 namespace {
 
-constexpr ErrorCode kCannotBackfillArray{34};
-
 // The most nulls that setting an element past the end of an array may add.
 constexpr std::size_t kMaxPadding = 1'500'000;
 
@@ -167,7 +165,7 @@ class Rewriter {
     for (; slot != slots.end(); ++slot) {
       if (!creates(*slot->node, depth + 1)) continue;
       if (slot->position - size > kMaxPadding) {
-        fail(kCannotBackfillArray, "can't backfill more than {} elements", kMaxPadding);
+        fail(ErrorCode::kCannotBackfillArray, "can't backfill more than {} elements", kMaxPadding);
       }
       while (size < slot->position) out_.add(std::to_string(size++), Value::null());
       rewrite_element(*slot->node, {std::to_string(size++), Value()}, depth);
