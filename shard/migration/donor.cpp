@@ -29,7 +29,8 @@ Document Donor::serve(const PullRange& request, Stamp& last_write) {
   Document reply = transfer->next_batch(last_write);
 
   const std::lock_guard lock(mutex_);
-  // Under the mutex, since end() misses a transfer that is not idle.
+  // Under the mutex, since end() and a step-down miss a transfer that is not idle.
+  transfer->require_same_term();
   require_below_fence(engine_.catalog().find(request.ns), request.ns, request.fence);
   if (!transfer->finished()) {
     idle_[request.ns] = {std::move(transfer), net::Clock::now() + kSilenceLimit};

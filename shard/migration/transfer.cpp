@@ -102,7 +102,6 @@ Document Transfer::next_batch(Stamp& last_write) {
     reply = batch.finish(round_over_ ? end : PullRange::End::kNothing);
   });
   current_.require_live(entry_.collection->table);
-  require_same_term();
   return reply;
 }
 

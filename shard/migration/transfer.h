@@ -21,6 +21,7 @@ class Transfer {
     return request.fence == next_.fence && request.batch == next_.batch;
   }
   bool finished() const { return frozen_ && round_over_; }
+  void require_same_term() const;  // As when it began.
 
   // The encoded PullRange::Reply.
   Document next_batch(Stamp& last_write);
@@ -30,7 +31,6 @@ class Transfer {
 
   void begin_round(Stamp& last_write);
   void note_changes(const std::vector<RecordId>& ids);
-  void require_same_term() const;
   // Each returns false if the batch filled up first.
   bool add_copies(Batch& batch);
   bool add_deletes(Batch& batch);
