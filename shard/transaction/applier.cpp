@@ -18,11 +18,6 @@ std::string totals_key(TableId table) {
   return table_prefix(TableId::kTotals) + table_prefix(table);
 }
 
-template <class T>
-T decode_as(std::string_view bytes) {
-  return ByteReader(bytes).get<T>();
-}
-
 }  // namespace
 
 class Applier::Watcher final : public ChangedRecords {

@@ -133,7 +133,7 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
 
   const ClusterTime time = impl_->clock.tick();
   added->time = time;
-  added->sealed.set_time(time);
+  added->sealed.set_times(time, time);
   impl_->replica->propose(term, added->sealed.bytes.view());
   impl_->add(std::move(added));
   for (const CatalogUse& name : names) {

@@ -5,21 +5,8 @@
 namespace ostraca::shard {
 namespace {
 
-constexpr std::size_t kHeaderBytes = sizeof(std::uint32_t) + sizeof(std::uint64_t);
+constexpr std::size_t kHeaderBytes = sizeof(std::uint32_t) + 2 * sizeof(std::uint64_t);
 constexpr std::size_t kItemHeaderBytes = sizeof(ItemKind) + 2 * sizeof(std::uint32_t);
-
-void append_item(Buffer& out, const Item& item, std::string_view more_value = {}) {
-  out.put(item.kind);
-  out.put_sized(item.key);
-  out.put(static_cast<std::uint32_t>(item.value.size() + more_value.size()));
-  out.append(item.value);
-  out.append(more_value);
-}
-
-template <class T>
-std::string_view bytes_of(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
 
 // Adds up neighbours that are about one table, which usually leaves a single change.
 void append_totals(Buffer& out, const std::vector<TotalsChange>& changes) {
@@ -36,10 +23,43 @@ void append_totals(Buffer& out, const std::vector<TotalsChange>& changes) {
 
 }  // namespace
 
+void append_item(Buffer& out, const Item& item, std::string_view more_value) {
+  out.put(item.kind);
+  out.put_sized(item.key);
+  out.put(static_cast<std::uint32_t>(item.value.size() + more_value.size()));
+  out.append(item.value);
+  out.append(more_value);
+}
+
+Overlay changes_of_steps(std::span<const std::string_view> pieces) {
+  Overlay changes;
+  for (const std::string_view piece : pieces) {
+    for (ByteReader steps(piece); !steps.done();) {
+      for (ByteReader items(LoggedWriteSet::read(steps).items); !items.done();) {
+        const Item item = Item::read(items);
+        if (!item.is_change()) break;
+        changes.push_back(item.change());
+      }
+    }
+  }
+  // Among equal keys the latest change comes first, and is kept.
+  std::ranges::reverse(changes);
+  std::ranges::stable_sort(changes, {}, &Change::key);
+  changes.erase(std::ranges::unique(changes, {}, &Change::key).begin(), changes.end());
+  return changes;
+}
+
+void SealedWriteSet::set_times(ClusterTime time, ClusterTime closed) {
+  char* times = bytes.data() + sizeof(std::uint32_t);
+  store(times, time.bits());
+  store(times + sizeof(std::uint64_t), closed.bits());
+}
+
 LoggedWriteSet LoggedWriteSet::read(ByteReader& entry) {
   const auto size = entry.get<std::uint32_t>();
   const auto time = ClusterTime::from_bits(entry.get<std::uint64_t>());
-  return {time, entry.take(size - kHeaderBytes)};
+  const auto closed = ClusterTime::from_bits(entry.get<std::uint64_t>());
+  return {time, closed, entry.take(size - kHeaderBytes)};
 }
 
 void WriteSetBuilder::put(std::string_view key, std::string_view value, std::string_view more) {
@@ -91,6 +111,8 @@ SealedWriteSet WriteSetBuilder::seal() const {
   if (!outcomes_.empty()) append_item(out, {ItemKind::kOutcomes, {}, outcomes_.view()});
   if (!events_.bytes().empty()) append_item(out, {ItemKind::kEvents, {}, events_.bytes()});
   if (ceiling_) append_item(out, {ItemKind::kCeiling, {}, bytes_of(ceiling_->bits())});
+  out.append(others_.view());
+  sealed.set_times({}, {});
   store(out.data(), static_cast<std::uint32_t>(out.size()));
   return sealed;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -8,8 +9,13 @@
 #include "shard/transaction/events.h"
 
 // A write set is what one proposal to the log holds: results, so that applying it reads no clock
-// and runs no query. It is its size (32 bits), its time (64 bits) and items, each a kind byte, a
-// sized key and a sized value. Changes of keys come first, sorted, each key once.
+// and runs no query. It is its size (32 bits), its time and its closed time (64 bits each), and
+// items, each a kind byte, a sized key and a sized value. Changes of keys come first, sorted, each
+// key once.
+//
+// A transaction is logged as its steps: whole write sets without times, in order, each with its own
+// events. They come in kSteps items, in one write set or several, and take effect together at the
+// time of a kCommit in the same write set as the last or, after a kPrepare, in a later one.
 namespace ostraca::shard {
 
 inline constexpr std::size_t kMaxWriteSetBytes = 46'000'000;
@@ -20,8 +26,36 @@ enum class ItemKind : std::uint8_t {
   kTotals = 3,    // The value is a TotalsChange.
   kOutcomes = 4,  // The value is for OutcomeTable::apply().
   kCeiling = 5,   // The value is a time up to which the primary may have served reads.
-  kEvents = 16,   // The value is for an EventReader. Applying it does nothing.
+  // The key of each of these is a TransactionId.
+  kSteps = 6,      // The value is a StepsHeader and then steps.
+  kPrepare = 7,    // The value is a Preparation. Its time is the write set's.
+  kCommit = 8,     // The value is a CommitTimes.
+  kAbort = 9,      // Of a prepared transaction.
+  kDiscard = 10,   // Of steps that were never prepared or committed; the value is their term.
+  kDecision = 11,  // After a coordinator's kCommit. The value lists the other participants.
+  kForget = 12,    // They have all applied that decision.
+  kEvents = 16,    // The value is for an EventReader. Applying it does nothing.
 };
+
+struct StepsHeader {
+  std::uint64_t term = 0;
+  std::uint64_t piece = 0;  // From 0, which replaces any steps that the transaction had.
+};
+
+struct CommitTimes {
+  ClusterTime commit;       // Zero stands for the write set's own time. Any other is below that.
+  ClusterTime first_steps;  // Of the write set with piece 0; zero if it is this one.
+};
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <class T>
+T decode_as(std::string_view bytes) {
+  return ByteReader(bytes).get<T>();
+}
 
 struct Item {
   ItemKind kind;
@@ -48,6 +82,9 @@ struct TotalsChange {
 // One write set of a log entry.
 struct LoggedWriteSet {
   ClusterTime time;
+  // No later write set commits anything at or below this. It is `time` unless a prepared
+  // transaction is undecided.
+  ClusterTime closed;
   std::string_view items;
 
   static LoggedWriteSet read(ByteReader& entry);
@@ -58,8 +95,16 @@ struct SealedWriteSet {
   Buffer bytes;
   Overlay changes;  // Refers to the bytes.
 
-  void set_time(ClusterTime time) { store(bytes.data() + sizeof(std::uint32_t), time.bits()); }
+  bool prepares = false;
+  std::optional<ClusterTime> decides;  // The prepare time of the transaction that it ends.
+
+  void set_times(ClusterTime time, ClusterTime closed);
 };
+
+void append_item(Buffer& out, const Item& item, std::string_view more_value = {});
+
+// The changes that remain when these runs of steps are made in order. They refer to those bytes.
+Overlay changes_of_steps(std::span<const std::string_view> pieces);
 
 // Gathers items in any order. Of two changes to one key, the later holds.
 class WriteSetBuilder {
@@ -78,10 +123,12 @@ class WriteSetBuilder {
   void add_totals(const TotalsChange& change) { totals_.push_back(change); }
   void add_outcomes(std::string_view encoded) { outcomes_.append(encoded); }
   void set_ceiling(ClusterTime time) { ceiling_ = time; }
+  // For the items of transactions, which keep their order and are not rolled back.
+  void add_item(const Item& item, std::string_view more = {}) { append_item(others_, item, more); }
   EventWriter& events() { return events_; }
 
   std::size_t byte_size() const {
-    return bytes_.size() + outcomes_.size() + events_.bytes().size();
+    return bytes_.size() + outcomes_.size() + events_.bytes().size() + others_.size();
   }
   bool empty() const { return byte_size() == 0; }
 
@@ -100,6 +147,7 @@ class WriteSetBuilder {
   std::vector<TotalsChange> totals_;
   Buffer outcomes_;
   EventWriter events_;
+  Buffer others_;
   std::optional<ClusterTime> ceiling_;
 };
 
