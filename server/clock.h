@@ -20,6 +20,8 @@ class ClusterClock {
   void observe(ClusterTime time);
 
   static ClusterTime wall_time();
+  // For tests: shifts the wall clock that every ClusterClock of this process reads.
+  static void set_wall_offset(std::int64_t millis);
   static Date to_date(ClusterTime time);
 
  private:

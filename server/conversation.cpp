@@ -33,6 +33,14 @@ std::optional<Error> parse_request(std::string_view frame, wire::Message& reques
 
 bool wants_reply(const wire::Message& request) { return (request.flags & wire::kMoreToCome) == 0; }
 
+std::string application_of(DocumentView handshake) {
+  Value found = handshake;
+  for (const std::string_view field : {"client", "application", "name"}) {
+    found = found.is_document() ? found.as_document()[field] : Value();
+  }
+  return std::string(found.is_string() ? found.as_string() : "");
+}
+
 class MultiplexedConversation {
  public:
   MultiplexedConversation(Server& server, Connection& connection, net::Socket& socket)
@@ -63,7 +71,9 @@ class MultiplexedConversation {
       const std::optional<Error> defect = parse_request(frame, request);
       Context context(server_, connection_);
       const Reply reply = defect ? refuse(context, *defect) : dispatch(context, request);
-      if (wants_reply(request)) {
+      if (context.hang_up) {
+        socket_.shut_down();
+      } else if (wants_reply(request)) {
         wire::append_message(writer_.output(), 0, request.header.request_id,
                              {.body = reply.body, .extra = reply.trailer});
       }
@@ -117,9 +127,12 @@ class Conversation {
  private:
   // Returns whoever is to have the socket from now on, if anyone.
   std::function<void(net::Socket)> serve(wire::Message& request) {
+    if (std::exchange(first_command_, false))
+      connection_.application = application_of(request.body);
     for (Document repeated;; request.body = repeated) {
       Context context(server_, connection_);
       const Reply reply = dispatch(context, request);
+      if (context.hang_up) fail(ErrorCode::kHostUnreachable, "A fail point closes the connection");
       if (!wants_reply(request)) {
         require_writable_after(reply);
         return nullptr;
@@ -160,6 +173,7 @@ class Conversation {
   Connection connection_;
   Buffer output_;
   std::int32_t last_reply_id_ = 0;
+  bool first_command_ = true;
 };
 
 }  // namespace

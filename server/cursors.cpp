@@ -81,11 +81,24 @@ std::size_t CursorTable::kill_if(FunctionRef<bool(const OpenCursor&)> matches) {
 }
 
 void CursorTable::close_idle() {
-  const net::Deadline oldest =
-      net::Clock::now() - std::chrono::milliseconds(parameters_.cursor_timeout_millis);
-  kill_entries([oldest](const Entry& entry) {
-    return entry.user == nullptr && !entry.cursor->never_times_out && entry.last_used < oldest;
+  const net::Deadline now = net::Clock::now();
+  const std::chrono::milliseconds timeout(parameters_.cursor_timeout_millis);
+  kill_entries([&](const Entry& entry) {
+    if (entry.user != nullptr) return false;
+    if (!entry.cursor->never_times_out) return entry.last_used + timeout < now;
+    // With no session to end it, it counts as a session of its own.
+    return !entry.cursor->session && entry.last_used + parameters_.session_timeout() < now;
   });
+}
+
+std::vector<Uuid> CursorTable::sessions_with_untimed_cursors() const {
+  std::vector<Uuid> sessions;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, entry] : entries_) {
+    const OpenCursor& cursor = *entry.cursor;
+    if (cursor.never_times_out && cursor.session) sessions.push_back(*cursor.session);
+  }
+  return sessions;
 }
 
 std::size_t CursorTable::size() const {

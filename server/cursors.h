@@ -56,6 +56,8 @@ class CursorTable {
   std::size_t kill_if(FunctionRef<bool(const OpenCursor&)> matches);
   bool kill(CursorId id);
   void close_idle();
+  // The owners of the cursors that have noCursorTimeout; some may be repeated.
+  std::vector<Uuid> sessions_with_untimed_cursors() const;
 
   std::size_t size() const;
 

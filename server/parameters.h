@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <string_view>
 
 #include "proto/document.h"
@@ -14,10 +15,23 @@ class Parameters {
   std::atomic<std::int64_t> max_open_cursors = 100'000;
   std::atomic<std::int64_t> slow_command_millis = 100;
   std::atomic<std::int64_t> transaction_lifetime_seconds = 60;
+  std::atomic<std::int64_t> session_timeout_minutes = 30;
+  std::atomic<std::int64_t> enable_test_commands = 0;
+  // Only for tests: how far this process's wall clock is to be wrong.
+  std::atomic<std::int64_t> clock_offset_millis = 0;
 
+  std::chrono::minutes session_timeout() const {
+    return std::chrono::minutes(session_timeout_minutes.load());
+  }
+
+  // Once the settings of the command line are in. Throws Error if they do not go together.
+  void finish_start_up();
   Document all() const;
   // Takes a number or its text, and returns the old value. Throws Error.
   std::int64_t set(std::string_view name, Value value);
+
+ private:
+  bool started_ = false;
 };
 
 }  // namespace ostraca

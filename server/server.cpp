@@ -13,6 +13,7 @@
 #include "server/net/peer.h"
 #include "server/net/sync.h"
 #include "server/parameters.h"
+#include "server/sessions.h"
 #include "server/topology.h"
 
 namespace ostraca {
@@ -55,6 +56,7 @@ struct Server::Impl {
     while (true) {
       net::sleep_for(kCursorSweepInterval);
       cursors.close_idle();
+      sessions.expire_idle();
     }
   }
 
@@ -64,6 +66,7 @@ struct Server::Impl {
   CommandTable commands;
   Parameters parameters;
   CursorTable cursors{parameters};
+  SessionTable sessions{cursors, parameters};
   Counters counters;
   Topology topology;
   Node* node = nullptr;
@@ -75,7 +78,11 @@ Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   for (const ParameterSetting& setting : options.parameters) {
     impl_->parameters.set(setting.name, setting.value);
   }
+  impl_->parameters.finish_start_up();
+  ClusterClock::set_wall_offset(impl_->parameters.clock_offset_millis);
+  if (impl_->parameters.enable_test_commands != 0) add_test_commands(*this);
   add_connection_commands(*this);
+  add_session_commands(*this);
   add_process_commands(*this);
   add_read_commands(*this);
   add_write_commands(*this);
@@ -122,6 +129,7 @@ Node& Server::node() { return *impl_->node; }
 ClusterClock& Server::clock() { return impl_->clock; }
 CommandTable& Server::commands() { return impl_->commands; }
 CursorTable& Server::cursors() { return impl_->cursors; }
+SessionTable& Server::sessions() { return impl_->sessions; }
 Parameters& Server::parameters() { return impl_->parameters; }
 Counters& Server::counters() { return impl_->counters; }
 Topology& Server::topology() { return impl_->topology; }

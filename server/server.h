@@ -10,6 +10,7 @@ namespace ostraca {
 
 class CursorTable;
 class Parameters;
+class SessionTable;
 struct Counters;
 class Topology;
 
@@ -38,6 +39,7 @@ class Server {
   ClusterClock& clock();
   CommandTable& commands();
   CursorTable& cursors();
+  SessionTable& sessions();
   Parameters& parameters();
   Counters& counters();
   Topology& topology();

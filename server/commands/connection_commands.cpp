@@ -2,7 +2,7 @@
 
 #include "proto/limits.h"
 #include "server/commands/families.h"
-#include "server/cursors.h"
+#include "server/parameters.h"
 #include "server/server.h"
 #include "server/topology.h"
 #include "server/version.h"
@@ -10,7 +10,6 @@
 namespace ostraca {
 namespace {
 
-constexpr int kSessionTimeoutMinutes = 30;
 constexpr ErrorCode kAwaitNeedsBothFields{31368};
 constexpr ErrorCode kCounterFromTheFuture{31382};
 constexpr ErrorCode kNegativeAwaitTime{31373};
@@ -73,7 +72,8 @@ Document run_hello(Server& server, Context& context, const Arguments& args) {
   out.add("maxMessageSizeBytes", static_cast<int>(kMaxMessageBytes));
   out.add("maxWriteBatchSize", static_cast<int>(kMaxWriteBatchSize));
   out.add("localTime", Date::now());
-  out.add("logicalSessionTimeoutMinutes", kSessionTimeoutMinutes);
+  out.add("logicalSessionTimeoutMinutes",
+          Value::narrowest(server.parameters().session_timeout_minutes));
   out.add("connectionId", Value::narrowest(context.connection.id));
   out.add("minWireVersion", 0).add("maxWireVersion", kMaxWireVersion).add("readOnly", false);
   add_compressors(out, server, args);
@@ -94,24 +94,6 @@ Document run_connection_status(Server&, Context&, const Arguments& args) {
                                  args.flag("showPrivileges") ? Value(none) : Value()}}}};
 }
 
-Document run_start_session(Server&, Context&, const Arguments&) {
-  return {{"id", Document{{"id", Uuid::generate()}}}, {"timeoutMinutes", kSessionTimeoutMinutes}};
-}
-
-// A session's outcomes stay until it has been idle for the timeout, since a delayed copy of its
-// last write may still arrive.
-Document run_end_sessions(Server& server, Context&, const Arguments& args) {
-  std::vector<Uuid> ended;
-  for (const DocumentView session : args.documents(args.name())) {
-    ended.push_back(Fields(session, args.name()).uuid("id"));
-  }
-  std::ranges::sort(ended);
-  server.cursors().kill_if([&](const OpenCursor& cursor) {
-    return cursor.session && std::ranges::binary_search(ended, *cursor.session);
-  });
-  return {};
-}
-
 constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
 constexpr std::string_view kHelloHelp = "Describes this server, at once or when that changes.";
 constexpr Field kConnectionStatusFields[] = {{"showPrivileges", FieldType::kFlag}};
@@ -124,13 +106,6 @@ constexpr Command<Server> kCommands[] = {
     {"whatsmyuri", "Gives the client's address.", kAnyone, Access::kNone, {}, run_whats_my_uri},
     {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,
      kConnectionStatusFields, run_connection_status},
-    {"startSession", "Gives a new session id.", kAnyone, Access::kNone, {}, run_start_session},
-    {"endSessions",
-     "Closes the cursors of sessions.",
-     kAnyone,
-     Access::kNone,
-     {},
-     run_end_sessions},
 };
 
 }  // namespace

@@ -24,6 +24,57 @@ std::optional<ClusterTime> optional_time(const Fields& fields, std::string_view 
 Value or_missing(const std::optional<ClusterTime>& time) { return time ? Value(*time) : Value(); }
 Value if_set(bool flag) { return flag ? Value(true) : Value(); }
 
+struct RouteField {
+  std::string_view name;
+  Type type;
+  void (*read)(Route& route, Value value, const Fields& all);
+};
+
+template <auto kMember>
+void read_time(Route& route, Value value, const Fields&) {
+  route.*kMember = value.as_timestamp();
+}
+
+template <auto kMember>
+void read_flag(Route& route, Value value, const Fields&) {
+  route.*kMember = value.as_bool();
+}
+
+template <auto kMember>
+void read_bytes(Route& route, Value value, const Fields&) {
+  route.*kMember = value.bytes();
+}
+
+void read_attempt(Route& route, Value value, const Fields&) { route.attempt = value.as_int(); }
+
+void read_fence(Route& route, Value value, const Fields& all) {
+  route.fence = {all.time("fence"), value.as_long()};
+}
+
+void read_client_write(Route& route, Value value, const Fields& all) {
+  route.on_behalf_of = {all.uuid("forSession"), TxnNumber{value.as_long()}};
+}
+
+void read_with_next(Route&, Value, const Fields&) {}
+
+constexpr RouteField kRouteFields[] = {
+    {"version", Type::kTimestamp, read_time<&Route::version>},
+    {"now", Type::kTimestamp, read_time<&Route::now>},
+    {"readAt", Type::kTimestamp, read_time<&Route::read_at>},
+    {"partial", Type::kBool, read_flag<&Route::partial>},
+    {"reportTime", Type::kBool, read_flag<&Route::report_time>},
+    {"statements", Type::kBinary, read_bytes<&Route::statement_ids>},
+    {"ranges", Type::kBinary, read_bytes<&Route::ranges>},
+    {"probe", Type::kBool, read_flag<&Route::probe>},
+    {"attempt", Type::kInt, read_attempt},
+    {"historic", Type::kBool, read_flag<&Route::historic>},
+    {"fence", Type::kTimestamp, read_with_next},
+    {"tieBreaker", Type::kLong, read_fence},
+    {"handOver", Type::kBool, read_flag<&Route::hand_over>},
+    {"forSession", Type::kBinary, read_with_next},
+    {"forNumber", Type::kLong, read_client_write},
+};
+
 }  // namespace
 
 ReadConcern ReadConcern::parse(DocumentView document) {
@@ -72,29 +123,38 @@ WriteConcern WriteConcern::parse(DocumentView document) {
 }
 
 Document Route::encode() const {
-  return {{"version", or_missing(version)},
-          {"partial", if_set(partial)},
-          {"now", or_missing(now)},
-          {"readAt", or_missing(read_at)},
-          {"statements", statement_ids.empty() ? Value() : Value(Binary{statement_ids})},
-          {"ranges", ranges ? Value(Binary{*ranges}) : Value()},
-          {"probe", if_set(probe)},
-          {"reportTime", if_set(report_time)},
-          {"attempt", attempt != 0 ? Value(attempt) : Value()}};
+  const Value none{};
+  return {
+      {"version", or_missing(version)},
+      {"partial", if_set(partial)},
+      {"now", or_missing(now)},
+      {"readAt", or_missing(read_at)},
+      {"statements", statement_ids.empty() ? Value() : Value(Binary{statement_ids})},
+      {"ranges", ranges ? Value(Binary{*ranges}) : Value()},
+      {"probe", if_set(probe)},
+      {"reportTime", if_set(report_time)},
+      {"attempt", attempt != 0 ? Value(attempt) : none},
+      {"historic", if_set(historic)},
+      {"fence", fence ? Value(fence->time) : none},
+      {"tieBreaker", fence ? Value(fence->tie_breaker) : none},
+      {"handOver", if_set(hand_over)},
+      {"forSession", on_behalf_of ? Value(on_behalf_of->session) : none},
+      {"forNumber", on_behalf_of ? Value(static_cast<std::int64_t>(on_behalf_of->number)) : none}};
 }
 
+// Every routed request passes here, and most have one or two of the fields.
 Route Route::decode(DocumentView document) {
   const Fields fields(document, "$route");
-  const Value ranges = fields.optional("ranges", Type::kBinary);
-  return {.version = optional_time(fields, "version"),
-          .partial = fields.flag("partial"),
-          .now = optional_time(fields, "now"),
-          .read_at = optional_time(fields, "readAt"),
-          .statement_ids = fields.optional("statements", Type::kBinary).bytes(),
-          .ranges = ranges.is_missing() ? std::nullopt : std::optional(ranges.bytes()),
-          .probe = fields.flag("probe"),
-          .report_time = fields.flag("reportTime"),
-          .attempt = static_cast<std::int32_t>(fields.optional_integer("attempt").value_or(0))};
+  Route route;
+  for (const Element& element : document) {
+    const auto* field = std::ranges::find(kRouteFields, element.name, &RouteField::name);
+    if (field == std::end(kRouteFields)) fields.fail_unknown(element.name);
+    if (element.value.type() != field->type) {
+      fields.fail_type(element.name, element.value, type_name(field->type));
+    }
+    field->read(route, element.value, fields);
+  }
+  return route;
 }
 
 }  // namespace ostraca

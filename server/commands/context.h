@@ -57,6 +57,15 @@ struct WriteConcern {
   static WriteConcern parse(DocumentView document);
 };
 
+// Orders the attempts at a retryable write that may land on any of several shards. A shard that has
+// seen one attempt answers StaleConfig to the earlier ones.
+struct Fence {
+  ClusterTime time;
+  std::int64_t tie_breaker = 0;
+
+  auto operator<=>(const Fence&) const = default;
+};
+
 // What a router adds to a client's command, as its field $route. Since the client's own bytes are
 // passed on as they came, whatever the router has to override is here as well.
 struct Route {
@@ -80,6 +89,15 @@ struct Route {
   bool report_time = false;
   // Counts the times that the router has started the transaction over.
   std::int32_t attempt = 0;
+  // For a read at a past time, sent to all of a collection's shards: give what this shard owned
+  // then, whatever has moved since.
+  bool historic = false;
+  std::optional<Fence> fence;
+  // In a transaction: a document whose new shard key is another shard's is deleted here, and comes
+  // back as WriteResult::moved.
+  bool hand_over = false;
+  // In a transaction of the router's own: the client's retryable write that it carries out.
+  std::optional<TransactionId> on_behalf_of;
 
   Document encode() const;
   static Route decode(DocumentView document);
@@ -95,6 +113,7 @@ struct Stamp {
 struct Connection {
   std::int64_t id = 0;
   std::string peer;
+  std::string application;   // The name that the client gave in its handshake.
   bool multiplexed = false;  // From another node: its commands run side by side.
   Stamp unawaited_write;     // From a write that wanted no reply; the next read waits for it.
 };
@@ -135,6 +154,7 @@ class Context {
   std::optional<CursorId> opened_cursor;
   // Fields for the reply even if the command fails, such as a shard's errorLabels on the router.
   Document reply_fields;
+  bool hang_up = false;  // For fail points: close the connection instead of replying.
   // If exhaust is allowed: the command to run next, as if the client had sent it.
   Document next_command;
   std::function<void(net::Socket)> next_owner;

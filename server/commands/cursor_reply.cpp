@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/limits.h"
+#include "server/fail_points.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -110,9 +111,11 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   lease.keep(true);
   require_owner(context, args, cursor);
   lease.keep(false);
+  fail_points::after_cursor_checkout(context);
 
-  const net::TimeLimit limit(cursor.time_left ? net::Clock::now() + *cursor.time_left
-                                              : net::kNever);
+  const net::TimeLimit limit(cursor.time_left
+                                 ? fail_points::deadline_for(net::Clock::now(), *cursor.time_left)
+                                 : net::kNever);
   Builder out;
   add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
             context.route.has_value());

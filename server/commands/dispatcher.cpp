@@ -5,9 +5,11 @@
 #include "server/commands/arguments_check.h"
 #include "server/commands/transaction_commands.h"
 #include "server/counters.h"
+#include "server/fail_points.h"
 #include "server/log.h"
 #include "server/parameters.h"
 #include "server/server.h"
+#include "server/sessions.h"
 
 namespace ostraca {
 namespace {
@@ -96,8 +98,12 @@ Document run(Context& context, const wire::Message& request) {
   context.server.counters().count_command(row.privilege.action);
 
   const net::Deadline began = net::Clock::now();
-  const net::TimeLimit limit(envelope.time_limit ? began + *envelope.time_limit : net::kNever);
   const Arguments args(request.body, envelope.database, request.sequences);
+  std::optional<SessionTable::Use> session;
+  if (context.session) session.emplace(context.server.sessions(), *context.session);
+  const net::TimeLimit limit(
+      envelope.time_limit ? fail_points::deadline_for(began, *envelope.time_limit) : net::kNever);
+  fail_points::before_command(context, args);
   Document body = run_admitted(row, context, args);
   if (row.access != Access::kNone) log_if_slow(context, args, began);
   return body;

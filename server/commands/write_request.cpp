@@ -161,6 +161,7 @@ WriteRequest WriteRequest::parse(const Arguments& args) {
 Document WriteResult::encode(const WriteRequest& request) const {
   Builder out;
   (is_find_and_modify(request) ? encode_found : encode_counts)(*this, request, out);
+  if (moved) out.add("moved", *moved);
   if (probe) out.add("probe", static_cast<int>(*probe)).add("sortKey", Binary{probe_sort_key});
   return out.finish();
 }
@@ -168,6 +169,7 @@ Document WriteResult::encode(const WriteRequest& request) const {
 WriteResult WriteResult::decode(const WriteRequest& request, DocumentView reply) {
   const Fields fields(reply, "reply");
   WriteResult result;
+  if (fields.has("moved")) result.moved.emplace(fields.document("moved"));
   if (fields.has("probe")) {
     result.probe = static_cast<Probe>(fields.integer("probe"));
     result.probe_sort_key = fields.required("sortKey", Type::kBinary).bytes();

@@ -46,6 +46,11 @@ struct WriteRequest {
   static WriteRequest parse(const Arguments& args);
 };
 
+// A routed statement would give a document a shard key that another shard owns. As with
+// StaleConfig, the shard leaves it and the later ones untouched, and a transaction goes on. See
+// Route::hand_over.
+inline constexpr ErrorCode kWouldChangeOwningShard{283};
+
 struct WriteResult {
   struct Upsert {
     std::size_t index;
@@ -66,6 +71,7 @@ struct WriteResult {
   // step-down, an interruption), are thrown instead.
   std::vector<Failure> failures;
   std::optional<Document> document;  // For findAndModify.
+  std::optional<Document> moved;     // For Route::hand_over: what the new owner is to insert.
   std::optional<Probe> probe;
   std::string probe_sort_key;  // Of the match, if the statement has a sort.
 

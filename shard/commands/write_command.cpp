@@ -1,5 +1,7 @@
 #include "shard/commands/write_command.h"
 
+#include "server/fail_points.h"
+
 namespace ostraca::shard {
 
 WriteCommand::WriteCommand(Engine& engine, Context& context, const WriteRequest& request)
@@ -28,7 +30,9 @@ std::optional<Outcome> WriteCommand::earlier_outcome(std::size_t statement) cons
 }
 
 void WriteCommand::record(std::size_t statement, const Outcome& outcome) {
-  if (session_) writer.record_outcomes(session_->encode(id_of(statement), outcome));
+  if (!session_) return;
+  fail_points::before_retryable_change(context);
+  writer.record_outcomes(session_->encode(id_of(statement), outcome));
 }
 
 ClusterClock* WriteCommand::timestamp_clock() {

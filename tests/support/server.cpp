@@ -47,6 +47,9 @@ Server::Server(const Programs& programs, Role role, const Flags& flags)
     command_.insert(command_.end(), {"--dbpath", data_folder()});
   }
   command_.insert(command_.end(), flags.begin(), flags.end());
+  if (programs.flags_of_next) {
+    for (std::string& flag : programs.flags_of_next()) command_.push_back(std::move(flag));
+  }
   launch();
 }
 

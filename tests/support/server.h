@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ struct Programs {
   Flags configsvr;
   Flags router;
   bool is_mongodb = false;
+  // If set, it is called for each new server, and gives more flags for that one.
+  std::function<Flags()> flags_of_next;
 };
 
 enum class Role { kShard, kConfigServer, kRouter };

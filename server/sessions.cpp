@@ -1,0 +1,100 @@
+#include "server/sessions.h"
+
+#include <algorithm>
+
+#include "server/cursors.h"
+#include "server/parameters.h"
+
+namespace ostraca {
+namespace {
+
+// Other nodes hear this often within one timeout that a session lives.
+constexpr int kAnnouncementsInTimeout = 6;
+
+}  // namespace
+
+SessionSet::SessionSet(std::vector<Uuid> ids) : ids_(std::move(ids)) { std::ranges::sort(*ids_); }
+
+bool SessionSet::contains(const Uuid& id) const {
+  return !ids_ || std::ranges::binary_search(*ids_, id);
+}
+
+void SessionTable::Stripe::note_use(const Uuid& id) {
+  if (const auto timed = last_used.find(id); timed != last_used.end()) {
+    timed->second = net::Clock::now();
+  }
+}
+
+SessionTable::Use::Use(SessionTable& table, const Uuid& id)
+    : stripe_(table.stripe_of(id)), id_(id), task_(net::current_task()) {
+  const std::lock_guard lock(stripe_.mutex);
+  place_ = stripe_.running.size();
+  stripe_.running.push_back(this);
+  stripe_.note_use(id_);
+}
+
+SessionTable::Use::~Use() {
+  const std::lock_guard lock(stripe_.mutex);
+  stripe_.running[place_] = stripe_.running.back();
+  stripe_.running[place_]->place_ = place_;
+  stripe_.running.pop_back();
+  if (killed_) net::clear_interrupt(ErrorCode::kInterrupted);
+}
+
+SessionTable::Stripe& SessionTable::stripe_of(const Uuid& id) {
+  return stripes_[static_cast<unsigned char>(id.bytes.back()) % kStripes];
+}
+
+void SessionTable::refresh(const Uuid& id) {
+  Stripe& stripe = stripe_of(id);
+  const std::lock_guard lock(stripe.mutex);
+  stripe.note_use(id);
+}
+
+void SessionTable::end(const SessionSet& sessions) {
+  cursors_.kill_if([&](const OpenCursor& cursor) {
+    return cursor.session && sessions.contains(*cursor.session);
+  });
+  if (hooks_.ended) hooks_.ended(sessions);
+}
+
+void SessionTable::kill(const SessionSet& sessions) {
+  for (Stripe& stripe : stripes_) {
+    const std::lock_guard lock(stripe.mutex);
+    for (Use* use : stripe.running) {
+      if (!sessions.contains(use->id_) || &use->task_ == &net::current_task()) continue;
+      use->killed_ = true;
+      net::interrupt(use->task_, ErrorCode::kInterrupted);
+    }
+  }
+  end(sessions);
+  if (hooks_.killed) hooks_.killed(sessions);
+}
+
+void SessionTable::expire_idle() {
+  const net::Deadline now = net::Clock::now();
+  const net::Duration timeout = parameters_.session_timeout();
+  const SessionSet holders(cursors_.sessions_with_untimed_cursors());
+  for (const Uuid& id : *holders.ids()) {
+    Stripe& stripe = stripe_of(id);
+    const std::lock_guard lock(stripe.mutex);
+    stripe.last_used.try_emplace(id, now);
+  }
+
+  std::vector<Uuid> expired;
+  std::vector<Uuid> alive;
+  for (Stripe& stripe : stripes_) {
+    const std::lock_guard lock(stripe.mutex);
+    std::erase_if(stripe.last_used, [&](const auto& row) { return !holders.contains(row.first); });
+    for (const Use* use : stripe.running) stripe.note_use(use->id_);
+    for (const auto& [id, used] : stripe.last_used) {
+      (used + timeout < now ? expired : alive).push_back(id);
+    }
+  }
+  if (!expired.empty()) end(SessionSet(std::move(expired)));
+  if (now - last_announced_ < timeout / kAnnouncementsInTimeout) return;
+  last_announced_ = now;
+  if (!alive.empty() && hooks_.alive) hooks_.alive(alive);
+}
+
+}  // namespace ostraca

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "proto/scalars.h"
+#include "server/net/task.h"
+
+namespace ostraca {
+
+class CursorTable;
+class Parameters;
+
+// Some sessions, or all of them.
+class SessionSet {
+ public:
+  explicit SessionSet(std::vector<Uuid> ids);
+  static SessionSet all() { return {}; }
+
+  bool contains(const Uuid& id) const;
+  const std::optional<std::vector<Uuid>>& ids() const { return ids_; }  // Empty for all.
+
+ private:
+  SessionSet() = default;
+
+  std::optional<std::vector<Uuid>> ids_;
+};
+
+// What sessions hold in this process. A session is only an id that the client chose, so one that
+// runs nothing and holds nothing costs nothing. Thread-safe; call it from fibers.
+//
+// Transactions and most cursors have time limits of their own. A cursor with noCursorTimeout lasts
+// until its session has been idle for the session timeout, so only those sessions are timed.
+class SessionTable {
+  struct Stripe;
+
+ public:
+  SessionTable(CursorTable& cursors, const Parameters& parameters)
+      : cursors_(cursors), parameters_(parameters) {}
+
+  // A command that runs in a session: it counts as use, and kill() interrupts it.
+  class Use {
+   public:
+    Use(SessionTable& table, const Uuid& id);
+    ~Use();
+    Use(const Use&) = delete;
+    Use& operator=(const Use&) = delete;
+
+   private:
+    friend class SessionTable;
+
+    Stripe& stripe_;
+    Uuid id_;
+    net::Task& task_;
+    std::size_t place_ = 0;
+    bool killed_ = false;
+  };
+
+  // What the node does for sessions besides closing their cursors. Set before the server starts.
+  struct Hooks {
+    // They are over: their open transactions must be aborted.
+    std::function<void(const SessionSet&)> ended;
+    // After `ended`, for a kill: other nodes must do the same.
+    std::function<void(const SessionSet&)> killed;
+    // From time to time: these are alive, and their cursors may need some on other nodes.
+    std::function<void(const std::vector<Uuid>&)> alive;
+  };
+  Hooks& hooks() { return hooks_; }
+
+  void refresh(const Uuid& id);
+  void end(const SessionSet& sessions);
+  // Also interrupts their commands, other than the caller's.
+  void kill(const SessionSet& sessions);
+  // For one background task, every few seconds.
+  void expire_idle();
+
+ private:
+  static constexpr std::size_t kStripes = 32;
+
+  struct Stripe {
+    void note_use(const Uuid& id);
+
+    std::mutex mutex;
+    std::vector<Use*> running;
+    std::map<Uuid, net::Deadline> last_used;  // Of the sessions that are timed.
+  };
+
+  Stripe& stripe_of(const Uuid& id);
+
+  CursorTable& cursors_;
+  const Parameters& parameters_;
+  Hooks hooks_;
+  std::array<Stripe, kStripes> stripes_;
+  net::Deadline last_announced_ = net::Clock::now();
+};
+
+}  // namespace ostraca
