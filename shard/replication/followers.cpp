@@ -9,7 +9,14 @@ namespace {
 constexpr std::size_t kMaxInFlightBytes = std::size_t{8} << 20U;
 constexpr std::size_t kMaxInFlightMessages = 256;
 // Under steady writes the next entry leaves sooner than this, and carries the commit index.
-constexpr Millis kCommitPushDelay = 3;
+constexpr Millis kCommitPushDelay = 6;
+// Only a majority gets each entry at once. The others get several together, and so sync less
+// often; this is also the most that a stall of one in that majority can delay a commit.
+constexpr Millis kSpareFollowerDelay = 5;
+
+void schedule(Millis& due, bool is_wanted, Millis time) {
+  due = is_wanted ? std::min(due, time) : kNoTime;
+}
 
 }  // namespace
 
@@ -106,6 +113,7 @@ void Followers::on_link(ServerId id, bool is_up) {
 }
 
 void Followers::contact_all() {
+  released_ = log_.last();
   for (Follower& follower : followers_) follower.is_owed_message = true;
 }
 
@@ -127,7 +135,9 @@ void Followers::send(Index commit, Index stored, Millis now) {
   const Index last = change > stored ? change - 1 : log_.last();
   const bool is_heartbeat = now >= heartbeat_due_;
   if (is_heartbeat) heartbeat_due_ = now + timing_.heartbeat;
+  if (now >= release_due_) released_ = log_.last();
   bool is_push_wanted = false;
+  bool is_holding = false;
   for (Follower& follower : followers_) {
     if (follower.next <= log_.base()) rewind(follower, log_.base());
     // An empty message is answered at once, and entries only from the disk. So heartbeats go
@@ -135,14 +145,28 @@ void Followers::send(Index commit, Index stored, Millis now) {
     const bool is_push = now >= commit_push_due_ && lacks_commit(follower);
     if (is_heartbeat || is_push || follower.is_owed_message) send_append(follower, {}, now);
     follower.is_owed_message = false;
-    send_entries(follower, last, now);
+    if (follower.next <= released_ || is_in_leading_majority(follower)) {
+      send_entries(follower, last, now);
+    } else if (follower.next <= log_.last()) {
+      is_holding = true;
+    }
     is_push_wanted = is_push_wanted || lacks_commit(follower);
   }
-  if (!is_push_wanted) {
-    commit_push_due_ = kNoTime;
-  } else if (commit_push_due_ == kNoTime) {
-    commit_push_due_ = now + kCommitPushDelay;
-  }
+  schedule(commit_push_due_, is_push_wanted, now + kCommitPushDelay);
+  schedule(release_due_, is_holding, now + kSpareFollowerDelay);
+}
+
+// Whoever holds the most of the log is preferred, so a slow follower soon loses its place.
+bool Followers::is_in_leading_majority(const Follower& follower) const {
+  const auto is_ahead = [&follower](const Follower& other) {
+    return other.voter && std::pair(other.match, other.id) > std::pair(follower.match, follower.id);
+  };
+  return follower.voter && std::ranges::count_if(followers_, is_ahead) < followers_needed();
+}
+
+// For a majority, of which the leader is one.
+std::ptrdiff_t Followers::followers_needed() const {
+  return (std::ranges::count(followers_, true, &Follower::voter) + 1) / 2;
 }
 
 void Followers::send_entries(Follower& follower, Index last, Millis now) {
@@ -191,7 +215,7 @@ bool Followers::lacks_commit(const Follower& follower) const {
 }
 
 Millis Followers::next_send() const {
-  return followers_.empty() ? kNoTime : std::min(heartbeat_due_, commit_push_due_);
+  return followers_.empty() ? kNoTime : std::min({heartbeat_due_, commit_push_due_, release_due_});
 }
 
 const Followers::Follower* Followers::find(ServerId id) const {
@@ -209,7 +233,7 @@ bool Followers::is_responsive(const Follower& follower, Millis now) const {
 
 // The latest time that a majority has reached. The leader is a voter, and has reached any time.
 Millis Followers::majority_time(Millis Follower::* time) const {
-  const auto needed = (std::ranges::count(followers_, true, &Follower::voter) + 1) / 2;
+  const std::ptrdiff_t needed = followers_needed();
   if (needed == 0) return kNoTime;
   Millis best = 0;
   for (const Follower& follower : followers_) {

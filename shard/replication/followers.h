@@ -90,6 +90,8 @@ class Followers {
   void rewind(Follower& follower, Index anchor);
   void send_entries(Follower& follower, Index last, Millis now);
   void send_append(Follower& follower, std::vector<Entry> entries, Millis now);
+  bool is_in_leading_majority(const Follower& follower) const;
+  std::ptrdiff_t followers_needed() const;
   bool lacks_commit(const Follower& follower) const;
 
   ServerId self_;
@@ -108,6 +110,8 @@ class Followers {
   bool serving_ = false;
   Millis heartbeat_due_;
   Millis commit_push_due_ = kNoTime;
+  Index released_ = 0;  // Entries up to here go to every follower.
+  Millis release_due_ = kNoTime;
 };
 
 }  // namespace ostraca::replication

@@ -148,6 +148,7 @@ void Member::settle(Lock& lock) {
   } catch (const Error& error) {
     halt(error.what());
   }
+  const bool has_messages = !output.messages.empty();
   dispatch(output);
   publish_description();
   if (changed_.has_waiters()) changed_.notify_all();
@@ -160,6 +161,7 @@ void Member::settle(Lock& lock) {
   // A thread woken under the lock would only wake to wait for it.
   lock.unlock();
   if (wakes_applier) applier_wake_.notify_one();
+  if (has_messages) transport_.flush();
   if (wakes_writer) writer_wake_.notify_one();
   if (wakes_timer) timer_wake_.set();
 }

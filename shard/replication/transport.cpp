@@ -14,6 +14,7 @@ using std::chrono::milliseconds;
 constexpr std::size_t kReadBytes = std::size_t{32} << 10U;
 // A larger payload is sent from where it lies, in a system call of its own.
 constexpr std::size_t kMaxCopiedBytes = std::size_t{16} << 10U;
+constexpr std::size_t kMaxGatheredBytes = std::size_t{128} << 10U;
 // Followers bounds what is in flight; this is for a peer that asks and never reads.
 constexpr std::size_t kMaxQueuedMessages = 100'000;
 // A lone request may rightly go unanswered, as after a change of term.
@@ -51,6 +52,14 @@ Message read_long_frame(net::Socket& socket, std::string_view start, FunctionRef
   return decode_message(frame->view(), frame);
 }
 
+bool is_short(const std::vector<Message>& messages) {
+  std::size_t bytes = 0;
+  for (const Message& message : messages) {
+    for (const Entry& entry : message.entries) bytes += entry.payload.size();
+  }
+  return bytes <= kMaxGatheredBytes;
+}
+
 }  // namespace
 
 struct Transport::Stream {
@@ -60,10 +69,14 @@ struct Transport::Stream {
   std::uint64_t generation = 0;
 
   std::vector<Message> queue;
+  Buffer unwritten;  // The rest of a write that did not fit; it comes before the queue.
+  bool is_writing = false;
   net::Condition has_work;
   bool is_closed = false;
   int unanswered = 0;
   net::Deadline unanswered_since;
+
+  bool needs_writer() const { return !is_writing && (!queue.empty() || !unwritten.empty()); }
 };
 
 struct Transport::Link {
@@ -201,6 +214,8 @@ void Transport::run(const StreamPtr& stream) {
     const std::lock_guard lock(mutex_);
     close(stream);
   });
+  // A flush on another thread may be the last to hold the stream.
+  stream->socket.detach();
 }
 
 void Transport::read_messages(Stream& stream) {
@@ -248,9 +263,11 @@ void Transport::write_messages(Stream& stream) {
   Buffer gathered;
   while (true) {
     std::unique_lock lock(mutex_);
-    stream.has_work.wait_for(lock, [&] { return stream.is_closed || !stream.queue.empty(); });
+    stream.has_work.wait_for(lock, [&] { return stream.is_closed || stream.needs_writer(); });
     if (stream.is_closed) return;
+    stream.is_writing = true;
     messages.swap(stream.queue);
+    gathered.swap(stream.unwritten);
     lock.unlock();
 
     const auto write_gathered = [&] {
@@ -266,11 +283,47 @@ void Transport::write_messages(Stream& stream) {
           write_gathered();
           stream.socket.write(entry.payload);
         }
-        if (gathered.size() > 4 * kMaxCopiedBytes) write_gathered();
+        if (gathered.size() > kMaxGatheredBytes) write_gathered();
       }
     }
     write_gathered();
     messages.clear();
+    lock.lock();
+    stream.is_writing = false;
+  }
+}
+
+// Releases the lock while it writes.
+void Transport::write_at_once(const StreamPtr& stream, std::unique_lock<std::mutex>& lock) {
+  stream->is_writing = true;
+  const std::vector<Message> messages = std::exchange(stream->queue, {});
+  lock.unlock();
+  Buffer bytes;
+  for (const Message& message : messages) {
+    encode_head(message, bytes);
+    for (const Entry& entry : message.entries) bytes.append(entry.payload);
+  }
+  std::optional<std::size_t> written;
+  try {
+    written = stream->socket.try_write(bytes.view());
+  } catch (const Error& error) {
+    log::debug("cannot write to another member: {}", error.what());
+  }
+  lock.lock();
+  if (!written) return close(stream);
+  stream->unwritten.append(bytes.view().substr(*written));
+  stream->is_writing = false;
+}
+
+void Transport::flush() {
+  std::unique_lock lock(mutex_);
+  while (!unflushed_.empty()) {
+    const StreamPtr stream = std::move(unflushed_.back());
+    unflushed_.pop_back();
+    if (stream->needs_writer() && stream->unwritten.empty() && is_short(stream->queue)) {
+      write_at_once(stream, lock);
+    }
+    if (stream->needs_writer()) stream->has_work.notify_one();
   }
 }
 
@@ -321,7 +374,7 @@ void Transport::send(std::span<const Message> messages) {
     if (stream->queue.size() >= kMaxQueuedMessages) close(stream);
     if (stream->is_closed) continue;
     stream->queue.push_back(message);
-    stream->has_work.notify_one();
+    unflushed_.push_back(stream);
   }
 }
 

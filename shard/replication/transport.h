@@ -46,7 +46,10 @@ class Transport {
   void reset();
   std::uint64_t generation() const { return generation_.load(); }
 
+  // Queues the messages in order. flush() must follow, best with no lock held: it writes short ones
+  // itself, which spares a commit the wake-ups of two loops.
   void send(std::span<const Message> messages);
+  void flush();
 
   std::vector<Sighting> sightings() const;
   std::string caller_host(ServerId id) const;               // Empty if it is not connected.
@@ -63,6 +66,7 @@ class Transport {
   void run(const StreamPtr& stream);
   void read_messages(Stream& stream);
   void write_messages(Stream& stream);
+  void write_at_once(const StreamPtr& stream, std::unique_lock<std::mutex>& lock);
   void close(const StreamPtr& stream);
   StreamPtr route(const Message& message);
 
@@ -74,6 +78,7 @@ class Transport {
   mutable std::mutex mutex_;  // Guards the links and the streams too.
   std::map<std::string, std::shared_ptr<Link>> links_;
   std::map<ServerId, StreamPtr> callers_;
+  std::vector<StreamPtr> unflushed_;
   net::Duration patience_{};
 };
 

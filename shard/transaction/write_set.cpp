@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/query/stable_sort.h"
+
 namespace ostraca::shard {
 namespace {
 
@@ -44,7 +46,7 @@ Overlay changes_of_steps(std::span<const std::string_view> pieces) {
   }
   // Among equal keys the latest change comes first, and is kept.
   std::ranges::reverse(changes);
-  std::ranges::stable_sort(changes, {}, &Change::key);
+  query::stable_sort_by(changes, [](const Change& a, const Change& b) { return a.key <=> b.key; });
   changes.erase(std::ranges::unique(changes, {}, &Change::key).begin(), changes.end());
   return changes;
 }
