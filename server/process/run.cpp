@@ -1,6 +1,7 @@
 #include "server/process/run.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -130,6 +131,16 @@ void leave_terminal(const Options& options, const Descriptor& ready) {
   if (::write(ready.get(), "1", 1) != 1) log::warning("The parent process did not wait");
 }
 
+// By default a thread that is woken takes the core from the one that woke it, serves one request
+// and sleeps again. If it waits its turn instead, it finds a batch; an idle core still takes it at
+// once. Later threads inherit the policy, and one that the operator has chosen is kept.
+void stop_preempting_on_wake() {
+  const sched_param none{};
+  if (::sched_getscheduler(0) == SCHED_OTHER && ::sched_setscheduler(0, SCHED_BATCH, &none) != 0) {
+    log::info("The default scheduling policy stays, so there will be more context switches");
+  }
+}
+
 // `ready` is the pipe to the parent under --fork.
 int serve(const Options& options, FunctionRef<RunningServer(const Options&)> start,
           const Descriptor& ready) {
@@ -143,6 +154,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
     log::info("Starting {} {}, pid {}", program_name(options.program), ostraca_version(),
               ::getpid());
     raise_open_files_limit();
+    stop_preempting_on_wake();
     const RunningServer server = start(options);
     // Only now, so that a second process, which is refused, leaves the first one's file alone.
     if (!options.pid_file_path.empty()) {

@@ -260,7 +260,7 @@ bool Member::may_tick() const {
 }
 
 Millis Member::next_wake(Millis now) const {
-  Millis time = may_tick() ? core_->next_tick() : kNoTime;
+  Millis time = std::min(may_tick() ? core_->next_tick() : kNoTime, gather_until_);
   if (handover_) time = std::min(time, handover_->deadline);
   for (const Millis end : {frozen_until_, eager_until_}) {
     if (end > now) time = std::min(time, end);

@@ -185,6 +185,7 @@ class Member final : private Transport::Owner {
   Millis eager_until_ = 0;
   Millis keeps_role_until_ = 0;
   Millis renewal_asked_ = 0;
+  Millis gather_until_ = kNoTime;
   std::vector<Buffer> payloads_;
 
   std::vector<Entry> unwritten_;

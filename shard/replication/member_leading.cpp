@@ -61,7 +61,7 @@ void Member::lead(Millis now) {
 void Member::submit_proposals() {
   const Term term = core_->followers() != nullptr ? core_->term() : 0;
   const bool is_busy = core_->appliable() < core_->log().last() && !handover_;
-  proposals_.take(term, is_busy, payloads_);
+  gather_until_ = proposals_.take(term, is_busy, handover_ ? kNoTime : now_millis(), payloads_);
   for (Buffer& payload : payloads_) core_->submit(std::move(payload));
   payloads_.clear();
 }

@@ -24,14 +24,23 @@ class Proposals {
 
   // Moves out the payloads made in `term`, and drops any of another. If `is_busy`, it keeps one
   // that is not full, and the caller must ask again once it is no longer busy.
-  void take(Term term, bool is_busy, std::vector<Buffer>& out);
+  // Returns when to call again for proposals that are waiting for company, or kNoTime; as `now`,
+  // that takes them at once.
+  Millis take(Term term, bool is_busy, Millis now, std::vector<Buffer>& out);
 
  private:
+  int wanted() const;
+  bool finish_gathering(Millis now);
+
   std::mutex mutex_;
   Term open_term_ = 0;
   Term payload_term_ = 0;
   std::vector<Buffer> full_;
   Buffer growing_;
+  int gathered_ = 0;  // Proposals in it.
+  int last_gathered_ = 0;
+  double crowd_ = 0;  // An estimate of the writers that are active.
+  Millis gather_until_ = kNoTime;
   bool is_busy_ = false;
   std::atomic<bool> needs_flush_ = false;
 };
