@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "router/change_stream.h"
 #include "router/node_sources.h"
+#include "server/commands/change_feed.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
@@ -43,7 +45,7 @@ class QueryRouter final : public query::Collections {
                            {"cursor", Document{{"batchSize", kInnerBatchRows}}},
                            {"let", environment.variables_as_let()},
                            {"collation", query_.command["collation"]},
-                           {"readConcern", query_.command["readConcern"]},
+                           {"readConcern", inner_read_concern()},
                            {"$db", environment.ns.database()}};
     return run(pipeline, command, nullptr);
   }
@@ -53,6 +55,12 @@ class QueryRouter final : public query::Collections {
   }
 
  private:
+  // What a change stream looks up must not be older than its event, even on a secondary.
+  OwnedValue inner_read_concern() const {
+    if (query_.feed == nullptr) return OwnedValue(query_.command["readConcern"]);
+    return OwnedValue(Document{{"afterClusterTime", query_.feed->position().time()}});
+  }
+
   // `context` is null for an inner pipeline.
   std::unique_ptr<Source> run(const Pipeline& pipeline, DocumentView command, Context* context) {
     const bool needs_time = context != nullptr && !read_at_ &&
@@ -127,6 +135,7 @@ void open_query(RoutingCache& cache, Context& context, Query& query) {
   auto owned = std::make_unique<QueryRouter>(cache, context, query);
   QueryRouter& router = *owned;
   query.collections = std::move(owned);
+  if (query.pipeline->change_stream() != nullptr) return open_change_stream(cache, context, query);
   query.source = router.open_outermost(context);
 }
 

@@ -80,6 +80,11 @@ std::size_t CursorTable::kill_if(FunctionRef<bool(const OpenCursor&)> matches) {
   return kill_entries([&](const Entry& entry) { return matches(*entry.cursor); });
 }
 
+void CursorTable::inspect(CursorId id, FunctionRef<void(const OpenCursor&)> visit) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = entries_.find(id); entry != entries_.end()) visit(*entry->second.cursor);
+}
+
 void CursorTable::close_idle() {
   const net::Deadline now = net::Clock::now();
   const std::chrono::milliseconds timeout(parameters_.cursor_timeout_millis);

@@ -10,6 +10,7 @@
 namespace ostraca {
 
 class Parameters;
+class Tail;
 
 enum class CursorId : std::int64_t {};
 
@@ -20,6 +21,7 @@ struct OpenCursor {
 
   std::unique_ptr<Query> query;
   query::RowReader rows;
+  Tail* tail = nullptr;  // For a change stream: the query's source.
   std::optional<Uuid> session;
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.
   std::optional<net::Duration> time_left;    // Of the first command's maxTimeMS.
@@ -55,6 +57,8 @@ class CursorTable {
   // Closes the cursors that match, interrupting those in use, and says how many there were.
   std::size_t kill_if(FunctionRef<bool(const OpenCursor&)> matches);
   bool kill(CursorId id);
+  // Calls `visit`, which must not suspend, if there is such a cursor, even one that is in use.
+  void inspect(CursorId id, FunctionRef<void(const OpenCursor&)> visit) const;
   void close_idle();
   // The owners of the cursors that have noCursorTimeout; some may be repeated.
   std::vector<Uuid> sessions_with_untimed_cursors() const;

@@ -44,12 +44,7 @@ void read_preference(Reading& reading, Value preference) {
 }
 
 void read_time_limit(Reading& reading, Value limit) {
-  const std::optional<std::int64_t> millis = limit.to_exact_long();
-  if (!millis || *millis < 0 || *millis > INT32_MAX) {
-    fail(ErrorCode::kBadValue, "maxTimeMS must be a whole number from 0 to {}", INT32_MAX);
-  }
-  reading.envelope.time_limit.reset();
-  if (*millis != 0) reading.envelope.time_limit = std::chrono::milliseconds(*millis);
+  reading.envelope.time_limit = parse_max_time(limit);
 }
 
 void read_route(Reading& reading, Value route) {
@@ -179,6 +174,16 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
   }
   own.require_all();
   return reading.envelope;
+}
+
+std::optional<net::Duration> parse_max_time(Value max_time) {
+  if (max_time.is_nullish()) return std::nullopt;
+  const std::optional<std::int64_t> millis = max_time.to_exact_long();
+  if (!millis || *millis < 0 || *millis > INT32_MAX) {
+    fail(ErrorCode::kBadValue, "maxTimeMS must be a whole number from 0 to {}", INT32_MAX);
+  }
+  if (*millis == 0) return std::nullopt;
+  return std::chrono::milliseconds(*millis);
 }
 
 const CommandTable::Row& require_command(const CommandTable& table, std::string_view name) {

@@ -23,4 +23,7 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
 // The row for a command's name. Throws Error(CommandNotFound).
 const CommandTable::Row& require_command(const CommandTable& table, std::string_view name);
 
+// Empty if the maxTimeMS is missing or zero. Throws Error(BadValue).
+std::optional<net::Duration> parse_max_time(Value max_time);
+
 }  // namespace ostraca

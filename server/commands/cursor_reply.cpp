@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "proto/limits.h"
+#include "server/commands/arguments_check.h"
+#include "server/commands/tail.h"
 #include "server/fail_points.h"
 #include "server/server.h"
 
@@ -15,6 +17,7 @@ constexpr std::int64_t kUnlimitedRows = INT64_MAX;
 constexpr std::size_t kRoutedBatchBytes = std::size_t{2} << 20;
 constexpr std::size_t kRowOverheadBytes = 8;
 constexpr std::size_t kReplyOverheadBytes = 384;
+constexpr std::chrono::milliseconds kDefaultAwaitTime{1000};
 
 constexpr ErrorCode kNotTheCursorsSession{50738};
 
@@ -26,6 +29,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
   out.open_array(name);
   for (std::int64_t taken = 0; taken < rows; ++taken) {
     const auto wanted = std::min<std::size_t>(rows - taken, query::Batch::kMaxRows);
+    if (cursor.tail != nullptr && !cursor.rows.buffered() && !cursor.tail->fetch(wanted)) break;
     const query::Row* row = cursor.rows.peek(wanted);
     if (row == nullptr) break;
     const std::size_t size = row->document.byte_size();
@@ -41,6 +45,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
       if (!sort_keys) sort_keys.emplace();
       sort_keys->push(Binary{row->sort_key});
     }
+    if (cursor.tail != nullptr) cursor.tail->note_sent(*row);
     cursor.rows.pop();
   }
   out.close();
@@ -50,6 +55,30 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
 void add_position(Builder& out, const OpenCursor& cursor) {
   out.add("ns", cursor.query->collection().full());
   if (cursor.snapshot_time) out.add("atClusterTime", *cursor.snapshot_time);
+  if (cursor.tail == nullptr) return;
+  out.add("postBatchResumeToken", cursor.tail->position(cursor.rows.buffered()).encode());
+}
+
+// Null unless the query is a change stream.
+Tail* add_tail(Query& query) {
+  if (query.feed == nullptr) return nullptr;
+  auto owned = std::make_unique<Tail>(std::move(query.source), *query.feed);
+  Tail* tail = owned.get();
+  tail->start_reply({});
+  query.source = std::move(owned);
+  return tail;
+}
+
+// A getMore's maxTimeMS says how long a change stream waits for events, and limits other cursors.
+net::Deadline start_get_more(OpenCursor& cursor, const Arguments& args) {
+  const std::optional<net::Duration> given = parse_max_time(args["maxTimeMS"]);
+  if (cursor.tail != nullptr) {
+    cursor.tail->start_reply(given.value_or(kDefaultAwaitTime));
+    return net::kNever;
+  }
+  std::optional<net::Duration> limit = cursor.time_left ? cursor.time_left : given;
+  if (given) limit = std::min(*limit, *given);
+  return limit ? fail_points::deadline_for(net::Clock::now(), *limit) : net::kNever;
 }
 
 std::optional<net::Duration> time_left() {
@@ -84,7 +113,9 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
     batch.is_last = false;
   }
 
+  Tail* const tail = add_tail(*query);
   OpenCursor cursor(std::move(query));
+  cursor.tail = tail;
   cursor.snapshot_time = context.read_concern.at;
   Builder out;
   add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, routed);
@@ -111,18 +142,22 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   lease.keep(true);
   require_owner(context, args, cursor);
   lease.keep(false);
-  fail_points::after_cursor_checkout(context);
 
-  const net::TimeLimit limit(cursor.time_left
-                                 ? fail_points::deadline_for(net::Clock::now(), *cursor.time_left)
-                                 : net::kNever);
+  const net::Deadline began = net::Clock::now();
+  const net::TimeLimit limit(start_get_more(cursor, args));
   Builder out;
-  add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
-            context.route.has_value());
+  try {
+    fail_points::after_cursor_checkout(context);
+    add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
+              context.route.has_value());
+  } catch (const Error& error) {
+    if (cursor.tail != nullptr) label_stream_error(context, error);
+    throw;
+  }
   add_position(out, cursor);
   const bool more = !cursor.rows.exhausted();
   lease.keep(more);
-  if (cursor.time_left) cursor.time_left = time_left();
+  if (cursor.time_left) *cursor.time_left -= net::Clock::now() - began;
   if (more && context.exhaust_allowed) context.next_command = Document(args.all());
   return out.add("id", more ? static_cast<std::int64_t>(id) : 0).close().finish();
 }

@@ -4,6 +4,7 @@
 #include "server/commands/arguments_check.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
+#include "server/commands/tail.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -46,6 +47,7 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
   check_arguments(require_command(server.commands(), explained.front().name), explained, {},
                   unused);
   const auto query = Query::parse(context, Arguments(explained, args.database()));
+  if (query->pipeline->change_stream() != nullptr) unsupported("explain of a change stream");
   return server.node().data().explain(context, args, *query, verbosity->second);
 }
 
@@ -67,7 +69,16 @@ Document run_aggregate(Server& server, Context& context, const Arguments& args) 
     fail(ErrorCode::kFailedToParse, "The 'cursor' option is required, except with explain");
   }
   const FirstBatch batch = FirstBatch::of_cursor_field(args);
-  return reply_with_cursor(context, open_query(server, context, args), batch);
+  std::unique_ptr<Query> query = Query::parse(context, args);
+  const bool is_stream = query->pipeline->change_stream() != nullptr;
+  if (is_stream) check_change_stream(context, args);
+  try {
+    server.node().data().open(context, *query);
+    return reply_with_cursor(context, std::move(query), batch);
+  } catch (const Error& error) {
+    if (is_stream) label_stream_error(context, error);
+    throw;
+  }
 }
 
 Document run_count(Server& server, Context& context, const Arguments& args) {
@@ -106,6 +117,15 @@ Document run_kill_cursors(Server& server, Context&, const Arguments& args) {
           {"cursorsNotFound", not_found.finish_array()},
           {"cursorsAlive", Array{}},
           {"cursorsUnknown", Array{}}};
+}
+
+Document run_hurry(Server& server, Context&, const Arguments& args) {
+  const ClusterTime time = args.time("time");
+  server.clock().observe(time);
+  server.cursors().inspect(CursorId{args.integer(args.name())}, [time](const OpenCursor& cursor) {
+    if (cursor.query->feed != nullptr) cursor.query->feed->hurry(time);
+  });
+  return {};
 }
 
 // allowDiskUse permits what a query may do, and bypassDocumentValidation skips validators, of which
@@ -151,7 +171,9 @@ constexpr Field kDistinctFields[] = {
 };
 constexpr Field kExplainFields[] = {{"verbosity", FieldType::kString}};
 constexpr Field kGetMoreFields[] = {{"collection", FieldType::kString, true},
-                                    {"batchSize", FieldType::kNumber}};
+                                    {"batchSize", FieldType::kNumber},
+                                    {"maxTimeMS", FieldType::kNumber}};
+constexpr Field kHurryFields[] = {{"time", FieldType::kAny, true}};
 constexpr Field kKillCursorsFields[] = {{"cursors", FieldType::kArray, true}};
 
 constexpr Privilege kFind{Action::kFind, Scope::kCollection};
@@ -167,6 +189,12 @@ constexpr Command<Server> kCommands[] = {
     // A cursor reads its own snapshot, whatever the member's role has become.
     {"getMore", "Gives a cursor's next batch.", kFind, Access::kNone, kGetMoreFields, run_get_more},
     {"killCursors", "Closes cursors.", kFind, Access::kNone, kKillCursorsFields, run_kill_cursors},
+    {kHurryCommand,
+     "Has a change stream report once it has passed a time.",
+     {Action::kInternal, Scope::kCluster},
+     Access::kNone,
+     kHurryFields,
+     run_hurry},
 };
 
 }  // namespace

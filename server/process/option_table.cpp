@@ -162,7 +162,7 @@ constexpr OptionRow kOptions[] = {
     {"replSet", "replication.replSetName", kText, kNodes,
      "Name of the replica set; the node waits for replSetInitiate", set_replica_set},
     {"oplogSize", "replication.oplogSizeMB", kNumber, kNodes,
-     "Log kept for members that lag, in MB (1024)", set_log_retention},
+     "Log kept for streams and lagging members, in MB (1024)", set_log_retention},
     {"shardsvr", "sharding.clusterRole", kSwitch, kShard, "Let addShard take this node's set",
      switch_on<&Options::shard_server>, "shardsvr"},
     {"configsvr", "sharding.clusterRole", kSwitch, kConfigServer,

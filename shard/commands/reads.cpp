@@ -4,6 +4,7 @@
 #include "server/query/update/update.h"
 #include "server/server.h"
 #include "server/version.h"
+#include "shard/changes/feed.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
 #include "shard/planner/scan_source.h"
@@ -183,7 +184,10 @@ struct Explanation {
 
 void open(Engine& engine, Context& context, Query& query) {
   std::optional<Pipeline> part;
-  start(engine, context, query, local_part(context, query, part), nullptr);
+  const Pipeline& pipeline = local_part(context, query, part);
+  if (pipeline.change_stream() != nullptr)
+    return open_change_stream(engine, context, query, pipeline);
+  start(engine, context, query, pipeline, nullptr);
 }
 
 Document explain(Engine& engine, Context& context, const Arguments& args, Query& query,

@@ -194,7 +194,6 @@ void Consensus::hear_leader(const Message& message, Millis now) {
     leader_.stamp = message.stamp;
     leader_.serving = message.serving;
     leader_.commit = message.commit;
-    leader_.held_by_all = message.held_by_all;
     leader_.awaited = message.applied;
   }
   last_leader_ = message.peer;

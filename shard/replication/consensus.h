@@ -98,7 +98,6 @@ class Consensus {
   Index applied() const { return applied_; }
   // Whether a client is waiting for this follower to apply more.
   bool is_apply_awaited() const { return leader_.awaited > applied_; }
-  Index held_by_all() const { return followers_ ? followers_->held_by_all() : leader_.held_by_all; }
   std::uint64_t generation() const { return generation_; }
 
  private:
@@ -107,7 +106,6 @@ class Consensus {
     ServerId id = kNobody;
     bool serving = false;
     Index commit = 0;
-    Index held_by_all = 0;
     Index awaited = 0;
     Millis stamp = 0;
     std::uint64_t accepted_round = 0;

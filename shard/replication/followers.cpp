@@ -200,7 +200,6 @@ void Followers::send_append(Follower& follower, std::vector<Entry> entries, Mill
                      .index = anchor,
                      .index_term = log_.term_at(anchor),
                      .commit = commit_,
-                     .held_by_all = held_by_all(),
                      .applied = awaited_,
                      .stamp = now,
                      .promise = timing_.promise,
@@ -260,12 +259,6 @@ Millis Followers::lease_end() const {
 
 Millis Followers::majority_heard() const {
   return std::max({elected_, majority_time(&Follower::heard), majority_time(&Follower::stamp)});
-}
-
-Index Followers::held_by_all() const {
-  Index index = commit_;
-  for (const Follower& follower : followers_) index = std::min(index, follower.match);
-  return index;
 }
 
 Index Followers::lowest(Index Follower::* position, Millis now) const {

@@ -80,7 +80,6 @@ class Followers {
   Millis lease_end() const;
   // When a majority was last known to be listening.
   Millis majority_heard() const;
-  Index held_by_all() const;
   // The lowest `position` among the responsive followers, or else just past the log's end.
   Index lowest(Index Follower::* position, Millis now) const;
 

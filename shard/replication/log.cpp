@@ -87,10 +87,7 @@ void Log::recover() {
 }
 
 void Log::append(std::span<const Entry> entries, Index commit) {
-  std::unique_lock lock(mutex_);
-  const Index base = segments_.front()->base().index;
-  lock.unlock();
-  if (base > outline_.base()) outline_.forget_through(base);
+  if (const Index cut = base(); cut > outline_.base()) outline_.forget_through(cut);
 
   const Index previous = entries.front().index - 1;
   if (previous != outline_.last()) {
@@ -98,7 +95,7 @@ void Log::append(std::span<const Entry> entries, Index commit) {
     start_segment(outline_.base_at(previous), false);
   }
   while (true) {
-    lock.lock();
+    std::unique_lock lock(mutex_);
     const SegmentPtr segment = segments_.back();
     lock.unlock();
     const std::size_t count = segment->append(entries, commit, capacity_);
@@ -210,6 +207,11 @@ std::vector<Entry> Log::read(Index first, Index last, std::size_t max_bytes) con
   return segment->read(first, last, max_bytes);
 }
 
+Index Log::base() const {
+  const std::lock_guard lock(mutex_);
+  return segments_.front()->base().index;
+}
+
 std::uint64_t Log::used_bytes() const {
   const std::lock_guard lock(mutex_);
   return sum_used_bytes(segments_);
@@ -225,7 +227,6 @@ Index Log::plan_cut(const Retention& retention) const {
     const Index last = segments_[i + 1]->base().index;
     std::uint64_t bytes_to_keep = retention.max_bytes;
     if (last <= retention.held_by_responsive) bytes_to_keep = retention.bytes;
-    if (last <= retention.held_by_all) bytes_to_keep = 0;
     if (last > retention.durable || total_bytes - cut_bytes < bytes_to_keep) break;
     cut = last;
   }

@@ -11,9 +11,8 @@ namespace ostraca::replication {
 // How much of the log's start may go.
 struct Retention {
   Index durable = 0;  // Nothing above this goes, whatever the rest says.
-  Index held_by_all = 0;
   Index held_by_responsive = 0;
-  std::uint64_t bytes = 0;      // Kept for absent members.
+  std::uint64_t bytes = 0;      // Always kept, for change streams and absent members.
   std::uint64_t max_bytes = 0;  // Kept for those that are catching up.
 };
 
@@ -47,6 +46,7 @@ class Log {
   // Written entries of [first, last], up to about `max_bytes`. None if `first` has been cut.
   std::vector<Entry> read(Index first, Index last, std::size_t max_bytes) const;
 
+  Index base() const;  // The entries up to here have been cut.
   std::uint64_t used_bytes() const;
   // The highest index through which cut() could drop whole segments.
   Index plan_cut(const Retention& retention) const;

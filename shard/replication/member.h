@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/net/sync.h"
+#include "shard/replication/committed_log.h"
 #include "shard/replication/description.h"
 #include "shard/replication/folder.h"
 #include "shard/replication/proposals.h"
@@ -42,6 +43,7 @@ class Member final : private Transport::Owner {
   const ReplicaOptions& options() const { return options_; }
   const std::string& set_name() const { return set_name_; }
   StateMachine& machine() { return machine_; }
+  CommittedLog& committed_log() { return committed_; }
   Proposals& proposals() { return proposals_; }
   MemberState state() const { return state_.load(); }
   Description description() const;
@@ -148,6 +150,7 @@ class Member final : private Transport::Owner {
   const std::uint64_t process_id_ = random_bits();
   const Millis started_at_ = now_millis();
   Folder folder_;
+  CommittedLog committed_{folder_.log(), machine_.durable_index()};
   std::mutex cut_mutex_;  // Keeps cuts and installations apart; comes before mutex_.
   Proposals proposals_;
 

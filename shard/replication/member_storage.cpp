@@ -106,6 +106,7 @@ bool Member::apply_batch(Lock& lock) {
   std::vector<Entry> entries;
   core_->tail().read(first, last, kMaxApplyBytes, entries);
   applying_index_ = entries.empty() ? last : entries.back().index;
+  const Index stored = core_->stored();
   lock.unlock();
   if (entries.empty()) entries = folder_.log().read(first, last, kMaxApplyBytes);
   INVARIANT(!entries.empty());
@@ -116,7 +117,9 @@ bool Member::apply_batch(Lock& lock) {
     committed.push_back({entry.index, entry.kind == EntryKind::kData ? entry.payload : ""});
     unflushed_bytes_ += entry.weight();
   }
+  committed_.add(entries, stored);
   machine_.apply(committed);
+  committed_.wake();
   const Index applied = committed.back().index;
   entries.clear();
   const std::uint64_t flush_bytes =
@@ -208,7 +211,6 @@ void Member::cut_log() {
   Lock lock(mutex_);
   Retention retention{
       .durable = std::min(durable, core_->applied()),
-      .held_by_all = core_->held_by_all(),
       .held_by_responsive = durable,
       .bytes = options_.log_retention_bytes,
       .max_bytes = options_.log_retention_bytes + kMaxCatchUpBytes + backlog_bytes_};
@@ -260,6 +262,7 @@ void Member::install_checkpoint(const LogBase& base) {
   settle_and_relock(lock);
   changed_.wait_for(lock, [this] { return core_->stored() == core_->log().last(); });
   lock.unlock();
+  committed_.restart_after(base.index);
   try {
     folder_.install(base, machine_);
   } catch (const Error& error) {

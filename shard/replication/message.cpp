@@ -8,9 +8,8 @@
 namespace ostraca::replication {
 namespace {
 
-constexpr std::array kNumbers = {&Message::term,   &Message::index,       &Message::index_term,
-                                 &Message::commit, &Message::held_by_all, &Message::applied,
-                                 &Message::round};
+constexpr std::array kNumbers = {&Message::term,   &Message::index,   &Message::index_term,
+                                 &Message::commit, &Message::applied, &Message::round};
 constexpr std::array kTimes = {&Message::stamp, &Message::promise};
 constexpr std::array kFlags = {&Message::granted, &Message::pre_vote, &Message::transfer,
                                &Message::oldest, &Message::serving};

@@ -21,7 +21,6 @@ struct Message {
   Index index = 0;
   Term index_term = 0;
   Index commit = 0;
-  Index held_by_all = 0;  // No member needs the log up to here.
   // kAppend: report at once on having applied this much. kAppendReply: how much is applied.
   Index applied = 0;
   Millis stamp = 0;    // The leader's clock at sending. Replies give back the latest.

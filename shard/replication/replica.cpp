@@ -176,6 +176,8 @@ void Replica::flush() { impl_->member.flush(); }
 
 void Replica::confirm_primary(Term term) { impl_->member.confirm_primary(term); }
 
+CommittedLog& Replica::committed_log() { return impl_->member.committed_log(); }
+
 MemberState Replica::state() const { return impl_->member.state(); }
 
 const std::string& Replica::set_name() const { return impl_->member.set_name(); }

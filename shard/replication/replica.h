@@ -16,6 +16,8 @@ class CommandTable;
 
 namespace ostraca::replication {
 
+class CommittedLog;
+
 struct ReplicaOptions {
   static constexpr std::uint64_t kDefaultLogRetentionBytes = 128ULL << 20U;
 
@@ -29,7 +31,7 @@ struct ReplicaOptions {
   // How this process names itself in a configuration that it makes up: a lone set's, or that of
   // a replSetInitiate without one. An empty or wildcard host stands for the machine's name.
   net::Address address;
-  // How much log to keep for members that fall behind, if they lack it.
+  // How much log to keep, for change streams and for members that fall behind.
   std::uint64_t log_retention_bytes = kDefaultLogRetentionBytes;
   // Called after state() or describe() changed, on one of the replica's threads with no lock
   // held. It must not suspend. Never called before start() or after stop().
@@ -71,6 +73,8 @@ class Replica {
   // Returns once no other member can have become primary before the call: at once while the lease
   // holds, or else after its renewal. Throws Error(NotWritablePrimary).
   void confirm_primary(Term term);
+
+  CommittedLog& committed_log();
 
   MemberState state() const;  // One atomic load.
   const std::string& set_name() const;

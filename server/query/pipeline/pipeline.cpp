@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "proto/error.h"
+#include "server/query/changes/stages.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
 
@@ -132,6 +133,8 @@ Pipeline Pipeline::for_distinct(std::string_view key, const FindRequest& request
 bool Pipeline::starts_on_shards() const {
   return scan_ || (!stages_.empty() && stages_.front()->origin() == Origin::kEachShard);
 }
+
+const ChangeStreamSpec* Pipeline::change_stream() const { return change_stream_of(stages_); }
 
 std::vector<Namespace> Pipeline::other_namespaces() const {
   std::vector<Namespace> others;

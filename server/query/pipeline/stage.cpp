@@ -1,6 +1,7 @@
 #include "server/query/pipeline/stage.h"
 
 #include "proto/error.h"
+#include "server/query/changes/stages.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca::query {
@@ -15,6 +16,9 @@ enum Rule : std::uint8_t {
   kFirst = 4 | kNotInFacets,
   kWithoutCollection = 8 | kFirst,
   kOnAdmin = 16 | kWithoutCollection,
+  kInStreams = 32,
+  kLast = 64,
+  kTransforms = kInUpdates | kInStreams,
 };
 
 struct StageType {
@@ -31,21 +35,23 @@ void parse_node_source(const StageSpec& spec) {
 }
 
 constexpr StageType kStageTypes[] = {
-    {"$match", parse_match},
-    {"$set", parse_add_fields, kInUpdates},
-    {"$addFields", parse_add_fields, kInUpdates},
-    {"$project", parse_project, kInUpdates},
-    {"$unset", parse_unset, kInUpdates},
-    {"$replaceRoot", parse_replace_root, kInUpdates},
-    {"$replaceWith", parse_replace_with, kInUpdates},
+    {"$match", parse_match, kInStreams},
+    {"$set", parse_add_fields, kTransforms},
+    {"$addFields", parse_add_fields, kTransforms},
+    {"$project", parse_project, kTransforms},
+    {"$unset", parse_unset, kTransforms},
+    {"$replaceRoot", parse_replace_root, kTransforms},
+    {"$replaceWith", parse_replace_with, kTransforms},
     {"$bucket", parse_bucket},
+    {"$changeStream", parse_change_stream, kFirst},
+    {"$changeStreamSplitLargeEvent", parse_split_large_event, kInStreams | kLast},
     {"$count", parse_count},
     {"$documents", parse_documents, kWithoutCollection},
     {"$facet", parse_facet, kNotInFacets},
     {"$group", parse_group},
     {"$limit", parse_limit},
     {"$lookup", parse_lookup},
-    {"$redact", parse_redact},
+    {"$redact", parse_redact, kInStreams},
     {"$sample", parse_sample},
     {"$skip", parse_skip},
     {"$sort", parse_sort},
@@ -61,8 +67,6 @@ constexpr StageType kStageTypes[] = {
 
 constexpr std::string_view kUnsupportedStages[] = {
     "$bucketAuto",
-    "$changeStream",
-    "$changeStreamSplitLargeEvent",
     "$densify",
     "$fill",
     "$geoNear",
@@ -118,6 +122,16 @@ void require_allowed(const StageType& type, StageContext context, bool is_first)
   }
 }
 
+void require_allowed_in_stream(const StageType& type, const StageType& previous) {
+  if (previous.has(kLast)) {
+    fail(ErrorCode{7182802}, "{} must be the last stage in the pipeline", previous.name);
+  }
+  if (!type.has(kInStreams)) {
+    fail(ErrorCode::kIllegalOperation, "{} is not permitted in a $changeStream pipeline",
+         type.name);
+  }
+}
+
 void require_suitable_namespace(const StageType& first, const Namespace& ns) {
   const bool has_collection = ns.collection() != kNoCollection;
   if (first.has(kWithoutCollection) == has_collection) {
@@ -141,6 +155,7 @@ DocumentView StageSpec::document(int code_if_not) const {
 Stages parse_stages(DocumentView array, const Environment& environment, StageContext context) {
   Stages stages;
   const StageType* first = nullptr;
+  const StageType* previous = nullptr;
   std::size_t count = 0;
   for (const Element& element : array) {
     if (++count > kMaxStages) {
@@ -149,10 +164,18 @@ Stages parse_stages(DocumentView array, const Environment& environment, StageCon
     const auto [name, value] = only_field(element.value);
     const StageType& type = find_stage_type(name);
     require_allowed(type, context, first == nullptr);
+    if (previous != nullptr && change_stream_of(stages) != nullptr) {
+      require_allowed_in_stream(type, *previous);
+    }
     type.parse({name, value, environment, stages});
+    previous = &type;
     if (first == nullptr) first = &type;
   }
   if (context != StageContext::kPipeline) return stages;
+  if (change_stream_of(stages) != nullptr) {
+    end_change_stream(stages);
+    return stages;
+  }
   require_suitable_namespace(first != nullptr ? *first : StageType{"An empty pipeline"},
                              environment.ns);
   return stages;

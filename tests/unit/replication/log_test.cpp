@@ -147,7 +147,7 @@ TEST_CASE_METHOD(LogFolder, "a replaced suffix stays replaced, even if its files
 
 TEST_CASE_METHOD(LogFolder, "cut segments are reused, and their old records are not entries") {
   append(open(), 1, 8000);
-  const Index cut = log->plan_cut({.durable = 7000, .held_by_all = 8000});
+  const Index cut = log->plan_cut({.durable = 7000, .held_by_responsive = 8000});
   CHECK((5000 < cut && cut <= 7000));
   log->cut(cut);
   CHECK(log->read(cut, cut, 1).empty());
@@ -166,12 +166,12 @@ TEST_CASE_METHOD(LogFolder, "retention keeps more for members that need it") {
   const Index for_responsive = log->plan_cut(retention);
   retention.held_by_responsive = 10'000;
   const Index for_absent = log->plan_cut(retention);
-  retention.held_by_all = 10'000;
   CHECK(0 < for_responsive);
   CHECK(for_responsive < for_absent);
-  CHECK(for_absent < log->plan_cut(retention));
+  log->cut(for_absent);
+  CHECK(log->used_bytes() >= kSegmentBytes);
   retention.durable = 10;
-  CHECK(log->plan_cut(retention) == 0);
+  CHECK(log->plan_cut(retention) == log->base());
 }
 
 TEST_CASE("a crash while installing a checkpoint leaves the old state and log, or the new") {

@@ -1,0 +1,224 @@
+#include "shard/changes/feed.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "server/commands/change_feed.h"
+#include "shard/changes/history.h"
+#include "shard/changes/rendering.h"
+#include "shard/planner/scan_source.h"
+#include "shard/replication/disk.h"
+#include "shard/transaction/sequencer.h"
+
+namespace ostraca::shard {
+namespace {
+
+using query::ResumeToken;
+using replication::MemberState;
+
+// A member that cannot close a time within this is cut off, and the router should try another.
+constexpr std::chrono::seconds kAdvanceTimeout{5};
+
+// The events of one commit, with their documents.
+class CommitReader {
+ public:
+  CommitReader(History& history, Commit commit) : history_(history), commit_(std::move(commit)) {}
+
+  // Null at the end. It lasts until the next call.
+  const LoggedEvent* next() {
+    const LoggedEvent* event = nullptr;
+    while ((event = events_.next()) == nullptr) {
+      if (!next_write_set()) return nullptr;
+    }
+    ++ordinal_;
+    return event;
+  }
+
+  // These are for the event that next() gave.
+  ResumeToken token(std::uint64_t shard) const {
+    return {commit_.time, shard, commit_.logged_at, ordinal_};
+  }
+  EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
+    if (event.record == RecordId{}) return {token, commit_.transaction};
+    return {token, commit_.transaction, find_put(record_key(event.subject.table, event.record))};
+  }
+
+ private:
+  bool next_write_set() {
+    while (write_sets_.done()) {
+      if (next_piece_ == commit_.pieces.size()) return false;
+      piece_ = history_.load(commit_.pieces[next_piece_++]);
+      write_sets_ = ByteReader(piece_.write_sets);
+    }
+    items_ = LoggedWriteSet::read(write_sets_).items;
+    events_ = EventReader(find_events(items_));
+    changes_.clear();
+    return true;
+  }
+
+  DocumentView find_put(std::string_view key) {
+    for (ByteReader reader(changes_.empty() ? items_ : ""); !reader.done();) {
+      const Item item = Item::read(reader);
+      if (item.kind == ItemKind::kPut) changes_.push_back(item.change());
+    }
+    const auto put = std::ranges::lower_bound(changes_, key, {}, &Change::key);
+    if (put == changes_.end() || put->key != key) {
+      fail(ErrorCode::kChangeStreamFatalError, "The log lacks the document of an event");
+    }
+    return record_document(*put->value);
+  }
+
+  History& history_;
+  Commit commit_;
+  std::size_t next_piece_ = 0;
+  Piece piece_;
+  ByteReader write_sets_{{}};
+  std::string_view items_;
+  EventReader events_{{}};
+  Overlay changes_;  // The write set's puts, once an event has needed one.
+  std::uint32_t ordinal_ = 0;
+};
+
+class LogFeed final : public ChangeFeed {
+ public:
+  LogFeed(Engine& engine, const Context& context, query::ChangeStreamSpec spec)
+      : engine_(engine),
+        log_(engine.replica().committed_log()),
+        spec_(std::move(spec)),
+        shard_(replication::checksum(engine.replica().set_name())),
+        needs_primary_(context.route && !context.secondary_ok),
+        position_(spec_.start.value_or(ResumeToken::after(engine.sequencer().applied_time()))),
+        history_(engine, position_.time()) {
+    // The router took the start from other shards' clocks, and no later write may fall below it.
+    if (context.route && position_.time() <= engine.clock().latest()) advance(position_.time());
+  }
+
+  ResumeToken position() const override { return position_; }
+
+  bool wait(net::Deadline deadline) override {
+    if (history_.is_behind()) return true;
+    if (const ClusterTime wanted = wanted_; wanted > reported_) {
+      if (position_ >= ResumeToken::after(wanted)) {
+        reported_ = wanted;
+        return false;
+      }
+      if (advance(wanted)) return true;
+    }
+    return net::Clock::now() < deadline && log_.wait(generation_, deadline);
+  }
+
+  void hurry(ClusterTime time) override {
+    // The cursor table's mutex keeps the callers apart.
+    wanted_ = std::max(wanted_.load(), time);
+    log_.wake();
+  }
+
+ private:
+  bool add_events(query::Batch& batch) override {
+    check_role();
+    generation_ = log_.generation();
+    for (bool has_scanned = false; !batch.full();) {
+      if (invalidation_) return add_invalidation(batch);
+      if (commit_) {
+        add_next_event(batch);
+      } else if (std::optional<Commit> next = history_.take()) {
+        commit_.emplace(history_, std::move(*next));
+      } else if (!std::exchange(has_scanned, true)) {
+        history_.scan();
+      } else {
+        position_ = std::max(position_, ResumeToken::after(history_.closed_time()));
+        break;
+      }
+    }
+    return true;
+  }
+
+  void add_next_event(query::Batch& batch) {
+    net::cooperate();
+    const LoggedEvent* event = commit_->next();
+    if (event == nullptr) return commit_.reset();
+    if (!is_shown(*event, spec_)) return;
+    const ResumeToken token = commit_->token(shard_);
+    if (invalidates(*event, spec_) && token.invalidation() > position_) {
+      invalidation_ = token.invalidation();
+    }
+    if (token <= position_) return;
+    render_event(*event, commit_->setting(*event, token), spec_, built_);
+    add_row(token, batch);
+  }
+
+  bool add_invalidation(query::Batch& batch) {
+    render_invalidation(*invalidation_, built_);
+    add_row(*invalidation_, batch);
+    return false;
+  }
+
+  void add_row(const ResumeToken& token, query::Batch& batch) {
+    batch.add_copy(built_.finish_view(), token.bytes());
+    built_.reset();
+    position_ = token;
+  }
+
+  // A direct stream goes on wherever the log does. A router's moves to the new primary, which alone
+  // is sure to hear of new writes.
+  void check_role() const {
+    const MemberState state = engine_.replica().state();
+    if (state == MemberState::kPrimary) return;
+    if (needs_primary_) fail(ErrorCode::kPrimarySteppedDown, "The primary stepped down");
+    if (state != MemberState::kSecondary) {
+      fail(ErrorCode::kNotPrimaryOrSecondary, "node is not in primary or secondary state");
+    }
+  }
+
+  // Returns false if an undecided transaction still keeps the time open.
+  bool advance(ClusterTime time) {
+    const net::Deadline now = net::Clock::now();
+    const net::TimeLimit limit(now + kAdvanceTimeout, ErrorCode::kNetworkTimeout);
+    return engine_.wait_for_closed_time(time, now, true);
+  }
+
+  Engine& engine_;
+  replication::CommittedLog& log_;
+  query::ChangeStreamSpec spec_;
+  std::uint64_t shard_;
+  bool needs_primary_;
+
+  ResumeToken position_;
+  History history_;
+  std::optional<CommitReader> commit_;
+  std::optional<ResumeToken> invalidation_;  // It is the next event, and the last.
+  Builder built_;
+
+  std::uint64_t generation_ = 0;  // The log's, before it was last looked at.
+  std::atomic<ClusterTime> wanted_{};
+  ClusterTime reported_;  // The last wanted time that ended a wait.
+};
+
+// For updateLookup, which reads the latest state.
+class CurrentCollections final : public query::Collections {
+ public:
+  explicit CurrentCollections(Engine& engine) : engine_(engine) {}
+
+  std::unique_ptr<query::Source> open(const query::Pipeline& pipeline) override {
+    const query::Environment& environment = pipeline.environment();
+    return pipeline.run(open_scan({engine_.read(environment.ns)}, *pipeline.scan(), environment));
+  }
+  std::unique_ptr<query::Source> provide(const query::NodeSourceRequest& request) override {
+    unsupported(fmt::format("{} in a change stream", request.name));
+  }
+
+ private:
+  Engine& engine_;
+};
+
+}  // namespace
+
+void open_change_stream(Engine& engine, const Context& context, Query& query,
+                        const query::Pipeline& pipeline) {
+  auto feed = std::make_unique<LogFeed>(engine, context, *pipeline.change_stream());
+  query.feed = feed.get();
+  query.collections = std::make_unique<CurrentCollections>(engine);
+  query.source = pipeline.run(std::move(feed));
+}
+
+}  // namespace ostraca::shard

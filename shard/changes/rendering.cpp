@@ -1,0 +1,122 @@
+#include "shard/changes/rendering.h"
+
+#include "server/clock.h"
+#include "server/query/update/edits.h"
+
+namespace ostraca::shard {
+namespace {
+
+using query::ChangeStreamSpec;
+using Image = ChangeStreamSpec::Image;
+
+struct EventType {
+  std::string_view name;
+  bool is_expanded = false;  // Shown only with showExpandedEvents.
+};
+
+// In the order of EventKind.
+constexpr EventType kEventTypes[] = {{},
+                                     {"insert"},
+                                     {"update"},
+                                     {"replace"},
+                                     {"delete"},
+                                     {"create", true},
+                                     {"createIndexes", true},
+                                     {"dropIndexes", true},
+                                     {"modify", true},
+                                     {"shardCollection", true},
+                                     {"drop"},
+                                     {"dropDatabase"}};
+
+// A session's "uid" is the SHA-256 of its user's name, which is empty with no access control.
+constexpr std::string_view kAnonymousUser =
+    "\xE3\xB0\xC4\x42\x98\xFC\x1C\x14\x9A\xFB\xF4\xC8\x99\x6F\xB9\x24"
+    "\x27\xAE\x41\xE4\x64\x9B\x93\x4C\xA4\x95\x99\x1B\x78\x52\xB8\x55";
+
+const EventType& type_of(const LoggedEvent& event) {
+  return kEventTypes[static_cast<std::size_t>(event.kind)];
+}
+
+void add_heading(const query::ResumeToken& token, std::string_view type, Builder& out) {
+  out.add("_id", token.encode()).add("operationType", type).add("clusterTime", token.time());
+  out.add("wallTime", ClusterClock::to_date(token.time()));
+}
+
+void add_namespace(std::string_view name, Builder& out) {
+  const std::size_t dot = name.find('.');
+  out.open_document("ns").add("db", name.substr(0, dot));
+  if (dot != std::string_view::npos) out.add("coll", name.substr(dot + 1));
+  out.close();
+}
+
+// For updateLookup it is null, until a later stage finds the document.
+Value image(Image mode, const LoggedEvent& event, DocumentView kept, std::string_view which) {
+  if (mode == Image::kOff) return {};
+  if (mode != Image::kLookup && event.subject.keeps_images) return kept;
+  if (mode != Image::kRequired) return Value::null();
+  fail(ErrorCode::kNoMatchingDocument,
+       "Change stream was configured to require a {0}, but the {0} was not found: {1} did not have "
+       "changeStreamPreAndPostImages enabled",
+       which, event.subject.name);
+}
+
+void add_document_fields(const LoggedEvent& event, DocumentView after, const ChangeStreamSpec& spec,
+                         Builder& out) {
+  const bool is_update = event.kind == EventKind::kUpdate;
+  const bool is_delete = event.kind == EventKind::kDelete;
+  if (!is_delete) {
+    out.add("fullDocument",
+            is_update ? image(spec.post_image, event, after, "post-image") : Value(after));
+  }
+  add_namespace(event.subject.name, out);
+  out.open_document("documentKey");
+  if (is_delete && !event.subject.keeps_images) {
+    out.add_all(event.document);
+  } else {
+    add_document_key(is_delete ? event.document : after, event.subject.shard_key, out);
+  }
+  out.close();
+  if (is_update) {
+    query::describe_edits(event.edits, after, spec.expanded,
+                          out.open_document("updateDescription"));
+    out.close();
+  }
+  if (event.kind != EventKind::kInsert) {
+    out.add("fullDocumentBeforeChange", image(spec.pre_image, event, event.document, "pre-image"));
+  }
+}
+
+}  // namespace
+
+bool is_shown(const LoggedEvent& event, const ChangeStreamSpec& spec) {
+  return (spec.expanded || !type_of(event).is_expanded) && spec.watches(event.subject.name);
+}
+
+bool invalidates(const LoggedEvent& event, const ChangeStreamSpec& spec) {
+  if (spec.database.empty()) return false;
+  return event.kind == (spec.collection.empty() ? EventKind::kDropDatabase : EventKind::kDrop);
+}
+
+void render_event(const LoggedEvent& event, const EventSetting& setting,
+                  const ChangeStreamSpec& spec, Builder& out) {
+  add_heading(setting.token, type_of(event).name, out);
+  if (spec.expanded && event.kind != EventKind::kDropDatabase) {
+    out.add("collectionUUID", event.subject.uuid);
+  }
+  if (const std::optional<TransactionId>& transaction = setting.transaction) {
+    out.add("txnNumber", static_cast<std::int64_t>(transaction->number));
+    out.open_document("lsid").add("id", transaction->session);
+    out.add("uid", Binary{kAnonymousUser}).close();
+  }
+  if (event.kind <= EventKind::kDelete) {
+    return add_document_fields(event, setting.new_document, spec, out);
+  }
+  add_namespace(event.subject.name, out);
+  out.add_all(event.document);
+}
+
+void render_invalidation(const query::ResumeToken& token, Builder& out) {
+  add_heading(token, "invalidate", out);
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "server/commands/context.h"
+#include "server/query/changes/spec.h"
+#include "shard/transaction/events.h"
+
+// Logged events, as the documents that clients get.
+namespace ostraca::shard {
+
+// What an event has from the write set that holds it.
+struct EventSetting {
+  query::ResumeToken token;
+  std::optional<TransactionId> transaction;
+  DocumentView new_document;  // Of an insert, an update or a replacement.
+};
+
+bool is_shown(const LoggedEvent& event, const query::ChangeStreamSpec& spec);
+// For an event that is shown.
+bool invalidates(const LoggedEvent& event, const query::ChangeStreamSpec& spec);
+
+// Throws Error(NoMatchingDocument) if the stream requires an image that was not kept.
+void render_event(const LoggedEvent& event, const EventSetting& setting,
+                  const query::ChangeStreamSpec& spec, Builder& out);
+void render_invalidation(const query::ResumeToken& token, Builder& out);
+
+}  // namespace ostraca::shard
