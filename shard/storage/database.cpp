@@ -5,7 +5,6 @@
 #include <rocksdb/convenience.h>
 #include <rocksdb/experimental.h>
 #include <rocksdb/filter_policy.h>
-#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "shard/storage/write_buffer.h"
 
 namespace ostraca::shard {
 namespace {
@@ -96,17 +96,16 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   options.write_buffer_size = write_buffer_limit + 1024 * kMebibyte;
   options.avoid_flush_during_shutdown = true;
   options.max_write_buffer_number = kWriteBuffers;
-  options.arena_block_size = kMebibyte;
-  // There is one writer, which remembers where it last wrote in each table: ascending keys then
-  // need no search.
+  options.arena_block_size = 64 << 10;
   options.allow_concurrent_memtable_write = false;
-  options.memtable_insert_with_hint_prefix_extractor.reset(
-      rocksdb::NewFixedPrefixTransform(kTablePrefixSize));
+  options.memtable_factory = make_write_buffer_factory();
   // Every insert looks for a key that is not there.
   options.memtable_whole_key_filtering = true;
   options.memtable_prefix_bloom_size_ratio = static_cast<double>(write_buffer_limit) / 128 /
                                              static_cast<double>(options.write_buffer_size);
 
+  // Compaction uses what requests leave of the cores; if that is too little, writes are slowed.
+  options.env->LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow);
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
 

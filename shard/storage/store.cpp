@@ -17,7 +17,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kEpochLength{1};
 constexpr std::int64_t kDroppedBytesWorthAFlush = std::int64_t{16} << 20;
-constexpr std::size_t kBufferBytesPerKey = 24;  // A sequence number and a skip-list node.
+constexpr std::size_t kBufferBytesPerKey = 64;  // A sequence number, and a slot of the tree.
 constexpr std::size_t kKeptBatchBytes = std::size_t{8} << 20;
 
 // The store's folder holds one database for each installed checkpoint, under ascending numbers, so
