@@ -5,6 +5,7 @@
 #include "server/topology.h"
 #include "shard/commands/member_role.h"
 #include "shard/commands/sharding.h"
+#include "shard/commands/transactions.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
 
@@ -66,6 +67,7 @@ struct Member::Impl {
   replication::Replica replica;
   MemberRole role;
   Sharding sharding{engine};
+  TransactionCommands transactions{server, engine};
   bool stopped = false;
 };
 

@@ -5,6 +5,7 @@
 #include "proto/json.h"
 #include "shard/commands/routing.h"
 #include "shard/index/spec.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
@@ -92,7 +93,7 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
   const Namespace name = args.collection();
   check_collection_options(args);
   const Document options = options_after(args, {});
-  Writer writer(engine, context.last_write);
+  Writer writer(engine, context.last_write, transaction_of(context));
   writer.run([&] {
     if (const auto& existing = open_routed(writer, context, name).collection) {
       if (existing->options.bytes() == options.bytes()) return;
@@ -162,12 +163,13 @@ Document drop_database(Engine& engine, Context& context, const Arguments& args) 
 
 Document create_indexes(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  return create_indexes(engine, context.last_write, name, args.all(),
-                        [&](Writer& writer) { open_routed(writer, context, name); });
+  return create_indexes(
+      engine, context.last_write, name, args.all(),
+      [&](Writer& writer) { open_routed(writer, context, name); }, transaction_of(context));
 }
 
 Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
-                        DocumentView command, Precondition precondition) {
+                        DocumentView command, Precondition precondition, Transaction* transaction) {
   const Fields fields(command, "createIndexes");
   fields.required("indexes");
   std::vector<Document> specs;
@@ -176,7 +178,8 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
   }
   if (specs.empty()) fail(ErrorCode::kBadValue, "Must specify at least one index to create");
 
-  const IndexesCreated created = build_indexes(engine, last_write, name, specs, precondition);
+  const IndexesCreated created =
+      build_indexes(engine, last_write, name, specs, precondition, transaction);
   Builder reply;
   reply.add("numIndexesBefore", static_cast<std::int32_t>(created.before));
   reply.add("numIndexesAfter", static_cast<std::int32_t>(created.after));

@@ -21,7 +21,8 @@ std::vector<Document> list_indexes(Engine& engine, Context& context, const Argum
 // drives. Each takes the client's command and gives its reply. Index builds from specs alone are in
 // shard/index/build.h; to drop a collection, a step calls Writer::drop_collection().
 Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
-                        DocumentView command, Precondition precondition);
+                        DocumentView command, Precondition precondition,
+                        Transaction* transaction = nullptr);
 Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                       DocumentView command, Precondition precondition);
 void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,

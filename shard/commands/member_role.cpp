@@ -1,6 +1,7 @@
 #include "shard/commands/member_role.h"
 
 #include "shard/commands/data_service.h"
+#include "shard/commands/transactions.h"
 #include "shard/transaction/engine.h"
 #include "shard/transaction/sequencer.h"
 
@@ -24,7 +25,7 @@ Node::Description MemberRole::describe(bool remote_handshake) {
 }
 
 void MemberRole::admit(Context& context, Access access) {
-  if (context.transaction) unsupported("A multi-document transaction");
+  if (context.transaction) context.secondary_ok = false;
   if (access == Access::kRead) {
     admit_read(context);
   } else {
@@ -38,6 +39,7 @@ void MemberRole::admit(Context& context, Access access) {
     }
     engine_.catch_up_to(*after);
   }
+  if (context.transaction && !context.transaction->ends) admit_statement(engine_, context);
 }
 
 void MemberRole::admit_read(Context& context) {
@@ -56,6 +58,7 @@ void MemberRole::admit_read(Context& context) {
 }
 
 void MemberRole::conclude(Context& context, Access access) {
+  if (context.transaction_hold) return conclude_statement(context);
   if (access == Access::kRead) return;
   if (!context.wants_reply) {
     if (context.last_write.term != 0) context.connection.unawaited_write = context.last_write;

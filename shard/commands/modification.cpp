@@ -110,7 +110,9 @@ void Modification::change_one(StatementResult& result) {
 }
 
 void Modification::change_all(StatementResult& result) {
-  const MultiWriteGate::Pass pass(writer_.engine().multi_writes(), name_);
+  // A transaction has a pass of its own.
+  std::optional<MultiWriteGate::Pass> pass;
+  if (!command_.context.transaction) pass.emplace(writer_.engine().multi_writes(), name_);
   // The pass keeps these ranges here to the end, so only this step checks the route.
   Ownership ownership;
   std::optional<RecordStream> candidates;

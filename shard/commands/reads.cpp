@@ -1,5 +1,6 @@
 #include "shard/commands/reads.h"
 
+#include "server/cluster/transaction_messages.h"
 #include "server/commands/write_request.h"
 #include "server/query/update/update.h"
 #include "server/server.h"
@@ -8,6 +9,7 @@
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
 #include "shard/planner/scan_source.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
@@ -21,8 +23,8 @@ using Sources = std::vector<std::unique_ptr<Source>>;
 // itself, so only a direct connection gets here, and sees every document.
 class LocalCollections final : public query::Collections {
  public:
-  LocalCollections(Engine& engine, const Options& options, Snapshot snapshot)
-      : engine_(engine), options_(options), snapshot_(std::move(snapshot)) {}
+  LocalCollections(Engine& engine, const Options& options, QueryState state)
+      : engine_(engine), options_(options), state_(std::move(state)) {}
 
   std::unique_ptr<Source> open(const Pipeline& pipeline) override {
     if (pipeline.scan() == nullptr) return pipeline.run(nullptr);
@@ -39,23 +41,56 @@ class LocalCollections final : public query::Collections {
   }
 
  private:
-  ReadView read(const Namespace& name) const { return engine_.read_at(name, snapshot_.time()); }
+  ReadView read(const Namespace& name) const { return state_.view(engine_, name); }
 
   Engine& engine_;
   const Options& options_;
-  Snapshot snapshot_;  // Keeps the history of its time.
+  QueryState state_;
 };
 
+bool reports_time(const Context& context) { return context.route && context.route->report_time; }
+
+bool may_wait(const ReadView& view) {
+  return view.entry.collection && view.snapshot.has_undecided(view.entry.collection->table);
+}
+
+// An idle shard's last write may be old. Reading at the highest time with the same state keeps the
+// router from repeating a read for that alone.
+ReadView read_latest(Engine& engine, const Context& context, const Namespace& name) {
+  if (!reports_time(context)) return read_routed(engine, context, name);
+  const ClusterTime final_time = engine.final_time();
+  ReadView view = read_routed(engine, context, name);
+  if (final_time > view.snapshot.time()) view.snapshot = engine.snapshot_at(final_time);
+  return view;
+}
+
+// After the scan is open, since that may have counted from totals that are newer than the snapshot.
+void report_time(const Engine& engine, Context& context, const ReadView& view) {
+  const ClusterTime time = view.snapshot.time();
+  const ClusterTime applied = engine.newest_shared_commit();
+  const cluster::ReadState state{time, may_wait(view) ? std::max(time, applied) : applied};
+  context.reply_fields = Document{{cluster::ReadState::kField, state.encode()}};
+}
+
 ReadScope choose_scope(Engine& engine, Context& context, const Namespace& name) {
+  if (const Transaction* transaction = transaction_of(context)) {
+    ReadScope scope{transaction->query_state().view(engine, name)};
+    check_past_route(engine, context, name, scope.view.entry);
+    scope.ownership = ownership_for(context, scope.view.entry);
+    return scope;
+  }
   ReadConcern& concern = context.read_concern;
   std::optional<ClusterTime> time = concern.at;
   if (!time && context.route) time = context.route->read_at;
   ReadScope scope{time ? read_routed_at(engine, context, name, *time)
-                       : read_routed(engine, context, name)};
+                       : read_latest(engine, context, name)};
   scope.ownership = ownership_for(context, scope.view.entry);
   context.operation_time = scope.view.snapshot.time();
   if (concern.level == ReadConcern::Level::kSnapshot) concern.at = context.operation_time;
-  scope.latest = !time && !concern.at;
+  scope.latest = !time && !concern.at && !may_wait(scope.view);
+  if (time || concern.at || reports_time(context)) return scope;
+  scope.view.snapshot.include_late_commits();
+  if (may_wait(scope.view)) context.operation_time.reset();
   return scope;
 }
 
@@ -74,13 +109,16 @@ const Source* start(Engine& engine, Context& context, Query& query, const Pipeli
                     Sources* rejected) {
   const ReadScope scope = choose_scope(engine, context, query.collection());
   if (pipeline.has_stages()) {
-    query.collections =
-        std::make_unique<LocalCollections>(engine, context.server.options(), scope.view.snapshot);
+    const Transaction* transaction = transaction_of(context);
+    query.collections = std::make_unique<LocalCollections>(
+        engine, context.server.options(),
+        transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot});
   }
   std::unique_ptr<Source> scan;
   if (pipeline.scan() != nullptr) {
     scan = open_scan(scope, *pipeline.scan(), query.environment, rejected);
   }
+  if (reports_time(context)) report_time(engine, context, scope.view);
   const Source* scan_source = scan.get();
   query.source = pipeline.run(std::move(scan));
   return scan_source;

@@ -1,5 +1,7 @@
 #include "shard/commands/routing.h"
 
+#include "shard/transaction/transaction.h"
+
 namespace ostraca::shard {
 namespace {
 
@@ -37,13 +39,14 @@ ReadView read_routed_at(Engine& engine, const Context& context, const Namespace&
                         ClusterTime time) {
   // This comes first because it may wait for the time, and the placement may change meanwhile.
   ReadView view = engine.read_at(name, time);
-  if (!is_versioned(context)) return view;
-  read_routed(engine, context, name);
-  if (view.entry.routing_version() != context.route->version) {
-    fail(ErrorCode::kSnapshotUnavailable,
-         "the placement of {} has changed since the time to read at", name.full());
-  }
+  check_past_route(engine, context, name, view.entry);
   return view;
+}
+
+void check_past_route(Engine& engine, const Context& context, const Namespace& name,
+                      const CatalogEntry& then) {
+  if (!is_versioned(context)) return;
+  require_same_placement(then, read_routed(engine, context, name).entry, name);
 }
 
 Ownership ownership_for(const Context& context, const CatalogEntry& entry) {

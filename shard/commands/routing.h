@@ -17,6 +17,9 @@ ReadView read_routed(Engine& engine, const Context& context, const Namespace& na
 // Engine::read_at() likewise. Throws Error(SnapshotUnavailable) if the version was another then.
 ReadView read_routed_at(Engine& engine, const Context& context, const Namespace& name,
                         ClusterTime time);
+// Only that check, for an entry of the past.
+void check_past_route(Engine& engine, const Context& context, const Namespace& name,
+                      const CatalogEntry& then);
 
 // The documents that the request may touch: those that the shard owns, within Route::ranges.
 // It filters nothing unless the shard has orphans or the route has ranges.

@@ -1,16 +1,20 @@
 #include "shard/commands/write_command.h"
 
 #include "server/fail_points.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 
 WriteCommand::WriteCommand(Engine& engine, Context& context, const WriteRequest& request)
-    : context(context), request(request), writer(engine, context.last_write) {
+    : context(context),
+      request(request),
+      writer(engine, context.last_write, transaction_of(context)) {
   if (!context.txn_number) return;
   const std::size_t id_bytes = context.route ? context.route->statement_ids.size() : 0;
   if (id_bytes != 0 && id_bytes != request.size() * sizeof(StatementId)) {
     fail(ErrorCode::kInvalidLength, "There must be one statement id for each statement");
   }
+  engine.transactions().abort_older({*context.session, *context.txn_number});
   session_.emplace(engine.outcomes(), *context.session, *context.txn_number, context.last_write);
   // What an earlier term stamped has been applied or lost before this one began.
   const Stamp earlier = session_->earlier_attempt();

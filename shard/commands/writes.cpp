@@ -1,6 +1,7 @@
 #include "shard/commands/writes.h"
 
 #include "server/commands/query.h"
+#include "server/commands/transaction_commands.h"
 #include "shard/commands/modification.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
@@ -10,12 +11,16 @@ namespace ostraca::shard {
 namespace {
 
 // Notes a statement's failure, and says whether the batch goes on.
-bool note_failure(const WriteRequest& request, std::size_t index, const Error& error,
+bool note_failure(WriteCommand& command, std::size_t index, const Error& error,
                   WriteResult& result) {
   if (is_retryable(error.code())) throw Error(error);
   net::check_interrupt();
+  const bool stale = error.code() == ErrorCode::kStaleConfig;
+  const bool in_transaction = command.context.transaction.has_value();
+  if (in_transaction && !stale && is_transient_in_transaction(error.code())) throw Error(error);
+  if (in_transaction) command.context.failure = error.code();
   result.failures.push_back({index, error});
-  return !request.ordered && error.code() != ErrorCode::kStaleConfig;
+  return !command.request.ordered && !stale && !in_transaction;
 }
 
 void insert_one(WriteCommand& command, std::size_t index) {
@@ -43,7 +48,7 @@ WriteResult run_inserts(WriteCommand& command) {
     } catch (const Error& error) {
       const std::size_t done = command.writer.steps_done();
       result.count += static_cast<std::int64_t>(done);
-      if (!note_failure(command.request, first + done, error, result)) break;
+      if (!note_failure(command, first + done, error, result)) break;
       first += done + 1;
     }
   }
@@ -90,7 +95,7 @@ WriteResult run_statements(WriteCommand& command) {
     try {
       run_statement(command, index, environment, done, result);
     } catch (const Error& error) {
-      going_on = note_failure(command.request, index, error, result);
+      going_on = note_failure(command, index, error, result);
     }
     add(result, index, std::move(done));
   }

@@ -181,7 +181,14 @@ struct Addition {
   std::vector<TableId> awaited;  // Those, and the ones that another request is building.
 };
 
-Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Document>& specs) {
+bool is_empty(Writer& writer, const Collection& collection) {
+  return !writer.snapshot()
+              .scan(table_prefix(collection.table), table_end(collection.table))
+              ->valid();
+}
+
+Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Document>& specs,
+                     bool in_transaction) {
   const CatalogEntry& entry = writer.open(name);
   const bool is_new = entry.collection == nullptr;
   Collection collection = is_new ? writer.new_collection(name) : *entry.collection;
@@ -203,13 +210,19 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
     Index& index = collection.indexes.emplace_back(spec, writer.new_table());
     if (entry.sharded()) require_enforceable(index, entry.placement->key->pattern());
     // A collection that merely looks empty may have an insert stamped just before this step.
-    index.ready = is_new;
+    index.ready = is_new || (in_transaction && is_empty(writer, collection));
     if (index.ready) continue;
+    if (in_transaction) {
+      fail(ErrorCode::kOperationNotSupportedInTransaction,
+           "Cannot create new indexes on non-empty collection {} in a multi-document transaction.",
+           name.full());
+    }
     addition.added.push_back(index.table);
     addition.awaited.push_back(index.table);
   }
   addition.counts.after = collection.indexes.size();
-  if (is_new || !addition.added.empty()) writer.set_collection(std::move(collection));
+  if (is_new || addition.counts.after != addition.counts.before)
+    writer.set_collection(std::move(collection));
   return addition;
 }
 
@@ -237,15 +250,16 @@ void resume_all(Engine& engine) {
 }  // namespace
 
 IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
-                             const std::vector<Document>& specs, Precondition precondition) {
+                             const std::vector<Document>& specs, Precondition precondition,
+                             Transaction* transaction) {
   Addition addition;
   try {
-    Writer writer(engine, last_write);
+    Writer writer(engine, last_write, transaction);
     writer.run([&] {
       precondition(writer);
-      addition = add_indexes(writer, name, specs);
+      addition = add_indexes(writer, name, specs, transaction != nullptr);
     });
-    if (!addition.awaited.empty()) {
+    if (!addition.awaited.empty() && transaction == nullptr) {
       engine.wait(last_write);
       Build(engine, last_write, name, addition.awaited).finish();
     }

@@ -18,6 +18,7 @@ enum class TableId : std::uint32_t {
   kTotals = 4,
   kOutcomes = 5,
   kDroppedTables = 6,
+  kTransactions = 7,
   kFirstAllocated = 16,  // Collections and indexes; an id is never reused.
 };
 

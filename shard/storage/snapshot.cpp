@@ -5,6 +5,7 @@
 #include "proto/error.h"
 #include "server/net/task.h"
 #include "shard/storage/database.h"
+#include "shard/storage/undecided.h"
 
 namespace ostraca::shard {
 namespace {
@@ -95,6 +96,11 @@ Overlay::const_iterator first_at_or_above(const Overlay& changes, std::string_vi
   return std::ranges::lower_bound(changes, key, {}, &Change::key);
 }
 
+bool has_key_in(const Overlay& changes, std::string_view lower, std::string_view upper) {
+  const auto first = first_at_or_above(changes, lower);
+  return first != changes.end() && first->key < upper;
+}
+
 // Lays changes over another cursor.
 class OverlayCursor final : public Cursor {
  public:
@@ -156,16 +162,79 @@ class OverlayCursor final : public Cursor {
 
 }  // namespace
 
-bool Snapshot::get(std::string_view key, std::string& value) const {
+const Change* find_change(const Overlay& changes, std::string_view key) {
+  const auto change = first_at_or_above(changes, key);
+  return change != changes.end() && change->key == key ? &*change : nullptr;
+}
+
+std::optional<ClusterTime> Undecided::wait() const {
+  known_.wait();
+  if (abandoned_) {
+    fail(ErrorCode::kInterruptedDueToReplStateChange,
+         "This member replaced its data during the read");
+  }
+  return commit_time_;
+}
+
+void Undecided::decide(std::optional<ClusterTime> commit_time) {
+  commit_time_ = commit_time;
+  known_.set();
+}
+
+void Undecided::abandon() {
+  abandoned_ = true;
+  known_.set();
+}
+
+std::span<const std::shared_ptr<const Undecided>> Snapshot::undecided() const {
+  if (!undecided_) return {};
+  const auto prepared_at = [](const auto& transaction) { return transaction->prepared_at; };
+  return {undecided_->begin(), std::ranges::upper_bound(*undecided_, time_, {}, prepared_at)};
+}
+
+// Its keys were locked when this was taken, so no version in the snapshot is newer than its own.
+bool Snapshot::shows(const Undecided& transaction) const {
+  const std::optional<ClusterTime> committed = transaction.wait();
+  return committed && (late_commits_ || *committed <= time_);
+}
+
+bool Snapshot::has_undecided(TableId table) const {
+  return std::ranges::any_of(undecided(), [table](const auto& transaction) {
+    return has_key_in(transaction->changes, table_prefix(table), table_end(table));
+  });
+}
+
+const Change* Snapshot::find_unstored(std::string_view key) const {
   for (auto overlay = overlays_.rbegin(); overlay != overlays_.rend(); ++overlay) {
-    const auto change = first_at_or_above(**overlay, key);
-    if (change == (*overlay)->end() || change->key != key) continue;
+    if (const Change* change = find_change(**overlay, key)) return change;
+  }
+  for (const auto& transaction : undecided()) {
+    const Change* change = find_change(transaction->changes, key);
+    if (change != nullptr && shows(*transaction)) return change;
+  }
+  return nullptr;
+}
+
+bool Snapshot::get(std::string_view key, std::string& value) const {
+  if (const Change* change = find_unstored(key)) {
     if (change->value) value = *change->value;
     return change->value.has_value();
   }
+  return epoch_->database->rows().find(key, time_, value) || get_stored(key, value, nullptr);
+}
 
+std::optional<bool> Snapshot::get_if_unchanged(std::string_view key, std::string& value) const {
+  // The cache has only newest versions.
+  if (epoch_->database->rows().find(key, time_, value)) return true;
+  ClusterTime written;
+  if (Snapshot(epoch_, ClusterTime::max()).get_stored(key, value, &written)) {
+    return written <= time_ ? std::optional(true) : std::nullopt;
+  }
+  return get_stored(key, value, nullptr) ? std::nullopt : std::optional(false);
+}
+
+bool Snapshot::get_stored(std::string_view key, std::string& value, ClusterTime* written) const {
   RowCache& rows = epoch_->database->rows();
-  if (rows.find(key, time_, value)) return true;
   const ClusterTime seen = std::min(time_, rows.settled_time());
 
   const Timestamp time(time_);
@@ -173,13 +242,18 @@ bool Snapshot::get(std::string_view key, std::string& value) const {
   options.timestamp = &time.slice();
   if (on_event_loop()) options.read_tier = rocksdb::kBlockCacheTier;
   rocksdb::DB& rocks = epoch_->database->rocks();
-  rocksdb::Status status = rocks.Get(options, key, &value);
+  std::string stamp;
+  const auto read = [&] {
+    return rocks.Get(options, key, &value, written != nullptr ? &stamp : nullptr);
+  };
+  rocksdb::Status status = read();
   if (status.IsIncomplete()) {
     options.read_tier = rocksdb::kReadAllTier;
-    net::run_blocking([&] { status = rocks.Get(options, key, &value); });
+    net::run_blocking([&] { status = read(); });
   }
   if (status.IsNotFound()) return false;
   require(status);
+  if (written != nullptr) *written = ClusterTime::from_bits(ByteReader(stamp).get<std::uint64_t>());
   rows.offer(key, value, seen);
   return true;
 }
@@ -187,16 +261,24 @@ bool Snapshot::get(std::string_view key, std::string& value) const {
 std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view upper,
                                        Direction direction) const {
   upper = std::max(lower, upper);
+  std::vector<std::shared_ptr<const Overlay>> overlays;
+  for (const auto& transaction : undecided()) {
+    if (!has_key_in(transaction->changes, lower, upper) || !shows(*transaction)) continue;
+    overlays.emplace_back(transaction, &transaction->changes);
+  }
+  for (const auto& overlay : overlays_) {
+    if (has_key_in(*overlay, lower, upper)) overlays.push_back(overlay);
+  }
   auto stored = std::make_unique<StoreCursor>(epoch_, time_, lower, upper, direction);
+  if (overlays.empty()) return stored;
 
   // Among equal keys the newest overlay's sorts first, and is kept.
   std::vector<std::pair<const Change*, std::size_t>> aged;
-  for (std::size_t age = 0; age < overlays_.size(); ++age) {
-    const Overlay& overlay = *overlays_[overlays_.size() - 1 - age];
+  for (std::size_t age = 0; age < overlays.size(); ++age) {
+    const Overlay& overlay = *overlays[overlays.size() - 1 - age];
     const auto end = first_at_or_above(overlay, upper);
     for (auto at = first_at_or_above(overlay, lower); at != end; ++at) aged.emplace_back(&*at, age);
   }
-  if (aged.empty()) return stored;
   std::ranges::sort(aged, {}, [](const auto& at) { return std::pair(at.first->key, at.second); });
   std::vector<Change> changes;
   for (const auto& [change, age] : aged) {
@@ -204,7 +286,7 @@ std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view 
   }
   if (direction == Direction::kDescending) std::ranges::reverse(changes);
   return std::make_unique<OverlayCursor>(std::move(stored), std::move(changes), direction,
-                                         overlays_);
+                                         std::move(overlays));
 }
 
 void Snapshot::require_live(TableId table) const {

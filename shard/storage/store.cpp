@@ -9,6 +9,7 @@
 
 #include "proto/error.h"
 #include "shard/storage/database.h"
+#include "shard/storage/undecided.h"
 
 namespace ostraca::shard {
 namespace {
@@ -124,6 +125,7 @@ struct Store::Impl {
   Clock::time_point epoch_start;
   std::deque<PastEpoch> past;
   ClusterTime published;
+  std::shared_ptr<const UndecidedList> undecided;
   ClusterTime history_floor;
   std::uint64_t resumed_marker = 0;
 };
@@ -141,7 +143,7 @@ Store::~Store() = default;
 
 Snapshot Store::latest() const {
   const std::lock_guard lock(impl_->mutex);
-  return {impl_->current, impl_->published};
+  return {impl_->current, impl_->published, impl_->undecided};
 }
 
 Snapshot Store::newest() const {
@@ -151,10 +153,10 @@ Snapshot Store::newest() const {
 
 Snapshot Store::at(ClusterTime time) const {
   const std::lock_guard lock(impl_->mutex);
-  if (time >= impl_->current->floor) return {impl_->current, time};
+  if (time >= impl_->current->floor) return {impl_->current, time, impl_->undecided};
   for (auto past = impl_->past.rbegin(); past != impl_->past.rend(); ++past) {
     const auto epoch = past->watched.lock();
-    if (epoch && epoch->floor <= time) return {epoch, time};
+    if (epoch && epoch->floor <= time) return {epoch, time, impl_->undecided};
   }
   fail(ErrorCode::kSnapshotTooOld, "The history at Timestamp({}, {}) is no longer kept",
        time.seconds, time.increment);
@@ -180,11 +182,12 @@ void Store::commit() {
   impl_->batch.Clear();
 }
 
-void Store::publish(ClusterTime time) {
+void Store::publish(ClusterTime time, std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(impl_->mutex);
   impl_->published = time;
+  impl_->undecided.swap(undecided);
   if (now - impl_->epoch_start >= kEpochLength) impl_->start_epoch(now);
 }
 
@@ -211,7 +214,10 @@ void Store::flush(std::uint64_t marker, bool wait) {
   impl_->dropped_bytes = 0;
   impl_->buffered_bytes = 0;
   impl_->raise_history_floor();
-  impl_->flushes.emplace_back(marker, latest().time());
+  // Only this thread changes these. A replay from this flush may commit just above a prepare.
+  const auto& undecided = impl_->undecided;
+  impl_->flushes.emplace_back(marker,
+                              undecided ? undecided->front()->prepared_at : impl_->published);
   impl_->database->flush(marker, wait);
 }
 
@@ -237,7 +243,8 @@ Snapshot Store::install_checkpoint(const std::string& directory) {
   return installed;
 }
 
-void Store::resume(std::uint64_t marker, ClusterTime time) {
+void Store::resume(std::uint64_t marker, ClusterTime time,
+                   std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
   impl_->flushes.clear();
   impl_->flushed_time = time;
@@ -250,6 +257,7 @@ void Store::resume(std::uint64_t marker, ClusterTime time) {
   impl_->current.swap(epoch);
   impl_->epoch_start = Clock::now();
   impl_->published = time;
+  impl_->undecided.swap(undecided);
   impl_->history_floor = time;
   impl_->resumed_marker = marker;
 }

@@ -30,8 +30,9 @@ class Store {
   // A key's times must never decrease.
   void stage(const Change& change, ClusterTime time);
   std::size_t staged_bytes() const;
-  void commit();                   // Writes what is staged, all or nothing.
-  void publish(ClusterTime time);  // All at or below it has been committed.
+  void commit();  // Writes what is staged, all or nothing.
+  // All at or below the time has been committed, except what is `undecided`, which may be null.
+  void publish(ClusterTime time, std::shared_ptr<const UndecidedList> undecided);
 
   // The table's keys vanish, and their space comes back after the next flush.
   void drop_table(TableId table, ClusterTime time);
@@ -48,7 +49,8 @@ class Store {
   Snapshot install_checkpoint(const std::string& directory);
   // After opening or installing: says which flush the state on disk is from, and publishes it.
   // History starts there.
-  void resume(std::uint64_t marker, ClusterTime time);
+  void resume(std::uint64_t marker, ClusterTime time,
+              std::shared_ptr<const UndecidedList> undecided = nullptr);
 
  private:
   struct Impl;

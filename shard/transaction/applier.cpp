@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shard/storage/store.h"
+#include "shard/transaction/ledger.h"
 #include "shard/transaction/outcomes.h"
 #include "shard/transaction/sequencer.h"
 
@@ -17,6 +18,36 @@ std::string progress_key() { return table_prefix(TableId::kBookkeeping) + "progr
 std::string totals_key(TableId table) {
   return table_prefix(TableId::kTotals) + table_prefix(table);
 }
+
+// Calls `visit` for each item of the transaction's steps that is no change of a key.
+void for_each_other_item(const LoggedTransaction& transaction,
+                         FunctionRef<void(const Item&)> visit) {
+  for (const std::string_view piece : transaction.pieces) {
+    for (ByteReader steps(piece); !steps.done();) {
+      for (ByteReader items(LoggedWriteSet::read(steps).items); !items.done();) {
+        const Item item = Item::read(items);
+        if (!item.is_change()) visit(item);
+      }
+    }
+  }
+}
+
+// One for each table, so that a count never sees part of the transaction.
+std::vector<TotalsChange> sum_totals(const LoggedTransaction& transaction) {
+  std::vector<TotalsChange> sums;
+  for_each_other_item(transaction, [&sums](const Item& item) {
+    if (item.kind != ItemKind::kTotals) return;
+    const auto change = decode_as<TotalsChange>(item.value);
+    const auto sum = std::ranges::find(sums, change.table, &TotalsChange::table);
+    if (sum == sums.end()) return sums.push_back(change);
+    sum->documents += change.documents;
+    sum->bytes += change.bytes;
+    sum->last_record = std::max(sum->last_record, change.last_record);
+  });
+  return sums;
+}
+
+bool is_committed(const LoggedTransaction& ended) { return ended.committed_at != ClusterTime(); }
 
 }  // namespace
 
@@ -33,6 +64,10 @@ class Applier::Watcher final : public ChangedRecords {
 
   std::vector<RecordId> take() override {
     const std::lock_guard lock(applier_.watchers_mutex_);
+    // A snapshot may show a prepared transaction's changes before the applier has noted them.
+    if (applier_.undecided_) {
+      for (const auto& prepared : *applier_.undecided_) note(prepared->changes);
+    }
     std::vector<RecordId> taken(ids_.begin(), ids_.end());
     ids_.clear();
     return taken;
@@ -41,6 +76,9 @@ class Applier::Watcher final : public ChangedRecords {
   void note(std::string_view key) {
     if (table_of(key) == table_) ids_.insert(trailing_record_id(key));
   }
+  void note(const Overlay& changes) {
+    for (const Change& change : changes) note(change.key);
+  }
 
  private:
   Applier& applier_;
@@ -48,11 +86,12 @@ class Applier::Watcher final : public ChangedRecords {
   std::set<RecordId> ids_;
 };
 
-Applier::Applier(Store& store, Catalog& catalog, OutcomeTable& outcomes, Sequencer& sequencer,
-                 std::function<void(bool)> on_role_change)
+Applier::Applier(Store& store, Catalog& catalog, OutcomeTable& outcomes, Ledger& ledger,
+                 Sequencer& sequencer, std::function<void(bool)> on_role_change)
     : store_(store),
       catalog_(catalog),
       outcomes_(outcomes),
+      ledger_(ledger),
       sequencer_(sequencer),
       on_role_change_(std::move(on_role_change)) {
   resume_from(store_.newest());
@@ -70,8 +109,15 @@ void Applier::resume_from(const Snapshot& stored) {
   }
   unsaved_totals_.clear();
   outcomes_.load(stored, progress_.time);
-  store_.resume(progress_.index, progress_.time);
-  sequencer_.publish(progress_.time, progress_.ceiling);
+  ledger_.load(stored, progress_.time);
+  store_.resume(progress_.index, progress_.time, ledger_.undecided());
+  const std::lock_guard lock(watchers_mutex_);
+  publish();
+}
+
+void Applier::publish() {
+  undecided_ = ledger_.undecided();
+  sequencer_.publish(progress_.time, progress_.ceiling, undecided_);
 }
 
 replication::Index Applier::durable_index() const { return store_.flushed_marker(); }
@@ -91,21 +137,58 @@ void Applier::apply(std::span<const replication::CommittedEntry> entries) {
 void Applier::stage(const LoggedWriteSet& write_set) {
   INVARIANT(write_set.time > progress_.time);
   progress_.time = write_set.time;
+  std::shared_ptr<LoggedTransaction> ended;
   for (ByteReader reader(write_set.items); !reader.done();) {
     const Item item = Item::read(reader);
-    if (!item.is_change()) break;
-    store_.stage(item.change(), write_set.time);
+    if (item.is_change()) {
+      store_.stage(item.change(), write_set.time);
+    } else if (Ledger::takes(item.kind)) {
+      if (auto taken = ledger_.apply(item, write_set.time)) ended = std::move(taken);
+    }
   }
-  staged_.push_back(write_set);
+  if (ended && is_committed(*ended)) {
+    if (ended->stage == Ledger::Stage::kSteps) ended->changes = changes_of_steps(ended->pieces);
+    // Its time may be below those staged before it, but not on its own keys, which are locked.
+    for (const Change& change : ended->changes) store_.stage(change, ended->committed_at);
+  }
+  staged_.push_back({write_set, std::move(ended)});
 }
 
 void Applier::commit_staged() {
   if (staged_.empty()) return;
   store_.commit();
-  const std::lock_guard lock(watchers_mutex_);
-  for (const LoggedWriteSet& write_set : staged_) apply_in_memory(write_set);
+  {
+    const std::lock_guard lock(watchers_mutex_);
+    for (const auto& [write_set, ended] : staged_) {
+      apply_in_memory(write_set);
+      if (ended && is_committed(*ended)) apply_commit(*ended);
+    }
+    publish();
+  }
+  for (const auto& [write_set, ended] : staged_) {
+    if (!ended) continue;
+    ledger_.release(ended->id);
+    ended->decide(is_committed(*ended) ? std::optional(ended->committed_at) : std::nullopt);
+  }
   staged_.clear();
-  sequencer_.publish(progress_.time, progress_.ceiling);
+}
+
+void Applier::apply_commit(const LoggedTransaction& transaction) {
+  for (Watcher* watcher : watchers_) watcher->note(transaction.changes);
+  for (const TotalsChange& sum : sum_totals(transaction)) add_totals(sum);
+  for_each_other_item(transaction, [this](const Item& item) {
+    // Above every snapshot that lacked them, which the commit time need not be.
+    if (item.kind == ItemKind::kOutcomes) outcomes_.apply(item.value, progress_.time);
+  });
+}
+
+// No writer, here or on a later primary, may be given the id of a record that it will insert.
+void Applier::reserve_records(const TransactionId& prepared) {
+  const Ledger::Entry transaction = ledger_.find(prepared, Ledger::Stage::kPrepared);
+  if (!transaction) return;  // This batch decides it too.
+  for (const TotalsChange& sum : sum_totals(*transaction)) {
+    add_totals({.table = sum.table, .last_record = sum.last_record});
+  }
 }
 
 void Applier::apply_in_memory(const LoggedWriteSet& write_set) {
@@ -122,6 +205,13 @@ void Applier::apply_in_memory(const LoggedWriteSet& write_set) {
         break;
       case ItemKind::kTotals: add_totals(decode_as<TotalsChange>(item.value)); break;
       case ItemKind::kOutcomes: outcomes_.apply(item.value, write_set.time); break;
+      case ItemKind::kPrepare: reserve_records(decode_as<TransactionId>(item.key)); break;
+      case ItemKind::kSteps:
+      case ItemKind::kCommit:
+      case ItemKind::kAbort:
+      case ItemKind::kDiscard:
+      case ItemKind::kDecision:
+      case ItemKind::kForget:
       case ItemKind::kEvents: break;
       case ItemKind::kCeiling:
         progress_.ceiling = std::max(progress_.ceiling,
@@ -175,7 +265,9 @@ void Applier::flush(bool wait) {
   if (progress_.index == saved_index_ && !wait) return;
   saved_index_ = progress_.index;
   save_totals();
-  outcomes_.save(progress_.time, [this](const Change& row) { store_.stage(row, progress_.time); });
+  const auto save_row = [this](const Change& row) { store_.stage(row, progress_.time); };
+  outcomes_.save(progress_.time, save_row);
+  ledger_.save(save_row);
   progress_.last_table = static_cast<std::uint64_t>(catalog_.last_table());
   Buffer progress;
   progress.put(progress_);
@@ -185,12 +277,14 @@ void Applier::flush(bool wait) {
 }
 
 void Applier::start_leading(replication::Term term) {
+  ledger_.start_leading(term);
   sequencer_.start_leading(term);
   on_role_change_(true);
 }
 
 void Applier::stop_leading() {
   sequencer_.stop_leading();
+  ledger_.stop_leading();
   on_role_change_(false);
 }
 

@@ -4,10 +4,12 @@
 #include "server/net/peer.h"
 #include "shard/storage/store.h"
 #include "shard/transaction/applier.h"
+#include "shard/transaction/ledger.h"
 #include "shard/transaction/lock_table.h"
 #include "shard/transaction/multi_write_gate.h"
 #include "shard/transaction/outcomes.h"
 #include "shard/transaction/sequencer.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
@@ -26,12 +28,13 @@ struct Duty {
 }  // namespace
 
 struct Engine::Impl {
-  Impl(const std::string& directory, std::size_t memory_bytes, ClusterClock& clock)
+  Impl(Engine& engine, const std::string& directory, std::size_t memory_bytes, ClusterClock& clock)
       : clock(clock),
         store(directory, memory_bytes),
         sequencer(store, clock),
-        applier(store, catalog, outcomes, sequencer,
-                [this](bool primary) { change_role(primary); }) {}
+        applier(store, catalog, outcomes, ledger, sequencer,
+                [this](bool primary) { change_role(primary); }),
+        transactions(engine) {}
 
   void change_role(bool primary) {
     if (running_duties) running_duties->stop(ErrorCode::kInterruptedDueToReplStateChange);
@@ -79,17 +82,20 @@ struct Engine::Impl {
   Store store;
   Catalog catalog;
   OutcomeTable outcomes;
-  Sequencer sequencer;
-  Applier applier;
   LockTable locks;
   MultiWriteGate multi_writes;
+  MultiWriteGate transaction_gate;
+  Ledger ledger{locks, transaction_gate};
+  Sequencer sequencer;
+  Applier applier;
+  TransactionTable transactions;
   replication::Replica* replica = nullptr;
   std::vector<Duty> duties;
   std::optional<net::TaskGroup> running_duties;
 };
 
 Engine::Engine(const std::string& directory, std::size_t memory_bytes, ClusterClock& clock)
-    : impl_(std::make_unique<Impl>(directory, memory_bytes, clock)) {}
+    : impl_(std::make_unique<Impl>(*this, directory, memory_bytes, clock)) {}
 
 Engine::~Engine() = default;
 
@@ -119,10 +125,20 @@ ReadView Engine::read(const Namespace& name) const {
 }
 
 ReadView Engine::read_at(const Namespace& name, ClusterTime time) {
-  impl_->make_final(time);
-  ReadView view{impl_->store.at(time), impl_->catalog.find(name)};
-  if (view.entry.changed_at > time) view.entry = Catalog::read(view.snapshot, name);
+  ReadView view{snapshot_at(time)};
+  view.entry = entry_at(view.snapshot, name);
   return view;
+}
+
+Snapshot Engine::snapshot_at(ClusterTime time) {
+  impl_->make_final(time);
+  return impl_->store.at(time);
+}
+
+CatalogEntry Engine::entry_at(const Snapshot& snapshot, const Namespace& name) const {
+  CatalogEntry entry = impl_->catalog.find(name);
+  if (entry.changed_at > snapshot.time()) return Catalog::read(snapshot, name);
+  return entry;
 }
 
 ClusterTime Engine::final_time() const { return impl_->sequencer.final_time(); }
@@ -134,7 +150,7 @@ bool Engine::wait_for_closed_time(ClusterTime time, net::Deadline deadline, bool
   return impl_->sequencer.wait_for_closed_time(time, deadline);
 }
 
-ClusterTime Engine::newest_shared_commit() const { return {}; }
+ClusterTime Engine::newest_shared_commit() const { return impl_->ledger.newest_shared_commit(); }
 
 void Engine::catch_up_to(ClusterTime time) {
   if (!impl_->follow_to(time)) impl_->sequencer.wait_for_stamps_up_to(time);
@@ -174,5 +190,8 @@ Sequencer& Engine::sequencer() { return impl_->sequencer; }
 LockTable& Engine::locks() { return impl_->locks; }
 OutcomeTable& Engine::outcomes() { return impl_->outcomes; }
 MultiWriteGate& Engine::multi_writes() { return impl_->multi_writes; }
+MultiWriteGate& Engine::transaction_gate() { return impl_->transaction_gate; }
+TransactionTable& Engine::transactions() { return impl_->transactions; }
+Ledger& Engine::ledger() { return impl_->ledger; }
 
 }  // namespace ostraca::shard

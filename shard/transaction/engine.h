@@ -18,11 +18,13 @@ class Replica;
 
 namespace ostraca::shard {
 
+class Ledger;
 class LockTable;
 class MultiWriteGate;
 class OutcomeTable;
 class Sequencer;
 class Store;
+class TransactionTable;
 
 // Committed data, and the catalog entry that describes it at the same time.
 struct ReadView {
@@ -59,6 +61,9 @@ class Engine {
   ReadView read(const Namespace& name) const;
   // The state at a time that is not below the snapshot history, once that state is final.
   ReadView read_at(const Namespace& name, ClusterTime time);
+  // Its two halves.
+  Snapshot snapshot_at(ClusterTime time);
+  CatalogEntry entry_at(const Snapshot& snapshot, const Namespace& name) const;
   // The newest time whose state is final here. It may be above the applied time, where the log is
   // known to have nothing in between.
   ClusterTime final_time() const;
@@ -92,6 +97,9 @@ class Engine {
   LockTable& locks();
   OutcomeTable& outcomes();
   MultiWriteGate& multi_writes();
+  MultiWriteGate& transaction_gate();
+  TransactionTable& transactions();
+  Ledger& ledger();
 
  private:
   struct Impl;

@@ -36,22 +36,32 @@ LockTable::Attempt LockTable::try_lock(LockId id, Holder holder) {
   const std::lock_guard lock(stripe.mutex);
   const auto [entry, added] = stripe.holders.try_emplace(id, holder);
   if (added) return Attempt::kAcquired;
-  return entry->second == holder ? Attempt::kAlreadyHeld : Attempt::kBusy;
+  if (entry->second == holder) return Attempt::kAlreadyHeld;
+  const std::atomic<bool>* open = entry->second.open;
+  return open != nullptr && *open ? Attempt::kTakenByTransaction : Attempt::kBusy;
 }
 
-void LockTable::unlock(std::span<const LockId> ids) {
+void LockTable::seize(LockId id, Holder holder) {
+  Stripe& stripe = stripe_of(id);
+  const std::lock_guard lock(stripe.mutex);
+  stripe.holders[id] = holder;
+}
+
+void LockTable::unlock(std::span<const LockId> ids, const void* writer) {
   for (const LockId id : ids) {
     Stripe& stripe = stripe_of(id);
     const std::lock_guard lock(stripe.mutex);
-    stripe.holders.erase(id);
+    const auto held = stripe.holders.find(id);
+    if (held == stripe.holders.end() || held->second.writer != writer) continue;
+    stripe.holders.erase(held);
     stripe.released.notify_all();
   }
 }
 
-void LockTable::wait_until_free(LockId id) {
+bool LockTable::wait_until_free(LockId id, net::Deadline deadline) {
   Stripe& stripe = stripe_of(id);
   std::unique_lock lock(stripe.mutex);
-  stripe.released.wait_for(lock, [&] { return !stripe.holders.contains(id); });
+  return stripe.released.wait_for(lock, [&] { return !stripe.holders.contains(id); }, deadline);
 }
 
 }  // namespace ostraca::shard

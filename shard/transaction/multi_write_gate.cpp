@@ -1,41 +1,63 @@
 #include "shard/transaction/multi_write_gate.h"
 
+#include <algorithm>
+
 namespace ostraca::shard {
 
-MultiWriteGate::Pass::Pass(MultiWriteGate& gate, const Namespace& name)
-    : gate_(gate), name_(name.full()) {
+MultiWriteGate::Pass::Pass(MultiWriteGate& gate, const Namespace& name, const void* owner)
+    : gate_(gate), name_(name.full()), owner_(owner) {
   std::unique_lock lock(gate_.mutex_);
   gate_.changed_.wait_for(lock, [this] {
     const auto users = gate_.users_.find(name_);
     return users == gate_.users_.end() || users->second.closures == 0;
   });
-  ++gate_.users_[name_].passes;
+  gate_.users_[name_].passes.push_back(owner_);
 }
 
-MultiWriteGate::Pass::~Pass() { gate_.leave(name_, &Users::passes); }
+MultiWriteGate::Pass::Pass(MultiWriteGate& gate, const Namespace& name, std::adopt_lock_t)
+    : gate_(gate), name_(name.full()) {
+  const std::lock_guard lock(gate_.mutex_);
+  gate_.users_[name_].passes.push_back(owner_);
+}
+
+MultiWriteGate::Pass::~Pass() {
+  gate_.leave(
+      name_, [this](Users& users) { users.passes.erase(std::ranges::find(users.passes, owner_)); });
+}
 
 MultiWriteGate::Closure::Closure(MultiWriteGate& gate, const Namespace& name)
-    : gate_(gate), name_(name.full()) {
-  std::unique_lock lock(gate_.mutex_);
-  Users& users = gate_.users_[name_];
-  ++users.closures;
-  try {
-    gate_.changed_.wait_for(lock, [&users] { return users.passes == 0; });
-  } catch (...) {
-    lock.unlock();
-    gate_.leave(name_, &Users::closures);
-    throw;
-  }
+    : Closure(gate, name, std::defer_lock) {
+  wait(net::kNever);
 }
 
-MultiWriteGate::Closure::~Closure() { gate_.leave(name_, &Users::closures); }
+MultiWriteGate::Closure::Closure(MultiWriteGate& gate, const Namespace& name, std::defer_lock_t)
+    : gate_(gate), name_(name.full()) {
+  const std::lock_guard lock(gate_.mutex_);
+  ++gate_.users_[name_].closures;
+}
 
-void MultiWriteGate::leave(const std::string& name, int Users::* count) {
+MultiWriteGate::Closure::~Closure() {
+  gate_.leave(name_, [](Users& users) { --users.closures; });
+}
+
+bool MultiWriteGate::Closure::wait(net::Deadline deadline) {
+  std::unique_lock lock(gate_.mutex_);
+  const Users& users = gate_.users_[name_];
+  return gate_.changed_.wait_for(lock, [&users] { return users.passes.empty(); }, deadline);
+}
+
+std::vector<const void*> MultiWriteGate::owners(const Namespace& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = users_.find(name.full());
+  return found == users_.end() ? std::vector<const void*>() : found->second.passes;
+}
+
+void MultiWriteGate::leave(const std::string& name, FunctionRef<void(Users&)> remove) {
   const std::lock_guard lock(mutex_);
   const auto entry = users_.find(name);
   Users& users = entry->second;
-  --(users.*count);
-  if (users.passes == 0 && users.closures == 0) users_.erase(entry);
+  remove(users);
+  if (users.passes.empty() && users.closures == 0) users_.erase(entry);
   changed_.notify_all();
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "proto/namespace.h"
 #include "server/net/sync.h"
@@ -10,13 +11,16 @@
 namespace ostraca::shard {
 
 // Keeps multi-document writes and the freezing of their collection apart, so that a range that
-// changes owner is wholly done or untouched. Thread-safe.
+// changes owner is wholly done or untouched. A second gate does the same for transactions and the
+// changes of a collection that they could not survive. Thread-safe.
 class MultiWriteGate {
  public:
   // Held by a routed multi-document write, from before it checks the placement to its last stamp.
   class Pass {
    public:
-    Pass(MultiWriteGate& gate, const Namespace& name);
+    Pass(MultiWriteGate& gate, const Namespace& name, const void* owner = nullptr);
+    // One that an earlier primary gave out; it does not wait.
+    Pass(MultiWriteGate& gate, const Namespace& name, std::adopt_lock_t);
     ~Pass();
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
@@ -24,28 +28,35 @@ class MultiWriteGate {
    private:
     MultiWriteGate& gate_;
     std::string name_;
+    const void* owner_ = nullptr;
   };
 
   // Waits for the running writes and holds new ones back. Keep it until the freeze is applied.
   class Closure {
    public:
     Closure(MultiWriteGate& gate, const Namespace& name);
+    Closure(MultiWriteGate& gate, const Namespace& name, std::defer_lock_t);  // Does not wait.
     ~Closure();
     Closure(const Closure&) = delete;
     Closure& operator=(const Closure&) = delete;
+
+    bool wait(net::Deadline deadline);  // False if passes are left at the deadline.
+    const std::string& name() const { return name_; }
 
    private:
     MultiWriteGate& gate_;
     std::string name_;
   };
 
+  std::vector<const void*> owners(const Namespace& name);  // Of its passes.
+
  private:
   struct Users {
-    int passes = 0;
+    std::vector<const void*> passes;  // Their owners.
     int closures = 0;
   };
 
-  void leave(const std::string& name, int Users::* count);
+  void leave(const std::string& name, FunctionRef<void(Users&)> remove);
 
   std::mutex mutex_;
   net::Condition changed_;

@@ -13,6 +13,7 @@ constexpr std::int64_t kSessionSeconds = std::int64_t{30} * 60;
 constexpr std::size_t kExportPieceBytes = std::size_t{1} << 20;
 constexpr std::size_t kFirstSweepSessions = 4096;
 constexpr std::size_t kKeptRecordBytes = 4096;
+constexpr StatementId kCommit{-1};
 
 // Each outcome is encoded as this, then a sized document that is usually left out.
 struct RecordHeader {
@@ -48,6 +49,14 @@ struct UuidHash {
 
 std::uint32_t seconds_now() { return static_cast<std::uint32_t>(Date::now().millis / 1000); }
 
+void require_latest(const TransactionId& id, TxnNumber latest) {
+  if (id.number >= latest) return;
+  fail(ErrorCode::kTransactionTooOld,
+       "Cannot use transaction number {} of session {}: {} has already begun",
+       static_cast<std::int64_t>(id.number), id.session.to_string(),
+       static_cast<std::int64_t>(latest));
+}
+
 std::string row_key(const Uuid& session) {
   return table_prefix(TableId::kOutcomes).append(session.bytes.data(), session.bytes.size());
 }
@@ -82,6 +91,7 @@ struct OutcomeTable::Session {
 
   // Known only to the primary.
   TxnNumber begun{-1};
+  TxnNumber begun_transaction{-1};
   Stamp last_attempt;
   bool checked_out = false;
 };
@@ -136,12 +146,7 @@ OutcomeTable::Checkout::Checkout(OutcomeTable& table, Uuid session, TxnNumber nu
     session_ = &impl.sessions[id_];
     return !session_->checked_out;
   });
-  const TxnNumber latest = std::max(session_->number, session_->begun);
-  if (number < latest) {
-    fail(ErrorCode::kTransactionTooOld,
-         "Cannot run retryable write {} of session {}: write {} has already begun",
-         static_cast<std::int64_t>(number), id_.to_string(), static_cast<std::int64_t>(latest));
-  }
+  require_latest({id_, number}, std::max(session_->number, session_->begun));
   if (number == session_->begun) earlier_attempt_ = session_->last_attempt;
   session_->begun = number;
   session_->used_seconds = std::max(session_->used_seconds, seconds_);
@@ -186,6 +191,35 @@ std::string_view OutcomeTable::Checkout::encode(StatementId statement, const Out
         Document{{"id", outcome.upserted_id}, {"document", outcome.document}}.bytes());
   }
   return encoded_.view();
+}
+
+bool OutcomeTable::begin_transaction(const TransactionId& id) {
+  const std::uint32_t now = seconds_now();
+  const std::lock_guard lock(impl_->mutex);
+  if (impl_->sessions.size() >= impl_->sweep_at) impl_->expire(now);
+  Session& session = impl_->sessions[id.session];
+  require_latest(id, std::max(session.number, session.begun));
+  if (id.number == session.number || id.number == session.begun_transaction) return false;
+  session.begun = id.number;
+  session.begun_transaction = id.number;
+  session.used_seconds = std::max(session.used_seconds, now);
+  return true;
+}
+
+bool OutcomeTable::is_committed(const TransactionId& id) const {
+  const std::lock_guard lock(impl_->mutex);
+  const auto found = impl_->sessions.find(id.session);
+  if (found == impl_->sessions.end()) return false;
+  const Session& session = found->second;
+  require_latest(id, std::max(session.number, session.begun));
+  return session.number == id.number && std::ranges::binary_search(session.statements, kCommit);
+}
+
+Buffer OutcomeTable::encode_commit(const TransactionId& id) {
+  Buffer encoded;
+  encoded.put(RecordHeader{id.session, id.number, kCommit, 0, 0, seconds_now()});
+  encoded.put_sized({});
+  return encoded;
 }
 
 std::vector<Buffer> OutcomeTable::export_since(ClusterTime since) const {

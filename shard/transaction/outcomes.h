@@ -61,6 +61,14 @@ class OutcomeTable {
     Buffer encoded_;
   };
 
+  // Takes the number for a transaction. False if it has been used, except by a retryable write that
+  // changed nothing. It and is_committed() throw Error(TransactionTooOld) if the session has moved
+  // on.
+  bool begin_transaction(const TransactionId& id);
+  bool is_committed(const TransactionId& id) const;
+  // The outcome that says so, for the write set that commits it.
+  static Buffer encode_commit(const TransactionId& id);
+
   // The outcomes of the sessions that changed after `since`, in pieces for another shard's
   // Writer::record_outcomes(). Statement ids are the client's, so an outcome is true on any shard,
   // and taking one in twice does no harm. A piece holds one outcome or at most about a megabyte.

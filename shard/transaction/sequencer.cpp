@@ -4,8 +4,10 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
+#include <set>
 
 #include "server/net/sync.h"
+#include "shard/storage/undecided.h"
 
 namespace ostraca::shard {
 namespace {
@@ -70,6 +72,18 @@ struct Sequencer::Impl {
     return std::max(time, applied);
   }
 
+  ClusterTime closed_time(bool primary, ClusterTime applied) const {
+    return undecided ? just_before(undecided->front()->prepared_at) : final_time(primary, applied);
+  }
+
+  // The closed time once a write set that gets this time is in the log.
+  ClusterTime closed_by(const SealedWriteSet& next, ClusterTime time) const {
+    for (const ClusterTime prepared : stamped_prepares) {
+      if (prepared != next.decides) return just_before(prepared);
+    }
+    return next.prepares ? just_before(time) : time;
+  }
+
   // The newest pending write set at or below `time`.
   std::shared_ptr<PendingWriteSet> find(ClusterTime time) const {
     const auto above =
@@ -88,6 +102,9 @@ struct Sequencer::Impl {
   std::size_t pending_bytes = 0;
   boost::unordered_flat_map<std::string_view, const Change*> newest_changes;
   std::array<ClusterTime, kCatalogSlots> catalog_changes;
+  // The times of the prepares that no stamped write set decides, and the same for applied ones.
+  std::set<ClusterTime> stamped_prepares;
+  std::shared_ptr<const UndecidedList> undecided;
   ClusterTime ceiling;      // Applied.
   Stamp last_term_applied;  // How far the last term that this member led had come.
 };
@@ -114,11 +131,12 @@ void Sequencer::wait_for_room() {
 
 Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
                                     std::span<const CatalogUse> names,
-                                    const WriteSetBuilder* writes) {
+                                    std::optional<SealedWriteSet> writes) {
   std::shared_ptr<PendingWriteSet> added;
-  if (writes != nullptr) {
+  const bool is_small = writes && writes->bytes.size() < kSendAtOnceBytes;
+  if (writes) {
     added = std::make_shared<PendingWriteSet>();
-    added->sealed = writes->seal();
+    added->sealed = std::move(*writes);
   }
 
   std::unique_lock lock(impl_->mutex);
@@ -133,8 +151,11 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
 
   const ClusterTime time = impl_->clock.tick();
   added->time = time;
-  added->sealed.set_times(time, time);
-  impl_->replica->propose(term, added->sealed.bytes.view());
+  SealedWriteSet& sealed = added->sealed;
+  sealed.set_times(time, impl_->closed_by(sealed, time));
+  impl_->replica->propose(term, sealed.bytes.view());
+  if (sealed.prepares) impl_->stamped_prepares.insert(time);
+  if (sealed.decides) impl_->stamped_prepares.erase(*sealed.decides);
   impl_->add(std::move(added));
   for (const CatalogUse& name : names) {
     if (name.changed) impl_->catalog_changes[name.name_hash % kCatalogSlots] = time;
@@ -142,7 +163,7 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
   lock.unlock();
 
   net::Loop* loop = net::Loop::current();
-  if (loop != nullptr && writes->byte_size() < kSendAtOnceBytes) {
+  if (loop != nullptr && is_small) {
     loop->at_end_of_turn([replica = impl_->replica] { replica->flush(); });
   } else {
     impl_->replica->flush();
@@ -151,8 +172,7 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
 }
 
 Stamp Sequencer::stamp_no_op() {
-  const WriteSetBuilder nothing;
-  return stamp(require_term(), {}, {}, &nothing).stamp;
+  return stamp(require_term(), {}, {}, WriteSetBuilder().seal()).stamp;
 }
 
 Sequencer::Pending Sequencer::find_pending(std::string_view key, std::string& value) const {
@@ -167,6 +187,7 @@ Sequencer::Pending Sequencer::find_pending(std::string_view key, std::string& va
 Snapshot Sequencer::snapshot_with_pending() const {
   const std::lock_guard lock(impl_->mutex);
   Snapshot snapshot = impl_->store.latest();
+  snapshot.include_late_commits();
   for (const auto& set : impl_->pending) snapshot.add_overlay({set, &set->sealed.changes});
   return snapshot;
 }
@@ -196,11 +217,14 @@ ClusterTime Sequencer::final_time() const {
   return impl_->final_time(term_ != 0, applied_time());
 }
 
-ClusterTime Sequencer::closed_time() const { return final_time(); }
+ClusterTime Sequencer::closed_time() const {
+  const std::lock_guard lock(impl_->mutex);
+  return impl_->closed_time(term_ != 0, applied_time());
+}
 
 bool Sequencer::wait_for_closed_time(ClusterTime time, net::Deadline deadline) {
   std::unique_lock lock(impl_->mutex);
-  const auto closed = [&] { return impl_->final_time(term_ != 0, applied_time()) >= time; };
+  const auto closed = [&] { return impl_->closed_time(term_ != 0, applied_time()) >= time; };
   return impl_->progressed.wait_for(lock, closed, deadline);
 }
 
@@ -219,13 +243,15 @@ void Sequencer::close_time(ClusterTime time) {
   }
   WriteSetBuilder renewal;
   renewal.set_ceiling({time.seconds + kCeilingLeadSeconds, time.increment});
-  wait(stamp(require_term(), {}, {}, &renewal).stamp);
+  wait(stamp(require_term(), {}, {}, renewal.seal()).stamp);
 }
 
-void Sequencer::publish(ClusterTime time, ClusterTime ceiling) {
+void Sequencer::publish(ClusterTime time, ClusterTime ceiling,
+                        std::shared_ptr<const UndecidedList> undecided) {
   impl_->clock.advance(time);
   const std::lock_guard lock(impl_->mutex);
-  impl_->store.publish(time);
+  impl_->store.publish(time, undecided);
+  impl_->undecided.swap(undecided);
   applied_ = time.bits();
   impl_->ceiling = ceiling;
   while (!impl_->pending.empty() && impl_->pending.front()->time <= time) impl_->remove_oldest();
@@ -237,6 +263,10 @@ void Sequencer::start_leading(replication::Term term) {
   impl_->clock.advance(impl_->ceiling);
   // Changes that an earlier term stamped have been applied or lost.
   impl_->catalog_changes.fill({});
+  impl_->stamped_prepares.clear();
+  if (impl_->undecided) {
+    for (const auto& entry : *impl_->undecided) impl_->stamped_prepares.insert(entry->prepared_at);
+  }
   term_ = term;
 }
 

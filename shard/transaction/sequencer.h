@@ -16,6 +16,10 @@ namespace ostraca::shard {
 struct CatalogUse {
   std::size_t name_hash = 0;
   bool changed = false;  // By this write set.
+
+  static CatalogUse of(std::string_view name, bool changed = false) {
+    return {std::hash<std::string_view>()(name), changed};
+  }
 };
 
 // Puts a primary's write sets in order: gives each its time and its place in the log, keeps it
@@ -40,10 +44,10 @@ class Sequencer {
     // Otherwise the catalog change that got in its way.
     Stamp stamp;
   };
-  // Accepts the write set, which may be null, unless one of the names has been changed by a write
+  // Accepts the write set, if there is one, unless one of the names has been changed by a write
   // set above `basis`. Throws Error(NotWritablePrimary).
   Stamped stamp(replication::Term term, ClusterTime basis, std::span<const CatalogUse> names,
-                const WriteSetBuilder* writes);
+                std::optional<SealedWriteSet> writes);
   // Logs a write set that only moves the time on.
   Stamp stamp_no_op();
 
@@ -66,7 +70,8 @@ class Sequencer {
   void close_time(ClusterTime time);
 
   // For the applier.
-  void publish(ClusterTime time, ClusterTime ceiling);
+  void publish(ClusterTime time, ClusterTime ceiling,
+               std::shared_ptr<const UndecidedList> undecided);
   void start_leading(replication::Term term);
   void stop_leading();
 

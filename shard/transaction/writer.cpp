@@ -5,6 +5,7 @@
 
 #include "shard/transaction/lock_table.h"
 #include "shard/transaction/sequencer.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 // A write set takes no further step once it has this much.
 constexpr std::size_t kFullBytes = std::size_t{1} << 20;
 constexpr std::size_t kFullSteps = 1024;
+// Shorter than new transactions are willing to wait behind it.
+constexpr std::chrono::milliseconds kFreezePatience{500};
 
 constexpr char kWholeDocument[] = {static_cast<char>(RecordFormat::kWholeDocument)};
 
@@ -23,13 +26,41 @@ struct CatalogAwaited {
   Namespace name;
   ClusterTime changed_at;
 };
+struct TransactionsAwaited {
+  Namespace name;
+  bool may_abort = false;
+};
+// A transaction does not change a definition that others use. A plain write marks its indexes
+// multikey first, which does no harm if it aborts.
+struct MultikeyNeeded {
+  Collection marked;
+};
 
 struct OpenName {
   Namespace name;
   CatalogEntry entry;
 };
 
-std::size_t hash_of(std::string_view name) { return std::hash<std::string_view>()(name); }
+bool has_same_tables(const Collection& left, const Collection& right) {
+  return left.table == right.table &&
+         std::ranges::equal(left.indexes, right.indexes, {}, &Index::table, &Index::table);
+}
+
+void mark_multikey(Engine& engine, const Collection& marked) {
+  Stamp last_write;
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    const CatalogEntry& entry = writer.open(marked.name);
+    if (!entry.collection || !has_same_tables(*entry.collection, marked)) {
+      fail(ErrorCode::kWriteConflict, "The indexes of {} have changed", marked.name.full());
+    }
+    Collection collection = *entry.collection;
+    for (std::size_t at = 0; at < marked.indexes.size(); ++at) {
+      collection.indexes[at].multikey_fields |= marked.indexes[at].multikey_fields;
+    }
+    writer.set_collection(std::move(collection));
+  });
+}
 
 std::int64_t size_of(DocumentView document) {
   return static_cast<std::int64_t>(document.byte_size());
@@ -40,21 +71,28 @@ struct Progress {
   std::size_t next_step = 0;
   std::optional<LockBusy> busy;
   std::optional<CatalogAwaited> awaited;
+  std::optional<TransactionsAwaited> draining;
+  std::optional<MultikeyNeeded> multikey;
   std::exception_ptr failure;
 };
 
 }  // namespace
 
 struct Writer::Impl {
-  Impl(Engine& engine, Stamp& last_write)
+  Impl(Engine& engine, Stamp& last_write, Transaction* transaction)
       : engine(engine),
         sequencer(engine.sequencer()),
         last_write(last_write),
+        transaction(transaction),
         term(sequencer.require_term()),
-        stored(engine.store().newest()) {}
+        stored(engine.store().newest()) {
+    if (transaction == nullptr) return;
+    if (transaction->term() != term) fail(ErrorCode::kNotWritablePrimary, "not primary");
+    holder = transaction->holder();
+  }
 
   void begin_write_set() {
-    sequencer.wait_for_room();
+    if (transaction == nullptr) sequencer.wait_for_room();
     writes.clear();
     names.clear();
     replaced_entries.clear();
@@ -65,7 +103,7 @@ struct Writer::Impl {
 
   Progress run_steps(std::size_t first, std::size_t count, FunctionRef<void(std::size_t)> step) {
     Progress progress{.next_step = first};
-    const std::size_t end = std::min(count, first + kFullSteps);
+    const std::size_t end = std::min(count, first + (transaction != nullptr ? 1 : kFullSteps));
     WriteSetBuilder::Savepoint savepoint;
     try {
       for (; progress.next_step < end && writes.byte_size() < kFullBytes; ++progress.next_step) {
@@ -83,6 +121,10 @@ struct Writer::Impl {
       progress.busy = busy;
     } catch (const CatalogAwaited& awaited) {
       progress.awaited = awaited;
+    } catch (const TransactionsAwaited& draining) {
+      progress.draining = draining;
+    } catch (const MultikeyNeeded& multikey) {
+      progress.multikey = multikey;
     } catch (const Error&) {
       progress.failure = std::current_exception();
     }
@@ -93,8 +135,14 @@ struct Writer::Impl {
 
   // Returns false if the steps must be redone.
   bool stamp() {
-    const auto [accepted, stamp] =
-        sequencer.stamp(term, basis, uses, writes.empty() ? nullptr : &writes);
+    if (transaction != nullptr) {
+      // A step that changed nothing keeps no lock.
+      if (!writes.empty()) transaction->add(writes.seal(), locks);
+      unlock();
+      return true;
+    }
+    const auto [accepted, stamp] = sequencer.stamp(
+        term, basis, uses, writes.empty() ? std::nullopt : std::optional(writes.seal()));
     unlock();
     if (accepted) last_write = stamp;
     if (!accepted || std::ranges::any_of(uses, &CatalogUse::changed)) sequencer.wait(stamp);
@@ -102,12 +150,43 @@ struct Writer::Impl {
   }
 
   void unlock() {
-    engine.locks().unlock(locks);
+    engine.locks().unlock(locks, holder.writer);
     locks.clear();
   }
 
+  MultiWriteGate::Closure& closure_of(const Namespace& name) {
+    const auto found = std::ranges::find(closures, name.full(), &MultiWriteGate::Closure::name);
+    if (found != closures.end()) return *found;
+    return closures.emplace_back(engine.transaction_gate(), name, std::defer_lock);
+  }
+
+  void require_no_transactions(const Namespace& name, bool may_abort = false) {
+    INVARIANT(transaction == nullptr);
+    if (!closure_of(name).wait(net::Clock::now())) throw TransactionsAwaited{name, may_abort};
+  }
+
+  void drain(const TransactionsAwaited& awaited) {
+    MultiWriteGate::Closure& closure = closure_of(awaited.name);
+    if (awaited.may_abort && !closure.wait(net::Clock::now() + kFreezePatience)) {
+      engine.transactions().abort_writers(awaited.name, "part of a collection is changing owner");
+    }
+    closure.wait(net::kNever);
+  }
+
+  void define_in_transaction(Collection collection) {
+    CatalogEntry& entry = open(collection.name);
+    if (entry.collection && !transaction->has_created(collection.name)) {
+      if (has_same_tables(*entry.collection, collection)) throw MultikeyNeeded{collection};
+      fail(ErrorCode::kOperationNotSupportedInTransaction,
+           "Cannot create new indexes on existing collection {} in a multi-document transaction.",
+           collection.name.full());
+    }
+    replaced_entries.push_back(entry);
+    entry.collection = transaction->define(std::move(collection));
+  }
+
   CatalogUse& use(std::string_view name) {
-    const std::size_t hash = hash_of(name);
+    const std::size_t hash = CatalogUse::of(name).name_hash;
     const auto found = std::ranges::find(uses, hash, &CatalogUse::name_hash);
     return found != uses.end() ? *found : uses.emplace_back(CatalogUse{hash});
   }
@@ -115,6 +194,9 @@ struct Writer::Impl {
   CatalogEntry& open(const Namespace& name) {
     const auto found = std::ranges::find(names, name, &OpenName::name);
     if (found != names.end()) return found->entry;
+    if (transaction != nullptr) {
+      return names.emplace_back(OpenName{name, transaction->open(name)}).entry;
+    }
     use(name.full());
     use(name.database());
     return names.emplace_back(OpenName{name, engine.catalog().find(name)}).entry;
@@ -140,9 +222,11 @@ struct Writer::Impl {
   Engine& engine;
   Sequencer& sequencer;
   Stamp& last_write;
+  Transaction* transaction;
   replication::Term term;
   Snapshot stored;
   LockTable::Holder holder{.writer = this};
+  std::list<MultiWriteGate::Closure> closures;  // Until the step that needs them is stamped.
 
   // Of the write set being made.
   WriteSetBuilder writes;
@@ -153,8 +237,8 @@ struct Writer::Impl {
   std::vector<CatalogEntry> replaced_entries;  // Steps may still refer to their parts.
 };
 
-Writer::Writer(Engine& engine, Stamp& last_write)
-    : engine_(engine), impl_(std::make_unique<Impl>(engine, last_write)) {}
+Writer::Writer(Engine& engine, Stamp& last_write, Transaction* transaction)
+    : engine_(engine), impl_(std::make_unique<Impl>(engine, last_write, transaction)) {}
 
 Writer::~Writer() { impl_->unlock(); }
 
@@ -169,6 +253,9 @@ void Writer::run(std::size_t count, FunctionRef<void(std::size_t)> step) {
     const Progress progress = impl_->run_steps(steps_done_, count, step);
     if (!impl_->stamp()) continue;
     steps_done_ = progress.next_step;
+    if (!progress.draining) impl_->closures.clear();
+    if (progress.draining) impl_->drain(*progress.draining);
+    if (progress.multikey) mark_multikey(engine_, progress.multikey->marked);
     if (progress.failure) std::rethrow_exception(progress.failure);
     if (progress.busy) engine_.locks().wait_until_free(progress.busy->lock);
     if (progress.awaited) {
@@ -185,23 +272,32 @@ void Writer::retry_after_catalog_change(const Namespace& name) {
 
 void Writer::lock(std::string_view key) {
   const LockId id = LockTable::id_of(key);
-  LockTable::Attempt attempt{};
-  while ((attempt = engine_.locks().try_lock(id, impl_->holder)) == LockTable::Attempt::kBusy) {
+  if (impl_->transaction != nullptr) {
+    if (impl_->transaction->lock(id)) impl_->locks.push_back(id);
+    return;
+  }
+  while (true) {
+    const LockTable::Attempt attempt = engine_.locks().try_lock(id, impl_->holder);
+    if (attempt == LockTable::Attempt::kAlreadyHeld) return;
+    if (attempt == LockTable::Attempt::kAcquired) return impl_->locks.push_back(id);
     // Waiting while holding a lock could deadlock, so what is finished gets stamped first.
     if (!impl_->locks.empty()) throw LockBusy{id};
     engine_.locks().wait_until_free(id);
   }
-  if (attempt == LockTable::Attempt::kAcquired) impl_->locks.push_back(id);
 }
 
 bool Writer::read(std::string_view key, std::string& value) {
+  if (impl_->transaction != nullptr) return impl_->transaction->read(key, value);
   // A write set reaches the store before it stops being pending, so this order misses none.
   const Sequencer::Pending pending = impl_->sequencer.find_pending(key, value);
   if (pending == Sequencer::Pending::kNone) return impl_->stored.get(key, value);
   return pending == Sequencer::Pending::kPut;
 }
 
-Snapshot Writer::snapshot() { return impl_->sequencer.snapshot_with_pending(); }
+Snapshot Writer::snapshot() {
+  if (impl_->transaction != nullptr) return impl_->transaction->snapshot();
+  return impl_->sequencer.snapshot_with_pending();
+}
 
 void Writer::put(std::string_view key, std::string_view value) { impl_->writes.put(key, value); }
 
@@ -232,18 +328,25 @@ void Writer::set_collection(Collection collection) {
 }
 
 void Writer::copy_collection(Collection collection) {
+  if (impl_->transaction != nullptr) return impl_->define_in_transaction(std::move(collection));
+  const auto& before = open(collection.name).collection;
+  if (before && !has_same_tables(*before, collection)) {
+    impl_->require_no_transactions(collection.name);
+  }
   put(Catalog::row_key(TableId::kCollections, collection.name.full()), collection.encode().bytes());
   CatalogEntry& entry = impl_->change(collection.name);
   entry.collection = std::make_shared<Collection>(std::move(collection));
 }
 
 void Writer::drop_collection(const Namespace& name) {
+  impl_->require_no_transactions(name);
   events().add_drop(open(name));
   erase(Catalog::row_key(TableId::kCollections, name.full()));
   impl_->change(name).collection.reset();
 }
 
 void Writer::set_placement(const Namespace& name, Placement placement) {
+  if (placement.frozen && !open(name).frozen()) impl_->require_no_transactions(name, true);
   events().add_placement(open(name), placement);
   put(Catalog::row_key(TableId::kPlacements, name.full()), placement.encode().bytes());
   impl_->change(name).placement = std::make_shared<Placement>(std::move(placement));

@@ -8,6 +8,8 @@
 
 namespace ostraca::shard {
 
+class Transaction;
+
 // The one write path. Work is given as steps. A step is atomic, and may be rolled back and run
 // again (another writer holds one of its locks, or the catalog changed under it), so it must keep
 // its results where a second run overwrites them, and must catch nothing but Error.
@@ -19,10 +21,13 @@ namespace ostraca::shard {
 // Engine::wait(last_write), which the dispatcher calls at the end of a write command.
 // A step does not see its own changes to keys, and must lock a key that others may write before it
 // reads it. A writer serves one task; it works on loops and on threads.
+//
+// A writer that belongs to a transaction adds each step to that instead of stamping it. It reads
+// the transaction's state, and throws Error(WriteConflict) where another would wait or read newer.
 class Writer {
  public:
   // Throws Error(NotWritablePrimary), as any later call may.
-  Writer(Engine& engine, Stamp& last_write);
+  Writer(Engine& engine, Stamp& last_write, Transaction* transaction = nullptr);
   ~Writer();
   Writer(const Writer&) = delete;
   Writer& operator=(const Writer&) = delete;
@@ -60,7 +65,8 @@ class Writer {
 
   // Catalog changes. run() returns only after they are applied. References to the entry see the
   // change; references into its old collection or placement stay valid for the step.
-  // Tables that a new definition no longer names are dropped.
+  // Tables that a new definition no longer names are dropped. A change of a collection's tables
+  // first waits for the transactions that write it; a freeze waits briefly, and then aborts them.
   void set_collection(Collection collection);
   // The same for a copy of another shard's collection, of which change streams hear nothing.
   void copy_collection(Collection collection);

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "server/net/sync.h"
+#include "shard/transaction/transaction.h"
+
+namespace ostraca::shard {
+
+// Each session's latest transaction, on a primary and for one term. What must outlast the term is
+// in the log: the Ledger has the prepared ones, and the OutcomeTable the committed. Thread-safe.
+class TransactionTable {
+  struct Session;
+
+ public:
+  enum class State { kOpen, kPrepared, kCommitted, kAborted };
+
+  explicit TransactionTable(Engine& engine);
+  ~TransactionTable();
+
+  // A transaction in use by one command, on one task; another that wants it waits. Destroying this
+  // aborts an open transaction, unless keep() was called.
+  class Checkout final : public TransactionHold {
+   public:
+    Checkout(TransactionTable& table, Session& session) : table_(table), session_(session) {}
+    ~Checkout() override;
+    Checkout(const Checkout&) = delete;
+    Checkout& operator=(const Checkout&) = delete;
+
+    State state() const;
+    Transaction& transaction();  // While it is open.
+    Stamp stamp() const;         // Of its prepare or commit, if this term made that.
+    // Throws Error(NoSuchTransaction) or Error(TransactionCommitted), as its state is.
+    [[noreturn]] void fail_not_open() const;
+
+    void keep() { keep_ = true; }
+    void abort(std::string reason);
+    // After a prepare or a commit.
+    void finish(State state, Stamp stamp);
+
+   private:
+    TransactionTable& table_;
+    Session& session_;
+    bool keep_ = false;
+  };
+
+  struct Start {
+    std::optional<ClusterTime> time;  // By default the latest.
+    net::Duration lifetime;
+    // From a router: a higher one starts the transaction over, and the same one goes on with it.
+    std::optional<std::int32_t> attempt;
+  };
+
+  // Each throws Error(NotWritablePrimary), or Error(TransactionTooOld) if the session has moved on.
+  // For statements. These two throw unless the transaction is open.
+  std::unique_ptr<Checkout> start(const TransactionId& id, const Start& start);
+  std::unique_ptr<Checkout> resume(const TransactionId& id);
+  // For a prepare or a commit, in whatever state it is. Only the caller can abort it now, and it
+  // can never be started again.
+  std::unique_ptr<Checkout> end(const TransactionId& id);
+  // The same, but first aborts it if it is open, interrupting a statement that is running.
+  std::unique_ptr<Checkout> abort(const TransactionId& id, std::string_view reason);
+
+  // Each aborts the open transactions that match, or has their running statements do so.
+  void abort_older(const TransactionId& retryable_write);
+  void abort_sessions(FunctionRef<bool(const Uuid&)> matches, std::string_view reason);
+  void abort_writers(const Namespace& name, std::string_view reason);
+  // Those past their lifetime or of another term. Returns whether any session is left.
+  bool sweep();
+
+  bool is_open(const TransactionId& id) const;
+  // Returns once a transaction has been checked out since the table was last empty.
+  void wait_for_use() { used_.take(); }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+  // Destroyed after the mutex is released: declare it before the lock.
+  using Ended = std::vector<std::unique_ptr<Transaction>>;
+
+  // These need the mutex.
+  Session& wait_for_turn(Lock& lock, const TransactionId& id, Ended& ended,
+                         std::string_view abort_reason = {});
+  void recall(Session& session, const TransactionId& id);
+  void doom(Session& session, std::string_view reason, Ended& ended);
+  std::unique_ptr<Checkout> check_out(Session& session);
+
+  std::unique_ptr<Checkout> take(const TransactionId& id, bool ending,
+                                 std::string_view abort_reason);
+
+  Engine& engine_;
+  net::Event used_;
+  std::atomic<bool> in_use_ = false;  // There are sessions.
+
+  mutable std::mutex mutex_;
+  net::Condition checked_in_;
+  std::map<Uuid, std::unique_ptr<Session>> sessions_;
+};
+
+// The open transaction of a statement that a member has admitted; null outside one.
+Transaction* transaction_of(const Context& context);
+
+}  // namespace ostraca::shard
