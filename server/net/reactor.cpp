@@ -6,6 +6,7 @@
 #include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <thread>
 
 #include "proto/error.h"
 
@@ -21,6 +22,9 @@ using Stream = asio::basic_stream_socket<asio::generic::stream_protocol, Executo
 
 // Tells Asio that one thread runs it, so that a handler's own posts take no lock.
 constexpr int kThreads = 1;
+// Waking a sleeping core takes longer than a small request does. So while events come closer
+// together than this, a loop polls for the next one, giving way to any thread that has work.
+constexpr Duration kPollTime = std::chrono::microseconds(300);
 
 }  // namespace
 
@@ -38,7 +42,18 @@ Reactor::~Reactor() = default;
 
 void Reactor::run() {
   const auto keep_running = asio::make_work_guard(impl_->context);
-  impl_->context.run();
+  asio::io_context& context = impl_->context;
+  bool is_brisk = false;
+  while (!context.stopped()) {
+    const Deadline idle_since = Clock::now();
+    std::size_t handled = 0;
+    while (is_brisk && (handled = context.poll_one()) == 0 &&
+           Clock::now() - idle_since < kPollTime) {
+      std::this_thread::yield();
+    }
+    if (handled == 0) context.run_one();
+    is_brisk = Clock::now() - idle_since < kPollTime;
+  }
 }
 
 void Reactor::stop() { impl_->context.stop(); }
