@@ -13,6 +13,9 @@ std::optional<Document> change_collection(RoutingCache& cache, Context& context,
     RemoteReply reply;
     if (routing.table()->key() == nullptr) {
       reply = Errand::write(context, args.all(), retry).ask(routing.table()->any_owner());
+    } else if (context.transaction) {
+      fail(ErrorCode::kOperationNotSupportedInTransaction,
+           "Cannot run {} on the sharded collection {} in a transaction", args.name(), ns.full());
     } else {
       const Document command = cluster::ChangeShardedCollection{ns, Document(args.all())}.encode();
       reply = Errand::write(context, command, retry).ask({&cache.config()});

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "router/transactions.h"
 #include "server/cluster/remote_cursor.h"
 
 namespace ostraca::router {
 namespace {
 
-constexpr std::string_view kEnvelopeFields[] = {"ok", "operationTime", "$clusterTime",
+constexpr std::string_view kEnvelopeFields[] = {"ok", "operationTime", 
                                                 "writeConcernError", "errorLabels"};
 
 }  // namespace
@@ -17,15 +18,20 @@ Errand Errand::read(DocumentView command, DocumentView read_preference) {
 }
 
 Errand Errand::write(const Context& context, DocumentView command, Retry retry) {
-  return {.command = command, .retry = retry, .force_reply = !context.write_concern.acknowledged()};
+  return {.command = command, .retry = retry, .force_reply = !context.write_concern.acknowledged(), .transaction = transaction_of(context)};
 }
 
 cluster::RemoteCommand Errand::start(const Target& target) const {
   Route versioned = route;
   versioned.version = target.version;
   Builder extra;
+  if (transaction != nullptr) transaction->address(*target.shard, versioned, extra);
   extra.add("$route", versioned.encode());
   if (force_reply) extra.open_document("writeConcern").add("w", 1).close();
+  if (transaction != nullptr) {
+    return {*target.shard,
+            {.body = command, .sequences = sequences, .extra = extra.finish(), .retry = Retry::kIfNotRun}};
+  }
   // The command may be of the router's own making, and so lack the client's.
   if (!read_preference.empty()) extra.add("$readPreference", read_preference);
   return {*target.shard,
@@ -36,6 +42,12 @@ cluster::RemoteCommand Errand::start(const Target& target) const {
            .retry = retry}};
 }
 
+RemoteReply Errand::ask(const Target& target) const {
+  RemoteReply reply = start(target).wait();
+  if (transaction != nullptr) transaction->note(*target.shard, reply);
+  return reply;
+}
+
 std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const {
   std::vector<cluster::RemoteCommand> commands;
   commands.reserve(targets.size());
@@ -43,6 +55,9 @@ std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const 
   std::vector<RemoteReply> replies;
   replies.reserve(targets.size());
   for (cluster::RemoteCommand& sent : commands) replies.push_back(sent.wait());
+  for (std::size_t i = 0; transaction != nullptr && i < targets.size(); ++i) {
+    transaction->note(*targets[i].shard, replies[i]);
+  }
   return replies;
 }
 
@@ -58,7 +73,10 @@ void take_note(Context& context, const RemoteReply& reply) {
 }
 
 void throw_error(Context& context, const RemoteReply& reply) {
-  context.reply_fields = Document{{"errorLabels", reply.body["errorLabels"]}};
+  // What a transaction's client is to repeat depends on more than one shard.
+  if (!context.transaction && reply.body.has("errorLabels")) {
+    context.reply_fields = Document{{"errorLabels", reply.body["errorLabels"]}};
+  }
   throw Error(*reply.error);
 }
 
@@ -67,7 +85,8 @@ Document relay(Context& context, const RemoteReply& reply) {
   if (reply.error) throw_error(context, reply);
   Builder own;
   for (const auto& [name, value] : reply.body) {
-    if (std::ranges::find(kEnvelopeFields, name) == std::end(kEnvelopeFields)) own.add(name, value);
+    if (name.starts_with('$') || std::ranges::count(kEnvelopeFields, name) != 0) continue;
+    own.add(name, value);
   }
   return own.finish();
 }

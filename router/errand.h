@@ -17,16 +17,19 @@ using cluster::RoutingCache;
 using cluster::RoutingTable;
 using cluster::Target;
 
+class Transaction;
+
 // A command for one or more shards. Its bytes are passed on as they are, and must outlive it.
 struct Errand {
   // For a member that suits a $readPreference.
   static Errand read(DocumentView command, DocumentView read_preference);
-  // For the primary.
+  // For the primary, and in the command's transaction if it has one.
   static Errand write(const Context& context, DocumentView command, Retry retry);
 
-  // Sends it, with the target's version in the route.
+  // Sends it, with the target's version in the route. In a transaction, the reply must go to
+  // Transaction::note(); the two calls below see to that.
   cluster::RemoteCommand start(const Target& target) const;
-  RemoteReply ask(const Target& target) const { return start(target).wait(); }
+  RemoteReply ask(const Target& target) const;
   // Asks all at once. The replies are in the targets' order.
   std::vector<RemoteReply> ask_all(std::span<const Target> targets) const;
 
@@ -37,6 +40,7 @@ struct Errand {
   DocumentView read_preference;
   // The client asked for no reply, but the router needs one to learn that it was stale.
   bool force_reply = false;
+  Transaction* transaction = nullptr;  // Overrides the retry and the read preference.
 };
 
 inline bool is_stale(const RemoteReply& reply) {

@@ -5,6 +5,8 @@
 #include "router/change_stream.h"
 #include "router/node_sources.h"
 #include "server/commands/change_feed.h"
+#include "router/read_time.h"
+#include "router/transactions.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
@@ -17,12 +19,10 @@ using query::Source;
 // Rows in a shard's first reply to a $lookup or $unionWith.
 constexpr std::int64_t kInnerBatchRows = 1024;
 
-// A shard whose placement changed after the snapshot's time cannot serve it. If the time was the
-// router's own choice, it starts over as it does for a stale table.
-void take_lost_snapshot_as_stale(RemoteReply& reply) {
-  if (reply.failed_with(ErrorCode::kSnapshotUnavailable)) {
-    reply.error = Error(ErrorCode::kStaleConfig, reply.error->what());
-  }
+using Sources = std::vector<std::unique_ptr<Source>>;
+
+bool lost_snapshot(const RemoteReply& reply) {
+  return reply.failed_with(ErrorCode::kSnapshotUnavailable);
 }
 
 // Runs the pipelines of one query. It refers to the Query, and never to the request.
@@ -32,9 +32,16 @@ class QueryRouter final : public query::Collections {
       : cache_(cache),
         query_(query),
         read_preference_(context.read_preference),
+        transaction_(context),
         read_at_(context.read_concern.at) {}
 
   std::unique_ptr<Source> open_outermost(Context& context) {
+    if (!transaction_ && !read_at_) {
+      std::vector<Namespace> others = query_.pipeline->other_namespaces();
+      if (!others.empty() || context.read_concern.level == ReadConcern::Level::kSnapshot) {
+        anchors_.emplace(cache_, std::move(others));
+      }
+    }
     return run(*query_.pipeline, query_.command, &context);
   }
 
@@ -63,26 +70,20 @@ class QueryRouter final : public query::Collections {
 
   // `context` is null for an inner pipeline.
   std::unique_ptr<Source> run(const Pipeline& pipeline, DocumentView command, Context* context) {
-    const bool needs_time = context != nullptr && !read_at_ &&
-                            context->read_concern.level == ReadConcern::Level::kSnapshot;
+    const bool needs_time = context != nullptr && anchors_;
     if (pipeline.scan() == nullptr) {
-      if (needs_time) choose_time(*context, {});
+      if (needs_time) anchor_without_targets(*context);
       return pipeline.run(nullptr);
     }
     for (Routing routing(cache_, pipeline.environment().ns, IfNoDatabase::kReturnNull);;
          routing.refresh()) {
       if (routing.table() == nullptr) {
-        if (needs_time) choose_time(*context, {});
+        if (needs_time) anchor_without_targets(*context);
         return pipeline.run(query::make_documents_source({}));
       }
-      const ReadPlan plan(*routing.table(), pipeline);
-      if (needs_time) choose_time(*context, plan.targets);
-      std::vector<RemoteReply> replies = ask(plan, command);
-      for (RemoteReply& reply : replies) {
-        if (context != nullptr) take_note(*context, reply);
-        if (needs_time) take_lost_snapshot_as_stale(reply);
-      }
-      std::vector<std::unique_ptr<Source>> cursors = open_cursors(plan.targets, std::move(replies));
+      ReadPlan plan(*routing.table(), pipeline);
+      Sources cursors = needs_time ? open_at_new_time(plan, command, *context)
+                                   : open_shards(*routing.table(), plan, command, context);
       if (cursors.empty()) continue;
       if (!plan.split) return std::move(cursors.front());
       const query::SplitPipeline parts = pipeline.split();
@@ -91,34 +92,81 @@ class QueryRouter final : public query::Collections {
     }
   }
 
-  std::vector<RemoteReply> ask(const ReadPlan& plan, DocumentView command) const {
+  Errand errand_for(const ReadPlan& plan, DocumentView command) const {
     Errand errand = Errand::read(command, read_preference_);
     errand.route = {.partial = plan.split, .now = query_.now, .read_at = read_at_};
-    return errand.ask_all(plan.targets);
+    errand.transaction = transaction_.get();
+    return errand;
+  }
+
+  // Empty if the table is stale. It may widen the plan.
+  Sources open_shards(const RoutingTable& table, ReadPlan& plan, DocumentView command,
+                      Context* context) {
+    Errand errand = errand_for(plan, command);
+    errand.route.report_time = !transaction_ && !read_at_ && plan.targets.size() > 1;
+    std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
+    if (errand.route.report_time) reconcile(errand, plan.targets, replies);
+    for (const RemoteReply& reply : replies) {
+      if (context != nullptr) take_note(*context, reply);
+    }
+    if (!read_at_ || transaction_ || std::ranges::none_of(replies, lost_snapshot)) {
+      return open_cursors(plan.targets, std::move(replies));
+    }
+    std::ranges::for_each(replies, take_lost_snapshot_as_stale);
+    open_cursors(plan.targets, std::move(replies));
+    return open_former_owners(table, plan, command);
+  }
+
+  // Ranges have moved since the time to read at. Each shard knows what it owned then.
+  Sources open_former_owners(const RoutingTable& table, ReadPlan& plan, DocumentView command) {
+    plan.targets.assign(table.targets().begin(), table.targets().end());
+    plan.split = plan.split || plan.targets.size() > 1;
+    Errand errand = errand_for(plan, command);
+    errand.route.historic = true;
+    std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
+    const std::optional<Error> defect = check_partition(replies);
+    Sources cursors = open_cursors(plan.targets, std::move(replies));
+    if (defect) throw Error(*defect);
+    return cursors;
+  }
+
+  // Empty if a table is stale.
+  Sources open_at_new_time(const ReadPlan& plan, DocumentView command, Context& context) {
+    choose_time(context, plan.targets);
+    std::vector<RemoteReply> replies = errand_for(plan, command).ask_all(plan.targets);
+    for (RemoteReply& reply : replies) {
+      take_note(context, reply);
+      take_lost_snapshot_as_stale(reply);
+    }
+    const bool held = anchors_->hold();
+    Sources cursors = open_cursors(plan.targets, std::move(replies));
+    return held ? std::move(cursors) : Sources();
+  }
+
+  void anchor_without_targets(Context& context) {
+    do {
+      choose_time(context, {});
+    } while (!anchors_->hold());
   }
 
   // A time that covers every write acknowledged so far on the shards that the query can reach.
   void choose_time(Context& context, std::vector<Target> targets) {
-    for (const Namespace& other : query_.pipeline->other_namespaces()) {
-      const Routing routing(cache_, other, IfNoDatabase::kReturnNull);
-      if (routing.table() == nullptr) continue;
-      std::ranges::copy(routing.table()->targets(), std::back_inserter(targets));
+    anchors_->add_shards_to(targets);
+    const ClusterTime time = targets.empty() ? context.server.clock().latest()
+                                             : time_covering(targets, read_preference_);
+    read_at_ = std::max(time, context.read_concern.after.value_or(ClusterTime()));
+    if (context.read_concern.level == ReadConcern::Level::kSnapshot) {
+      context.read_concern.at = read_at_;
     }
-    ClusterTime time = context.read_concern.after.value_or(ClusterTime());
-    if (targets.empty()) time = std::max(time, context.server.clock().latest());
-    const Document ping{{"ping", 1}, {"$db", "admin"}};
-    for (const RemoteReply& reply : Errand::read(ping, read_preference_).ask_all(targets)) {
-      reply.require_ok();
-      time = std::max(time, reply.operation_time);
-    }
-    read_at_ = time;
-    context.read_concern.at = time;
+    anchors_->cast(*read_at_, read_preference_);
   }
 
   RoutingCache& cache_;
   const Query& query_;
   Document read_preference_;
+  TransactionLink transaction_;
   std::optional<ClusterTime> read_at_;
+  std::optional<Anchors> anchors_;  // Set if the time is the router's choice.
 };
 
 }  // namespace

@@ -5,12 +5,15 @@
 #include "router/presence.h"
 #include "router/reads.h"
 #include "router/router_commands.h"
+#include "router/sessions.h"
 #include "router/statistics.h"
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
 
 namespace ostraca::router {
 namespace {
+
+constexpr std::chrono::minutes kSessionSweepInterval{1};
 
 cluster::ConnectionString config_seeds(const Options& options) {
   cluster::ConnectionString seeds{.set_name = options.config_set};
@@ -28,14 +31,20 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
       : server_(server),
         config_("config", config_seeds(server.options()), server.clock(), server.background_loop()),
         shards_(server.clock(), server.background_loop()),
-        cache_(config_, shards_) {
+        cache_(config_, shards_),
+        transactions_(server, cache_, shards_) {
     cluster::add_sharding_commands(server.commands(), *this);
     add_router_commands(server.commands(), cache_);
+    add_transaction_commands(server.commands(), transactions_);
+    connect_sessions(server, cache_, transactions_);
   }
 
   void start_background_work() {
     tasks_.spawn(server_.background_loop(),
                  [this] { report_presence(config_, server_.options().port); });
+    tasks_.spawn(server_.background_loop(), [this] {
+      for (;; transactions_.forget_idle_sessions()) net::sleep_for(kSessionSweepInterval);
+    });
   }
 
  private:
@@ -43,24 +52,28 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   Description describe(bool /*handshake*/) override {
     return {.writable = true, .fields = Document{{"msg", "isdbgrid"}}};
   }
-  // The shards do both.
+  // The shards do the rest of both.
   void admit(Context& context, Access /*access*/) override {
-    if (context.transaction) unsupported("A multi-document transaction through a router");
+    if (context.transaction) transactions_.admit(context);
   }
-  void conclude(Context& /*context*/, Access /*access*/) override {}
+  void conclude(Context& context, Access /*access*/) override { transactions_.conclude(context); }
   ClusterTime operation_time() override { return server_.clock().latest(); }
 
-  void open(Context& context, Query& query) override { open_query(cache_, context, query); }
+  void open(Context& context, Query& query) override {
+    run_statement(context, [&] { open_query(cache_, context, query); });
+  }
   Document explain(Context& context, const Arguments& args, Query& query,
                    query::Verbosity verbosity) override {
     return explain_query(cache_, context, args, query, verbosity);
   }
   WriteResult write(Context& context, const Arguments& args, const WriteRequest& request) override {
-    return route_write(cache_, context, args, request);
+    WriteResult result;
+    run_statement(context, [&] { result = route_write(cache_, transactions_, context, args, request); });
+    return result;
   }
 
   Document create_collection(Context& context, const Arguments& args) override {
-    return router::create_collection(cache_, context, args);
+    return define(router::create_collection, context, args);
   }
   Document modify_collection(Context& context, const Arguments& args) override {
     return router::modify_collection(cache_, context, args);
@@ -72,7 +85,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     return router::drop_database(cache_, context, args);
   }
   Document create_indexes(Context& context, const Arguments& args) override {
-    return router::create_indexes(cache_, context, args);
+    return define(router::create_indexes, context, args);
   }
   Document drop_indexes(Context& context, const Arguments& args) override {
     return router::drop_indexes(cache_, context, args);
@@ -101,10 +114,19 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     return relay(context, errand.ask({&config_}));
   }
 
+  // For the definitions that a transaction may make.
+  Document define(Document (*command)(RoutingCache&, Context&, const Arguments&), Context& context,
+                  const Arguments& args) {
+    Document reply;
+    run_statement(context, [&] { reply = command(cache_, context, args); });
+    return reply;
+  }
+
   Server& server_;
   cluster::ReplicaSetClient config_;
   cluster::ShardRegistry shards_;
   RoutingCache cache_;
+  Transactions transactions_;
   net::TaskGroup tasks_;
 };
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "router/key_change.h"
 #include "server/commands/query.h"
 #include "server/query/update/update.h"
+#include "server/server.h"
 
 namespace ostraca::router {
 namespace {
@@ -136,23 +138,64 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
   }
 }
 
+// Two attempts at a retryable write can run at once, through two routers. The later one's probes
+// either find the other's outcome, or raise the fence that keeps it from writing.
 WriteResult ScatteredWrite::write_one_match(DocumentView entry) {
+  Context& context = channel_.context();
   for (int lost = 0; lost < kMaxLostMatches;) {
     const std::vector<Target> targets = candidates();
-    std::vector<WriteResult> probes = send(targets, entry, {.probe = true});
+    if (context.txn_number) {
+      fence_ = {context.server.clock().tick(), static_cast<std::int64_t>(random_bits())};
+    }
+    std::vector<WriteResult> probes = send(targets, entry, {.probe = true, .fence = fence_});
     if (any_stale(probes)) {
       routing_.refresh();
       continue;
     }
     if (WriteResult* verdict = find_verdict(probes)) return std::move(*verdict);
     const std::optional<std::size_t> match = find_first_match(probes);
-    if (!match) return {};
-    WriteResult result = std::move(send({&targets[*match], 1}, entry).front());
-    if (!did_nothing(result)) return result;
+    if (match) {
+      WriteResult result = write_on(targets[*match], entry);
+      if (!did_nothing(result)) return result;
+    } else if (!probes_may_have_missed_a_match()) {
+      return {};
+    }
     ++lost;
   }
   return failure(
       Error(ErrorCode::kWriteConflict, "Other writes kept changing the matching document"));
+}
+
+// The probes run at different moments, so a document whose shard key changes can slip between
+// them. It cannot hide from a read.
+bool ScatteredWrite::probes_may_have_missed_a_match() const {
+  const auto is_id = [](const query::FieldPath& path) { return path.front() == "_id"; };
+  const cluster::ShardKey* key = table().key();
+  Context& context = channel_.context();
+  if (context.transaction || key == nullptr || std::ranges::all_of(key->paths(), is_id)) {
+    return false;
+  }
+  const WriteRequest& request = channel_.request();
+  const Document reply = context.server.run(Document{{"find", request.collection.collection()},
+                                                     {"filter", statement_.filter},
+                                                     {"projection", Document{{"_id", 1}}},
+                                                     {"limit", 1},
+                                                     {"singleBatch", true},
+                                                     {"hint", statement_.hint},
+                                                     {"let", request.variables},
+                                                     {"collation", statement_.collation},
+                                                     {"$db", request.collection.database()}});
+  require_ok(reply);
+  return !reply["cursor"].as_document()["firstBatch"].as_document().empty();
+}
+
+WriteResult ScatteredWrite::write_on(const Target& target, DocumentView entry) {
+  const Route route{.fence = fence_};
+  WritePart part{target};
+  part.add(static_cast<StatementId>(index_), entry);
+  WriteResult result = std::move(channel_.send({&part, 1}, route).front());
+  if (!stopped_at(result, kWouldChangeOwningShard)) return result;
+  return change_owning_shard(channel_, std::move(part), route);
 }
 
 WriteResult ScatteredWrite::upsert() {
@@ -162,7 +205,7 @@ WriteResult ScatteredWrite::upsert() {
   } catch (const Error& error) {
     return failure(error);
   }
-  return std::move(send({&plan.first, 1}, plan.second).front());
+  return write_on(plan.first, plan.second);
 }
 
 std::pair<Target, Document> ScatteredWrite::plan_upsert() const {

@@ -26,6 +26,9 @@ class ScatteredWrite {
 
   WriteResult write_every_match(DocumentView entry);
   WriteResult write_one_match(DocumentView entry);
+  bool probes_may_have_missed_a_match() const;
+  // Sends the statement itself, under the fence of the last probes.
+  WriteResult write_on(const Target& target, DocumentView entry);
   WriteResult upsert();
   // Where the upserted document belongs, and a statement that inserts it there.
   std::pair<Target, Document> plan_upsert() const;
@@ -36,6 +39,7 @@ class ScatteredWrite {
   const WriteStatement& statement_;
   query::Environment environment_;
   query::Filter filter_;
+  std::optional<Fence> fence_;
 };
 
 }  // namespace ostraca::router

@@ -2,23 +2,26 @@
 
 #include <algorithm>
 
+#include "router/transactions.h"
 #include "server/commands/query.h"
 
 namespace ostraca::router {
 
-WriteChannel::WriteChannel(Context& context, const Arguments& args, const WriteRequest& request)
-    : context_(context), args_(args), request_(request), now_(command_time(context)) {}
+WriteChannel::WriteChannel(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args, const WriteRequest& request)
+    : cache_(cache), transactions_(transactions), context_(context), args_(args), request_(request), now_(command_time(context)) {}
 
 std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Route& route) {
   std::vector<cluster::RemoteCommand> commands;
   commands.reserve(parts.size());
-  for (WritePart& part : parts) commands.push_back(start(part, route));
+  for (WritePart& part : parts) commands.push_back(errand_for(part, route).start(part.target));
 
   std::vector<WriteResult> results;
   results.reserve(parts.size());
   std::vector<RemoteReply> refusals;
+  Transaction* transaction = transaction_of(context_);
   for (std::size_t i = 0; i < parts.size(); ++i) {
     RemoteReply reply = commands[i].wait();
+    if (transaction != nullptr) transaction->note(*parts[i].target.shard, reply);
     take_note(context_, reply);
     accepted_ = accepted_ || (!reply.error && !route.probe);
     results.push_back(result_of(parts[i], reply));
@@ -26,12 +29,21 @@ std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Ro
   }
   for (const RemoteReply& refusal : refusals) {
     const bool client_retries = context_.txn_number && is_retryable(refusal.error->code());
-    if (!accepted_ || client_retries) throw_error(context_, refusal);
+    if (!accepted_ || client_retries || transaction != nullptr) throw_error(context_, refusal);
   }
   return results;
 }
 
-cluster::RemoteCommand WriteChannel::start(WritePart& part, const Route& route) {
+WriteResult WriteChannel::send_in(Transaction& transaction, WritePart& part, const Route& route) {
+  Errand errand = errand_for(part, route);
+  errand.transaction = &transaction;
+  const RemoteReply reply = errand.ask(part.target);
+  take_note(context_, reply);
+  if (!is_stale(reply)) reply.require_ok();
+  return result_of(part, reply);
+}
+
+Errand WriteChannel::errand_for(WritePart& part, const Route& route) {
   const bool repeatable = context_.txn_number || route.probe;
   Errand errand =
       Errand::write(context_, args_.all(), repeatable ? Retry::kAlways : Retry::kIfNotRun);
@@ -48,7 +60,7 @@ cluster::RemoteCommand WriteChannel::start(WritePart& part, const Route& route) 
     errand.route.statement_ids = {reinterpret_cast<const char*>(part.ids.data()),
                                   part.ids.size() * sizeof(StatementId)};
   }
-  return errand.start(part.target);
+  return errand;
 }
 
 bool WriteChannel::is_whole_request(const WritePart& part) const {
@@ -76,10 +88,10 @@ WriteResult WriteChannel::result_of(const WritePart& part, const RemoteReply& re
   return refused;
 }
 
-std::optional<std::size_t> stale_from(const WriteResult& result) {
+std::optional<std::size_t> stopped_at(const WriteResult& result, ErrorCode reason) {
   if (result.failures.empty()) return std::nullopt;
   const WriteResult::Failure& last = result.failures.back();
-  return last.error.code() == ErrorCode::kStaleConfig ? std::optional(last.index) : std::nullopt;
+  return last.error.code() == reason ? std::optional(last.index) : std::nullopt;
 }
 
 }  // namespace ostraca::router

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "router/key_change.h"
 #include "router/scattered_write.h"
+#include "server/commands/transaction_commands.h"
 
 namespace ostraca::router {
 namespace {
@@ -16,11 +18,12 @@ std::size_t index_of(StatementId id) { return static_cast<std::size_t>(id); }
 // shard, and if the batch is ordered, the same one: nothing after a failure may be applied.
 class BatchWrite {
  public:
-  BatchWrite(RoutingCache& cache, Context& context, const Arguments& args,
+  BatchWrite(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args,
              const WriteRequest& request)
       : request_(request),
+        ordered_(request.ordered || context.transaction),
         routing_(cache, request.collection, IfNoDatabase::kCreate),
-        channel_(context, args, request) {
+        channel_(cache, transactions, context, args, request) {
     pending_.reserve(request.size());
     for (std::size_t index = request.size(); index-- > 0;) {
       pending_.push_back({static_cast<StatementId>(index), channel_.entry(index)});
@@ -43,7 +46,7 @@ class BatchWrite {
     DocumentView entry;
   };
 
-  bool halted() const { return request_.ordered && !result_.failures.empty(); }
+  bool halted() const { return ordered_ && !result_.failures.empty(); }
 
   void fill_round() {
     while (!pending_.empty() && !halted()) {
@@ -58,7 +61,7 @@ class BatchWrite {
       }
       if (target) {
         if (!join_round(*target, next)) return;
-      } else if (!parts_.empty() && (request_.ordered || !error)) {
+      } else if (!parts_.empty() && (ordered_ || !error)) {
         return;  // The statements before it come first.
       } else if (error) {
         result_.failures.push_back({index_of(next.id), std::move(*error)});
@@ -105,20 +108,38 @@ class BatchWrite {
   void send_round() {
     std::vector<WriteResult> results = channel_.send(parts_);
     const std::size_t unsent = pending_.size();
+    bool stale = false;
     for (std::size_t i = 0; i < parts_.size(); ++i) {
       const WritePart& part = parts_[i];
-      if (const std::optional<std::size_t> first = stale_from(results[i])) {
-        results[i].failures.pop_back();
-        for (std::size_t at = *first; at < part.ids.size(); ++at) {
-          pending_.push_back({part.ids[at], part.batch.documents[at]});
-        }
+      const std::size_t done = settle(part, std::move(results[i]), stale);
+      for (std::size_t at = done; at < part.ids.size(); ++at) {
+        pending_.push_back({part.ids[at], part.batch.documents[at]});
       }
-      absorb(std::move(results[i]), part.ids);
     }
     parts_.clear();
     if (pending_.size() == unsent) return;
     std::ranges::sort(std::span(pending_).subspan(unsent), std::greater(), &Statement::id);
-    refresh();
+    if (stale) refresh();
+  }
+
+  // Takes in a shard's result, and returns how many of the part's statements need no further round.
+  std::size_t settle(const WritePart& part, WriteResult result, bool& stale) {
+    const std::optional<std::size_t> stale_at = stale_from(result);
+    const std::optional<std::size_t> moving_at = stopped_at(result, kWouldChangeOwningShard);
+    if (stale_at || moving_at) result.failures.pop_back();
+    absorb(std::move(result), part.ids);
+    stale = stale || stale_at;
+    if (!moving_at || halted()) return stale_at.value_or(part.ids.size());
+
+    WritePart statement{part.target};
+    statement.add(part.ids.at(*moving_at), part.batch.documents.at(*moving_at));
+    WriteResult moved = change_owning_shard(channel_, statement, {});
+    if (stale_from(moved)) {
+      stale = true;
+      return *moving_at;
+    }
+    absorb(std::move(moved), statement.ids);
+    return *moving_at + 1;
   }
 
   // If the catalog is out of reach, the client must still learn what has been written.
@@ -152,6 +173,7 @@ class BatchWrite {
   }
 
   const WriteRequest& request_;
+  bool ordered_;  // Nothing goes on after a failure, which in a transaction ends it.
   Routing routing_;
   WriteChannel channel_;
   std::vector<Statement> pending_;   // The next one is at the back.
@@ -163,9 +185,15 @@ class BatchWrite {
 
 }  // namespace
 
-WriteResult route_write(RoutingCache& cache, Context& context, const Arguments& args,
-                        const WriteRequest& request) {
-  return BatchWrite(cache, context, args, request).run();
+WriteResult route_write(RoutingCache& cache, Transactions& transactions, Context& context,
+                        const Arguments& args, const WriteRequest& request) {
+  WriteResult result = BatchWrite(cache, transactions, context, args, request).run();
+  if (!context.transaction) return result;
+  for (const auto& [index, error] : result.failures) {
+    if (is_transient_in_transaction(error.code()) || is_retryable(error.code())) throw Error(error);
+    context.failure = error.code();
+  }
+  return result;
 }
 
 }  // namespace ostraca::router

@@ -5,8 +5,10 @@
 
 namespace ostraca::router {
 
+class Transactions;
+
 // DataService::write() on a router.
-WriteResult route_write(RoutingCache& cache, Context& context, const Arguments& args,
+WriteResult route_write(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args,
                         const WriteRequest& request);
 
 }  // namespace ostraca::router

@@ -27,4 +27,12 @@ ReplicaSetClient& ShardRegistry::get(std::string_view name) {
   return *found->second.client;
 }
 
+std::vector<ReplicaSetClient*> ShardRegistry::all() {
+  std::vector<ReplicaSetClient*> clients;
+  const std::lock_guard lock(mutex_);
+  clients.reserve(shards_.size());
+  for (const auto& [name, known] : shards_) clients.push_back(known.client.get());
+  return clients;
+}
+
 }  // namespace ostraca::cluster

@@ -18,6 +18,7 @@ class ShardRegistry {
   ReplicaSetClient& add(const ShardEntry& shard);
   // Throws Error(ShardNotFound) for one that was never added.
   ReplicaSetClient& get(std::string_view name);
+  std::vector<ReplicaSetClient*> all();
 
  private:
   struct Known {

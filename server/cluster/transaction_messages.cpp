@@ -52,6 +52,12 @@ ReadState ReadState::of_reply(DocumentView reply) {
   return {fields.time("time"), fields.time("sharedCommit")};
 }
 
+Document OwnedRanges::as_reply_field() const { return {{kField, Binary{ranges.encode()}}}; }
+
+OwnedRanges OwnedRanges::of_reply(DocumentView reply) {
+  return {KeyRanges::decode(Fields(reply, "reply").required(kField, Type::kBinary).bytes())};
+}
+
 Document CoordinateCommit::encode() const {
   Builder out;
   out.add(kName, 1).add("$db", "admin").open_document("lsid").add("id", id.session).close();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/cluster/config_messages.h"
+#include "server/cluster/key_ranges.h"
 #include "server/commands/context.h"
 
 // How routers and shards run a transaction. A request encodes as a whole command, and a reply
@@ -71,6 +72,17 @@ struct ReadState {
 
   Document encode() const;
   static ReadState of_reply(DocumentView reply);
+};
+
+// The field $owned of a shard's first reply to a read with Route::historic: its part of the
+// collection at the time. That is everything if the collection was not sharded.
+struct OwnedRanges {
+  static constexpr std::string_view kField = "$owned";
+
+  KeyRanges ranges;
+
+  Document as_reply_field() const;
+  static OwnedRanges of_reply(DocumentView reply);
 };
 
 // {_coordinateCommit: 1, lsid, txnNumber, autocommit: false, coordinator, participants}, to which

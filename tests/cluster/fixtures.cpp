@@ -51,6 +51,12 @@ void revive(Deployment& deployment) {
   deployment.start_all();
 }
 
+Programs with_fail_points() {
+  Programs programs = Programs::under_test();
+  programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
+  return programs;
+}
+
 std::string namespace_of(const std::string& database) { return database + "." + kCollection; }
 
 }  // namespace
@@ -59,7 +65,7 @@ CATCH_REGISTER_LISTENER(SharedDeployments)
 
 Single& shared_single() {
   the_single.used_by_this_case = true;
-  if (!the_single.deployment) the_single.deployment = std::make_unique<Single>();
+  if (!the_single.deployment) the_single.deployment = std::make_unique<Single>(with_fail_points());
   revive(*the_single.deployment);
   return *the_single.deployment;
 }
@@ -78,7 +84,7 @@ Cluster& shared_cluster() {
   the_cluster.used_by_this_case = true;
   if (!the_cluster.deployment) {
     the_cluster.deployment = std::make_unique<Cluster>(
-        Cluster::Shape{.shards = 2, .members = 3, .config_members = 3, .routers = 2});
+        Cluster::Shape{.shards = 2, .members = 3, .config_members = 3, .routers = 2}, with_fail_points());
     the_cluster.deployment->router().client().admin(Document{{"balancerStop", 1}});
   }
   heal(*the_cluster.deployment);
@@ -174,6 +180,11 @@ void insert_range(Collection& collection, int first, int last, DocumentView fiel
     documents.push_back(with_fields(Document{{"_id", id}}, fields));
   }
   collection.insert_many(documents);
+}
+
+void set_fail_point(const Server& server, std::string_view name, const std::string& mode_and_data) {
+  server.client().admin(
+      with_fields(Document{{"configureFailPoint", name}}, parse_json(mode_and_data)));
 }
 
 ErrorCode thrown_code(FunctionRef<void()> action) {

@@ -56,6 +56,9 @@ std::string upper_chunk_owner(Client& router, const std::string& database);
 // Inserts {_id: first, ...fields} up to, but not including, {_id: last, ...fields}.
 void insert_range(Collection& collection, int first, int last, DocumentView fields = {});
 
+// On shared_single() or shared_cluster(). The JSON holds the command's other fields.
+void set_fail_point(const Server& server, std::string_view name, const std::string& mode_and_data);
+
 // Of the Error that `action` throws, or kOk.
 ErrorCode thrown_code(FunctionRef<void()> action);
 // Of a reply's own error, its first write error or its write concern error; or kOk.

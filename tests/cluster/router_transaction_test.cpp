@@ -1,0 +1,262 @@
+#include <future>
+
+#include "proto/fields.h"
+#include "tests/cluster/fixtures.h"
+#include "tests/cluster/raw_connection.h"
+
+namespace ostraca::test {
+namespace {
+
+constexpr ErrorCode kOk = ErrorCode::kOk;
+constexpr const char* kAddToBoth = R"({"update": "c", "updates": [
+    {"q": {"_id": -1}, "u": {"$inc": {"n": 1}}}, {"q": {"_id": 1}, "u": {"$inc": {"n": 1}}}]})";
+
+// A transaction whose every command is spelled out.
+class RawTransaction {
+ public:
+  RawTransaction(const Server& router, std::string database)
+      : connection_(router), database_(std::move(database)) {}
+
+  Document run(const char* statement) { return run(parse_json(statement)); }
+  Document run(DocumentView statement) {
+    const Document first{{"startTransaction", std::exchange(started_, true) ? Value() : true}};
+    Document reply = connection_.run(database_, in_transaction(with_fields(statement, first)));
+    if (reply.has("recoveryToken")) token_ = Document(reply["recoveryToken"].as_document());
+    return reply;
+  }
+  ErrorCode end(const char* command, const Server& router) const {
+    const Document ending{{command, 1}, {"recoveryToken", token_}};
+    return reply_code(RawConnection(router).run("admin", in_transaction(ending)));
+  }
+  Document session() const { return {{"id", session_}}; }
+
+ private:
+  Document in_transaction(DocumentView command) const {
+    return with_fields(
+        command,
+        Document{{"lsid", session()}, {"txnNumber", std::int64_t{1}}, {"autocommit", false}});
+  }
+
+  RawConnection connection_;
+  std::string database_;
+  Uuid session_ = Uuid::generate();
+  bool started_ = false;
+  Document token_;
+};
+
+// The documents {_id: -2 to 2, n: 0}, on two shards.
+struct TwoShards {
+  TwoShards() {
+    shard_at_zero(client, database);
+    insert_range(collection, -2, 3, Document{{"n", 0}});
+  }
+
+  std::int64_t total() {
+    std::int64_t sum = 0;
+    for (const Document& row : collection.find()) sum += row["n"].to_long();
+    return sum;
+  }
+  bool locks_are_free() {
+    RawTransaction other(first, database);
+    const bool free = reply_code(other.run(kAddToBoth)) == kOk;
+    other.end("abortTransaction", first);
+    return free;
+  }
+  // Sharded on k, with the negative keys on shard0.
+  Collection shard_by_k() {
+    const std::string ns = database + ".keyed";
+    const Document zero{{"k", 0}};
+    client.admin(Document{{"shardCollection", ns}, {"key", Document{{"k", 1}}}});
+    client.admin(Document{{"split", ns}, {"middle", zero}});
+    client.admin(Document{{"moveChunk", ns}, {"find", zero}, {"to", "shard1"}});
+    return client.collection(database, "keyed");
+  }
+
+  Cluster& cluster = shared_cluster();
+  Server& first = cluster.router(0);
+  Server& second = cluster.router(1);
+  std::string database = new_database();
+  Client client = cluster.client();
+  Collection collection = client.collection(database, kCollection);
+};
+
+Document retryable(const char* command) {
+  const Document session{{"id", Uuid::generate()}};
+  return with_fields(parse_json(command),
+                     Document{{"lsid", session}, {"txnNumber", std::int64_t{1}}});
+}
+
+std::int64_t open_cursors(const Server& server) {
+  const Document status = server.client().admin(Document{{"serverStatus", 1}});
+  return status["metrics"].as_document()["cursor"].as_document()["open"].as_document()["total"].to_long();
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(TwoShards, "another router learns a transaction's outcome from its token") {
+  RawTransaction transaction(first, database);
+  REQUIRE(reply_code(transaction.run(kAddToBoth)) == kOk);
+  SECTION("committed") {
+    CHECK(transaction.end("commitTransaction", first) == kOk);
+    CHECK(transaction.end("commitTransaction", second) == kOk);
+    CHECK(transaction.end("commitTransaction", first) == kOk);
+    CHECK(transaction.end("abortTransaction", first) == ErrorCode::kTransactionCommitted);
+    CHECK(total() == 2);
+  }
+  SECTION("still open, so it is aborted") {
+    CHECK(transaction.end("commitTransaction", second) == ErrorCode::kNoSuchTransaction);
+    CHECK(locks_are_free());
+    CHECK(transaction.end("commitTransaction", first) == ErrorCode::kNoSuchTransaction);
+    CHECK(total() == 0);
+  }
+}
+
+TEST_CASE_METHOD(TwoShards, "a transaction that ends without a commit leaves no lock") {
+  RawTransaction transaction(first, database);
+  REQUIRE(reply_code(transaction.run(kAddToBoth)) == kOk);
+  REQUIRE_FALSE(locks_are_free());
+  SECTION("a statement fails") {
+    CHECK(reply_code(transaction.run(R"({"insert": "c", "documents": [{"_id": 2}]})")) ==
+          ErrorCode::kDuplicateKey);
+  }
+  SECTION("its session is ended") {
+    first.client().admin(Document{{"endSessions", Array{transaction.session()}}});
+  }
+  SECTION("its session is killed through another router") {
+    second.client().admin(Document{{"killSessions", Array{transaction.session()}}});
+  }
+  SECTION("all sessions are killed") { second.client().admin(Document{{"killAllSessions", Array{}}}); }
+  CHECK(locks_are_free());
+  CHECK(transaction.end("commitTransaction", first) == ErrorCode::kNoSuchTransaction);
+  CHECK(total() == 0);
+}
+
+TEST_CASE_METHOD(TwoShards, "a chunk moves under a transaction") {
+  RawTransaction transaction(first, database);
+  Client other = second.client();
+  SECTION("before it begins, unknown to its router") {
+    move_upper_chunk(other, database, "shard0");
+    CHECK(reply_code(transaction.run(kAddToBoth)) == kOk);
+    CHECK(transaction.end("commitTransaction", first) == kOk);
+    CHECK(total() == 2);
+  }
+  SECTION("after its first statement") {
+    REQUIRE(reply_code(transaction.run(R"({"find": "c", "filter": {"_id": -1}})")) == kOk);
+    move_upper_chunk(other, database, "shard0");
+    CHECK(transaction.run(kAddToBoth)["errorLabels"].identical(Array{"TransientTransactionError"}));
+  }
+}
+
+TEST_CASE_METHOD(TwoShards, "a transaction's cursors, lookups and definitions see its writes") {
+  RawTransaction transaction(first, database);
+  for (const char* statement :
+       {kAddToBoth, R"({"create": "new"})",
+        R"({"createIndexes": "new", "indexes": [{"key": {"to": 1}, "name": "to_1"}]})",
+        R"({"insert": "new", "documents": [{"to": -1}, {"to": 1}]})"}) {
+    REQUIRE(reply_code(transaction.run(statement)) == kOk);
+  }
+  const Document opened = transaction.run(R"({"aggregate": "new", "cursor": {"batchSize": 0},
+      "pipeline": [{"$lookup": {"from": "c", "localField": "to", "foreignField": "_id", "as": "c"}},
+                   {"$match": {"c.n": 1}}]})");
+  const Value cursor = Fields(opened, "reply").document("cursor")["id"];
+  CHECK(batch_of(transaction.run(Document{{"getMore", cursor}, {"collection", "new"}})).count() == 2);
+  CHECK(transaction.end("commitTransaction", first) == kOk);
+  CHECK(client.drain(database, Document{{"listIndexes", "new"}}).size() == 2);
+}
+
+TEST_CASE_METHOD(TwoShards, "a frozen shard does not stall transactions that do not need it") {
+  for (Server* member : cluster.shard(1).servers()) member->freeze();
+  const Clock::time_point began = Clock::now();
+  for (int i = 0; i < 20; ++i) {
+    RawTransaction transaction(first, database);
+    CHECK(reply_code(transaction.run(
+              R"({"findAndModify": "c", "query": {"_id": -1}, "update": {"$inc": {"n": 1}}})")) == kOk);
+    CHECK(transaction.end("commitTransaction", first) == kOk);
+  }
+  CHECK(Seconds(Clock::now() - began).count() < 2 * kSlowdown);
+  heal(cluster);
+  CHECK(total() == 20);
+}
+
+TEST_CASE_METHOD(TwoShards, "a snapshot session reads its time after a chunk has moved") {
+  const Document now = client.run(database, parse_json(R"({"find": "c", "readConcern": {"level": "snapshot"}})"));
+  const Value time = Fields(now, "reply").document("cursor")["atClusterTime"];
+  move_upper_chunk(client, database, "shard0");
+  collection.delete_many({});
+  const Document then{{"readConcern", Document{{"level", "snapshot"}, {"atClusterTime", time}}}};
+  const Document find{{"find", kCollection}};
+  CHECK(batch_of(RawConnection(second).run(database, with_fields(find, then))).count() == 5);
+}
+
+TEST_CASE_METHOD(TwoShards, "a shard key changes once, however often the write is sent") {
+  Collection keyed = shard_by_k();
+  keyed.insert_one(parse_json(R"({"_id": 1, "k": -1})"));
+  const char* write = nullptr;
+  SECTION("by its key") {
+    write = R"({"update": "keyed", "updates": [
+        {"q": {"k": -1}, "u": {"$set": {"k": 1}, "$inc": {"n": 1}}, "upsert": true}]})";
+  }
+  SECTION("without its key") {
+    write = R"({"findAndModify": "keyed", "query": {"_id": 1},
+        "update": {"$set": {"k": 1}, "$inc": {"n": 1}}})";
+  }
+  SECTION("in the middle of a batch") {
+    write = R"({"update": "keyed", "updates": [{"q": {"k": -1}, "u": {"$inc": {"n": 2}}},
+        {"q": {"k": -1}, "u": {"k": 1, "n": 0}}, {"q": {"k": -1}, "u": {"$inc": {"n": 5}}},
+        {"q": {"k": 1}, "u": {"$inc": {"n": 1}}}]})";
+  }
+  const Document command = retryable(write);
+  for (const Server* router : {&first, &second, &first}) {
+    CHECK(reply_code(RawConnection(*router).run(database, command)) == kOk);
+  }
+  CHECK(keyed.count() == 1);
+  CHECK(keyed.count(parse_json(R"({"_id": 1, "k": 1, "n": 1})")) == 1);
+}
+
+TEST_CASE_METHOD(TwoShards, "a document stays where it is if its new shard refuses it") {
+  Collection keyed = shard_by_k();
+  keyed.insert_one(parse_json(R"({"_id": 1, "k": -1})"));
+  keyed.insert_one(parse_json(R"({"_id": 1, "k": 1})"));
+  CHECK(thrown_code([&] {
+          keyed.update_one(Document{{"k", -1}}, parse_json(R"({"$set": {"k": 2}})"));
+        }) == ErrorCode::kDuplicateKey);
+  CHECK(keyed.count(Document{{"k", -1}}) == 1);
+  keyed.update_one(Document{{"k", -5}}, parse_json(R"({"$set": {"k": 5}})"), Document{{"upsert", true}});
+  CHECK(keyed.count(Document{{"k", 5}}) == 1);
+}
+
+TEST_CASE_METHOD(TwoShards, "a retry through a second router overtakes the first attempt") {
+  collection.update_one(Document{{"_id", 1}}, parse_json(R"({"$set": {"wanted": true}})"));
+  second.client().collection(database, kCollection).count();
+  const Document command = retryable(
+      R"({"update": "c", "updates": [{"q": {"wanted": true}, "u": {"$inc": {"n": 1}}}]})");
+  // The first attempt's probe passes, and its write to shard1 is held back.
+  const Server& slow = cluster.shard(1).primary();
+  set_fail_point(slow, "failCommand", R"({"mode": {"skip": 1}, "data": {"failCommands": ["update"],
+      "failInternalCommands": true, "blockConnection": true, "blockTimeMS": 1500}})");
+  auto attempt = std::async(std::launch::async, [&] { return RawConnection(first).run(database, command); });
+  REQUIRE(attempt.wait_for(std::chrono::milliseconds(500)) == std::future_status::timeout);
+  set_fail_point(slow, "failCommand", R"({"mode": "off"})");
+
+  // The retry finds a match on shard0 first.
+  collection.update_one(Document{{"_id", -1}}, parse_json(R"({"$set": {"wanted": true}})"));
+  CHECK(RawConnection(second).run(database, command)["n"].to_long() == 1);
+  CHECK(attempt.get()["n"].to_long() == 1);
+  CHECK(total() == 1);
+}
+
+TEST_CASE_METHOD(TwoShards, "killing a session closes its cursors on the shards") {
+  insert_range(collection, 3, 500);
+  const Server& shard = cluster.shard(1).primary();
+  const std::int64_t before = open_cursors(shard);
+  const Document session{{"id", Uuid::generate()}};
+  RawConnection(first).run(database, Document{{"find", kCollection},
+                                              {"batchSize", 1},
+                                              {"noCursorTimeout", true},
+                                              {"lsid", session}});
+  REQUIRE(open_cursors(shard) == before + 1);
+  second.client().admin(Document{{"killAllSessionsByPattern", Array{Document{{"lsid", session}}}}});
+  CHECK(open_cursors(shard) == before);
+}
+
+}  // namespace ostraca::test
