@@ -8,8 +8,8 @@
 namespace ostraca::router {
 namespace {
 
-constexpr std::string_view kEnvelopeFields[] = {"ok", "operationTime", 
-                                                "writeConcernError", "errorLabels"};
+constexpr std::string_view kEnvelopeFields[] = {"ok", "operationTime", "writeConcernError",
+                                                "errorLabels"};
 
 }  // namespace
 
@@ -18,7 +18,10 @@ Errand Errand::read(DocumentView command, DocumentView read_preference) {
 }
 
 Errand Errand::write(const Context& context, DocumentView command, Retry retry) {
-  return {.command = command, .retry = retry, .force_reply = !context.write_concern.acknowledged(), .transaction = transaction_of(context)};
+  return {.command = command,
+          .retry = retry,
+          .force_reply = !context.write_concern.acknowledged(),
+          .transaction = transaction_of(context)};
 }
 
 cluster::RemoteCommand Errand::start(const Target& target) const {
@@ -30,7 +33,10 @@ cluster::RemoteCommand Errand::start(const Target& target) const {
   if (force_reply) extra.open_document("writeConcern").add("w", 1).close();
   if (transaction != nullptr) {
     return {*target.shard,
-            {.body = command, .sequences = sequences, .extra = extra.finish(), .retry = Retry::kIfNotRun}};
+            {.body = command,
+             .sequences = sequences,
+             .extra = extra.finish(),
+             .retry = Retry::kIfNotRun}};
   }
   // The command may be of the router's own making, and so lack the client's.
   if (!read_preference.empty()) extra.add("$readPreference", read_preference);

@@ -72,7 +72,8 @@ std::optional<Error> check_partition(std::span<const RemoteReply> replies) {
   }
   // Nobody owned anything before the collection was made.
   if (!overlap && (owned.is_all() || owned.empty())) return std::nullopt;
-  return Error(ErrorCode::kSnapshotUnavailable, "A range was changing shards at the time to read at");
+  return Error(ErrorCode::kSnapshotUnavailable,
+               "A range was changing shards at the time to read at");
 }
 
 void take_lost_snapshot_as_stale(RemoteReply& reply) {
@@ -83,11 +84,11 @@ void take_lost_snapshot_as_stale(RemoteReply& reply) {
 
 Anchors::Anchors(RoutingCache& cache, std::vector<Namespace> names) : names_(std::move(names)) {
   for (const Namespace& ns : names_) {
-    collections_.push_back({Routing(cache, ns, IfNoDatabase::kReturnNull),
-                            Document{{"find", ns.collection()},
-                                     {"batchSize", 0},
-                                     {"noCursorTimeout", true},
-                                     {"$db", ns.database()}}});
+    collections_.push_back(
+        {Routing(cache, ns, IfNoDatabase::kReturnNull), Document{{"find", ns.collection()},
+                                                                 {"batchSize", 0},
+                                                                 {"noCursorTimeout", true},
+                                                                 {"$db", ns.database()}}});
   }
 }
 

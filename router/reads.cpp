@@ -4,9 +4,9 @@
 
 #include "router/change_stream.h"
 #include "router/node_sources.h"
-#include "server/commands/change_feed.h"
 #include "router/read_time.h"
 #include "router/transactions.h"
+#include "server/commands/change_feed.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 

@@ -68,7 +68,8 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   }
   WriteResult write(Context& context, const Arguments& args, const WriteRequest& request) override {
     WriteResult result;
-    run_statement(context, [&] { result = route_write(cache_, transactions_, context, args, request); });
+    run_statement(context,
+                  [&] { result = route_write(cache_, transactions_, context, args, request); });
     return result;
   }
 

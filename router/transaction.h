@@ -60,7 +60,7 @@ class Transaction {
   std::optional<ClusterTime> fixed_time_;
   std::shared_ptr<const FreshTime> fresh_;
   std::vector<Participant> participants_;
-  Shards left_behind_;  // They joined an earlier attempt only.
+  Shards left_behind_;                                // They joined an earlier attempt only.
   cluster::ReplicaSetClient* coordinator_ = nullptr;  // The first that wrote.
   State state_ = State::kOpen;
   std::int32_t attempt_ = 0;

@@ -149,7 +149,8 @@ RemoteReply Transactions::recover_commit(const Context& context, const Arguments
       Fields(args.document("recoveryToken"), "recoveryToken").string_or("recoveryShardId", "");
   // It only read, so it is safe to run again.
   if (name.empty()) fail_unknown(id);
-  if (std::ranges::count(shards_.all(), name, &cluster::ReplicaSetClient::name) == 0) cache_.fetch_shards();
+  if (std::ranges::count(shards_.all(), name, &cluster::ReplicaSetClient::name) == 0)
+    cache_.fetch_shards();
   RemoteReply reply = coordinate(shards_.get(name), {}, id, args["writeConcern"]);
   // Nobody else knows where its other locks are.
   if (reply.failed_with(ErrorCode::kNoSuchTransaction)) abandon_on(shards_.all(), id);

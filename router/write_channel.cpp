@@ -7,8 +7,14 @@
 
 namespace ostraca::router {
 
-WriteChannel::WriteChannel(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args, const WriteRequest& request)
-    : cache_(cache), transactions_(transactions), context_(context), args_(args), request_(request), now_(command_time(context)) {}
+WriteChannel::WriteChannel(RoutingCache& cache, Transactions& transactions, Context& context,
+                           const Arguments& args, const WriteRequest& request)
+    : cache_(cache),
+      transactions_(transactions),
+      context_(context),
+      args_(args),
+      request_(request),
+      now_(command_time(context)) {}
 
 std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Route& route) {
   std::vector<cluster::RemoteCommand> commands;
@@ -25,7 +31,7 @@ std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Ro
     take_note(context_, reply);
     accepted_ = accepted_ || (!reply.error && !route.probe);
     results.push_back(result_of(parts[i], reply));
-    if (reply.error && !is_stale(reply)) refusals.push_back(std::move(reply));
+    if (reply.error && !needs_rerouting(reply.error->code())) refusals.push_back(std::move(reply));
   }
   for (const RemoteReply& refusal : refusals) {
     const bool client_retries = context_.txn_number && is_retryable(refusal.error->code());

@@ -18,8 +18,8 @@ std::size_t index_of(StatementId id) { return static_cast<std::size_t>(id); }
 // shard, and if the batch is ordered, the same one: nothing after a failure may be applied.
 class BatchWrite {
  public:
-  BatchWrite(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args,
-             const WriteRequest& request)
+  BatchWrite(RoutingCache& cache, Transactions& transactions, Context& context,
+             const Arguments& args, const WriteRequest& request)
       : request_(request),
         ordered_(request.ordered || context.transaction),
         routing_(cache, request.collection, IfNoDatabase::kCreate),

@@ -8,7 +8,7 @@ namespace ostraca::router {
 class Transactions;
 
 // DataService::write() on a router.
-WriteResult route_write(RoutingCache& cache, Transactions& transactions, Context& context, const Arguments& args,
-                        const WriteRequest& request);
+WriteResult route_write(RoutingCache& cache, Transactions& transactions, Context& context,
+                        const Arguments& args, const WriteRequest& request);
 
 }  // namespace ostraca::router

@@ -20,7 +20,8 @@
 // discards what the shard has of the transaction, which is how a first statement is run again at
 // another time. A statement whose reply is lost must not be sent again within its attempt.
 // A shard runs a transaction's commands one at a time, and every reply has a ParticipantState. Any
-// error or write error but StaleConfig aborts the shard's part; the router then aborts the rest.
+// error or write error but StaleConfig and WouldChangeOwningShard aborts the shard's part; the
+// router then aborts the rest.
 //
 // Ending. abortTransaction goes to every shard, and changes nothing on one that has prepared.
 // commitTransaction goes to the shards that only read, where it logs nothing and need not be waited

@@ -51,6 +51,10 @@ struct WriteRequest {
 // Route::hand_over.
 inline constexpr ErrorCode kWouldChangeOwningShard{283};
 
+inline bool needs_rerouting(ErrorCode code) {
+  return code == ErrorCode::kStaleConfig || code == kWouldChangeOwningShard;
+}
+
 struct WriteResult {
   struct Upsert {
     std::size_t index;

@@ -72,6 +72,7 @@ void Modification::run(StatementResult& result) {
   StatementResult attempt;
   writer_.run([&] { change_one(attempt = {}); });
   result = std::move(attempt);
+  result.moved = std::move(moved_);
 }
 
 std::optional<std::string> Modification::probe() {
@@ -87,6 +88,7 @@ std::optional<std::string> Modification::probe() {
 }
 
 void Modification::change_one(StatementResult& result) {
+  moved_.reset();
   const CatalogEntry& entry = open_routed(writer_, command_.context, name_);
   Target target;
   bool found = lock_first_match(entry, target);
@@ -234,26 +236,41 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   }
   if (returning == Returning::kNewDocument) returned = project(after);
   if (!changed) return false;
-  check_shard_key(entry, before, after);
+  if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
+    erase_document(writer_, name_, target.id, before);
+    writer_.events().add_delete(entry, before);
+    return true;
+  }
   replace_document(writer_, name_, target.id, before, after,
                    [this](const query::FieldPath& path) { return update_->may_change(path); });
   writer_.events().add_update(entry, target.id, before, edits_.view());
   return true;
 }
 
-void Modification::check_shard_key(const CatalogEntry& entry, DocumentView before,
-                                   DocumentView after) const {
-  if (!entry.sharded()) return;
+bool Modification::changes_shard_key(const CatalogEntry& entry, DocumentView before,
+                                     DocumentView after) const {
+  if (!entry.sharded()) return false;
   const cluster::ShardKey& key = *entry.placement->key;
   const auto may_change = [this](const query::FieldPath& path) {
     return path.dotted() != "_id" && update_->may_change(path);
   };
-  if (std::ranges::none_of(key.paths(), may_change)) return;
-  if (key.key_of(before) == key.key_of(after)) return;
+  if (std::ranges::none_of(key.paths(), may_change)) return false;
+  if (key.key_of(before) == key.key_of(after)) return false;
   if (statement_.multi) {
     fail(ErrorCode::kInvalidOptions, "A write to many documents cannot change their shard key");
   }
-  require_owned(entry, after);
+  return true;
+}
+
+bool Modification::hand_over(const CatalogEntry& entry, DocumentView document) {
+  const Context& context = command_.context;
+  if (!context.route) require_owned(entry, document);
+  if (is_owned(entry, document)) return false;
+  if (!context.route->hand_over || !context.transaction) {
+    fail(kWouldChangeOwningShard, "The document's new shard key belongs to another shard");
+  }
+  moved_.emplace(document);
+  return true;
 }
 
 void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
@@ -261,9 +278,10 @@ void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
   Document rebuilt;
   const DocumentView document = prepare_new_document(
       seeded, update_->is_replacement() ? command_.timestamp_clock() : nullptr, rebuilt);
-  require_owned(entry, document);
-  const RecordId id = insert_document(writer_, name_, document);
-  writer_.events().add_insert(entry, id);
+  if (!hand_over(entry, document)) {
+    const RecordId id = insert_document(writer_, name_, document);
+    writer_.events().add_insert(entry, id);
+  }
   result.count = 1;
   result.upserted_id = OwnedValue(document.front().value);
   if (command_.request.returning == Returning::kNewDocument) result.document = project(document);

@@ -17,6 +17,7 @@ struct StatementResult {
   std::int64_t modified = 0;
   OwnedValue upserted_id;
   std::optional<Document> document;
+  std::optional<Document> moved;
 };
 
 // One statement of an update, a delete or a findAndModify, parsed and ready to run.
@@ -49,7 +50,9 @@ class Modification {
 
   // Returns whether the document changed.
   bool change(const CatalogEntry& entry, const Target& target, std::optional<Document>& returned);
-  void check_shard_key(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
+  bool changes_shard_key(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
+  // False if the document belongs here. Otherwise it is left in moved_, or this throws.
+  bool hand_over(const CatalogEntry& entry, DocumentView document);
   void upsert(const CatalogEntry& entry, StatementResult& result);
   query::UpdateContext update_context(int position);
   Document project(DocumentView document) const;
@@ -67,6 +70,7 @@ class Modification {
   std::optional<query::Update> update_;  // Empty for a delete.
   std::optional<query::Projection> projection_;
   Builder updated_;
+  std::optional<Document> moved_;
   Buffer edits_;
 };
 

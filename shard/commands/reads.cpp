@@ -72,6 +72,16 @@ void report_time(const Engine& engine, Context& context, const ReadView& view) {
   context.reply_fields = Document{{cluster::ReadState::kField, state.encode()}};
 }
 
+void report_ownership(Context& context, const CatalogEntry& entry) {
+  cluster::OwnedRanges owned;
+  if (entry.sharded()) {
+    owned.ranges = entry.placement->owned;
+  } else if (entry.collection) {
+    owned.ranges = cluster::KeyRanges::all();
+  }
+  context.reply_fields = owned.as_reply_field();
+}
+
 ReadScope choose_scope(Engine& engine, Context& context, const Namespace& name) {
   if (const Transaction* transaction = transaction_of(context)) {
     ReadScope scope{transaction->query_state().view(engine, name)};
@@ -119,6 +129,7 @@ const Source* start(Engine& engine, Context& context, Query& query, const Pipeli
     scan = open_scan(scope, *pipeline.scan(), query.environment, rejected);
   }
   if (reports_time(context)) report_time(engine, context, scope.view);
+  if (context.route && context.route->historic) report_ownership(context, scope.view.entry);
   const Source* scan_source = scan.get();
   query.source = pipeline.run(std::move(scan));
   return scan_source;

@@ -45,7 +45,7 @@ ReadView read_routed_at(Engine& engine, const Context& context, const Namespace&
 
 void check_past_route(Engine& engine, const Context& context, const Namespace& name,
                       const CatalogEntry& then) {
-  if (!is_versioned(context)) return;
+  if (!is_versioned(context) || context.route->historic) return;
   require_same_placement(then, read_routed(engine, context, name).entry, name);
 }
 

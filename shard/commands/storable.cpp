@@ -72,12 +72,14 @@ void check_size_and_nesting(DocumentView document) {
   }
 }
 
+bool is_owned(const CatalogEntry& entry, DocumentView document) {
+  return !entry.sharded() ||
+         entry.placement->owned.contains(entry.placement->key->key_of(document));
+}
+
 void require_owned(const CatalogEntry& entry, DocumentView document) {
-  if (!entry.sharded()) return;
-  const Placement& placement = *entry.placement;
-  if (!placement.owned.contains(placement.key->key_of(document))) {
-    unsupported("Giving a document a shard key that another shard owns");
-  }
+  if (is_owned(entry, document)) return;
+  unsupported("Writing a document to a shard that does not own its shard key");
 }
 
 }  // namespace ostraca::shard

@@ -13,6 +13,7 @@ DocumentView prepare_new_document(DocumentView document, ClusterClock* clock, Do
 
 void check_size_and_nesting(DocumentView document);
 
+bool is_owned(const CatalogEntry& entry, DocumentView document);
 // Of a sharded collection, this shard stores only the documents whose keys it owns.
 void require_owned(const CatalogEntry& entry, DocumentView document);
 

@@ -1,6 +1,7 @@
 #include "shard/commands/transactions.h"
 
 #include "server/commands/transaction_commands.h"
+#include "server/commands/write_request.h"
 #include "server/cursors.h"
 #include "server/parameters.h"
 #include "server/server.h"
@@ -164,8 +165,8 @@ void conclude_statement(Context& context) {
                                           static_cast<std::int64_t>(transaction.term())};
     context.reply_fields = Document{{cluster::ParticipantState::kField, state.encode()}};
   }
-  // A stale statement has changed nothing, and the router may send it again.
-  if (!context.failure || context.failure == ErrorCode::kStaleConfig) checkout.keep();
+  // Such a statement has changed nothing, and the router may send it again.
+  if (!context.failure || needs_rerouting(*context.failure)) checkout.keep();
 }
 
 TransactionCommands::TransactionCommands(Server& server, Engine& engine)

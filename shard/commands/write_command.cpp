@@ -1,25 +1,66 @@
 #include "shard/commands/write_command.h"
 
 #include "server/fail_points.h"
+#include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
+namespace {
+
+std::optional<TransactionId> retryable_write_of(const Context& context) {
+  if (context.txn_number) return TransactionId{*context.session, *context.txn_number};
+  return context.transaction && context.route ? context.route->on_behalf_of : std::nullopt;
+}
+
+}  // namespace
 
 WriteCommand::WriteCommand(Engine& engine, Context& context, const WriteRequest& request)
     : context(context),
       request(request),
       writer(engine, context.last_write, transaction_of(context)) {
-  if (!context.txn_number) return;
+  const std::optional<TransactionId> id = retryable_write_of(context);
+  if (!id) return;
   const std::size_t id_bytes = context.route ? context.route->statement_ids.size() : 0;
   if (id_bytes != 0 && id_bytes != request.size() * sizeof(StatementId)) {
     fail(ErrorCode::kInvalidLength, "There must be one statement id for each statement");
   }
-  engine.transactions().abort_older({*context.session, *context.txn_number});
-  session_.emplace(engine.outcomes(), *context.session, *context.txn_number, context.last_write);
+  engine.transactions().abort_older(*id);
+  session_.emplace(engine.outcomes(), id->session, id->number, context.last_write);
+  if (context.route && context.route->fence) pass_fence(*context.route->fence);
+  settle_delegate();
   // What an earlier term stamped has been applied or lost before this one began.
   const Stamp earlier = session_->earlier_attempt();
   if (earlier.term == writer.term()) engine.wait(earlier);
   session_->refresh();
+}
+
+// A probe closes its fence's time, so a later primary, which knows no fences, starts above them
+// all.
+void WriteCommand::pass_fence(const Fence& fence) {
+  Sequencer& sequencer = writer.engine().sequencer();
+  if (fence.time < sequencer.term_start() || !session_->raise_fence(fence)) {
+    fail(ErrorCode::kStaleConfig, "Another attempt at this write may have come in between");
+  }
+  if (context.route->probe) sequencer.close_time(fence.time);
+}
+
+// This shard is the first to write in a delegate, so it decides it, and no failover leaves one
+// open.
+void WriteCommand::settle_delegate() {
+  std::optional<TransactionId>& delegate = session_->delegate();
+  const std::optional<TransactionId> own =
+      context.transaction ? std::optional(context.transaction->id) : std::nullopt;
+  // A session's next transaction has ended its last one already.
+  if (delegate && (!own || own->session != delegate->session)) {
+    Engine& engine = writer.engine();
+    try {
+      const Stamp commit = engine.transactions().abort(*delegate, "its write was retried")->stamp();
+      engine.wait(commit);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kTransactionTooOld) throw;
+    }
+  }
+  delegate = own;
 }
 
 StatementId WriteCommand::id_of(std::size_t statement) const {

@@ -28,6 +28,8 @@ class WriteCommand {
 
  private:
   StatementId id_of(std::size_t statement) const;
+  void pass_fence(const Fence& fence);
+  void settle_delegate();
 
   std::optional<OutcomeTable::Checkout> session_;
 };

@@ -15,12 +15,12 @@ bool note_failure(WriteCommand& command, std::size_t index, const Error& error,
                   WriteResult& result) {
   if (is_retryable(error.code())) throw Error(error);
   net::check_interrupt();
-  const bool stale = error.code() == ErrorCode::kStaleConfig;
+  const bool rerouted = needs_rerouting(error.code());
   const bool in_transaction = command.context.transaction.has_value();
-  if (in_transaction && !stale && is_transient_in_transaction(error.code())) throw Error(error);
+  if (in_transaction && !rerouted && is_transient_in_transaction(error.code())) throw Error(error);
   if (in_transaction) command.context.failure = error.code();
   result.failures.push_back({index, error});
-  return !command.request.ordered && !stale && !in_transaction;
+  return !command.request.ordered && !rerouted && !in_transaction;
 }
 
 void insert_one(WriteCommand& command, std::size_t index) {
@@ -65,6 +65,7 @@ void add(WriteResult& result, std::size_t index, StatementResult statement) {
   result.count += statement.count;
   result.modified += statement.modified;
   result.document = std::move(statement.document);
+  result.moved = std::move(statement.moved);
   if (statement.upserted_id.get().is_missing()) return;
   result.upserts.push_back({index, std::move(statement.upserted_id)});
 }

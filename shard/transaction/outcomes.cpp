@@ -94,6 +94,9 @@ struct OutcomeTable::Session {
   TxnNumber begun_transaction{-1};
   Stamp last_attempt;
   bool checked_out = false;
+  // These belong to whoever has it checked out.
+  Fence fence;
+  std::optional<TransactionId> delegate;
 };
 
 struct OutcomeTable::Impl {
@@ -159,6 +162,14 @@ OutcomeTable::Checkout::~Checkout() {
   session_->checked_out = false;
   table_.impl_->checked_in.notify_all();
 }
+
+bool OutcomeTable::Checkout::raise_fence(const Fence& fence) {
+  if (fence < session_->fence) return false;
+  session_->fence = fence;
+  return true;
+}
+
+std::optional<TransactionId>& OutcomeTable::Checkout::delegate() { return session_->delegate; }
 
 void OutcomeTable::Checkout::refresh() {
   {

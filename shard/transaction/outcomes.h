@@ -39,6 +39,10 @@ class OutcomeTable {
 
     // What an earlier attempt at this write may have left unapplied. Wait for it before refresh().
     Stamp earlier_attempt() const { return earlier_attempt_; }
+    // False if a higher one has been raised. It is kept in memory only.
+    bool raise_fence(const Fence& fence);
+    // The router's own transaction, if any, that an earlier attempt has left to do its work.
+    std::optional<TransactionId>& delegate();
     // Takes in the outcomes applied so far, for find().
     void refresh();
     // Lasts until the next refresh().

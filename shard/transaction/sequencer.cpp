@@ -105,6 +105,7 @@ struct Sequencer::Impl {
   // The times of the prepares that no stamped write set decides, and the same for applied ones.
   std::set<ClusterTime> stamped_prepares;
   std::shared_ptr<const UndecidedList> undecided;
+  ClusterTime term_start;
   ClusterTime ceiling;      // Applied.
   Stamp last_term_applied;  // How far the last term that this member led had come.
 };
@@ -258,9 +259,15 @@ void Sequencer::publish(ClusterTime time, ClusterTime ceiling,
   impl_->progressed.notify_all();
 }
 
+ClusterTime Sequencer::term_start() const {
+  const std::lock_guard lock(impl_->mutex);
+  return impl_->term_start;
+}
+
 void Sequencer::start_leading(replication::Term term) {
   const std::lock_guard lock(impl_->mutex);
   impl_->clock.advance(impl_->ceiling);
+  impl_->term_start = impl_->clock.tick();
   // Changes that an earlier term stamped have been applied or lost.
   impl_->catalog_changes.fill({});
   impl_->stamped_prepares.clear();

@@ -33,6 +33,8 @@ class Sequencer {
   // Zero unless this member is primary.
   replication::Term term() const { return term_; }
   replication::Term require_term() const;  // Throws Error(NotWritablePrimary) instead.
+  // Above every time that an earlier primary has closed.
+  ClusterTime term_start() const;
   ClusterTime applied_time() const { return ClusterTime::from_bits(applied_); }
 
   // Back-pressure: suspends while too much is stamped and not yet applied.

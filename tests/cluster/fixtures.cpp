@@ -84,7 +84,8 @@ Cluster& shared_cluster() {
   the_cluster.used_by_this_case = true;
   if (!the_cluster.deployment) {
     the_cluster.deployment = std::make_unique<Cluster>(
-        Cluster::Shape{.shards = 2, .members = 3, .config_members = 3, .routers = 2}, with_fail_points());
+        Cluster::Shape{.shards = 2, .members = 3, .config_members = 3, .routers = 2},
+        with_fail_points());
     the_cluster.deployment->router().client().admin(Document{{"balancerStop", 1}});
   }
   heal(*the_cluster.deployment);

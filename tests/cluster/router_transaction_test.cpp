@@ -88,7 +88,11 @@ Document retryable(const char* command) {
 
 std::int64_t open_cursors(const Server& server) {
   const Document status = server.client().admin(Document{{"serverStatus", 1}});
-  return status["metrics"].as_document()["cursor"].as_document()["open"].as_document()["total"].to_long();
+  return status["metrics"]
+      .as_document()["cursor"]
+      .as_document()["open"]
+      .as_document()["total"]
+      .to_long();
 }
 
 }  // namespace
@@ -125,7 +129,9 @@ TEST_CASE_METHOD(TwoShards, "a transaction that ends without a commit leaves no 
   SECTION("its session is killed through another router") {
     second.client().admin(Document{{"killSessions", Array{transaction.session()}}});
   }
-  SECTION("all sessions are killed") { second.client().admin(Document{{"killAllSessions", Array{}}}); }
+  SECTION("all sessions are killed") {
+    second.client().admin(Document{{"killAllSessions", Array{}}});
+  }
   CHECK(locks_are_free());
   CHECK(transaction.end("commitTransaction", first) == ErrorCode::kNoSuchTransaction);
   CHECK(total() == 0);
@@ -159,7 +165,8 @@ TEST_CASE_METHOD(TwoShards, "a transaction's cursors, lookups and definitions se
       "pipeline": [{"$lookup": {"from": "c", "localField": "to", "foreignField": "_id", "as": "c"}},
                    {"$match": {"c.n": 1}}]})");
   const Value cursor = Fields(opened, "reply").document("cursor")["id"];
-  CHECK(batch_of(transaction.run(Document{{"getMore", cursor}, {"collection", "new"}})).count() == 2);
+  CHECK(batch_of(transaction.run(Document{{"getMore", cursor}, {"collection", "new"}})).count() ==
+        2);
   CHECK(transaction.end("commitTransaction", first) == kOk);
   CHECK(client.drain(database, Document{{"listIndexes", "new"}}).size() == 2);
 }
@@ -170,7 +177,8 @@ TEST_CASE_METHOD(TwoShards, "a frozen shard does not stall transactions that do 
   for (int i = 0; i < 20; ++i) {
     RawTransaction transaction(first, database);
     CHECK(reply_code(transaction.run(
-              R"({"findAndModify": "c", "query": {"_id": -1}, "update": {"$inc": {"n": 1}}})")) == kOk);
+              R"({"findAndModify": "c", "query": {"_id": -1}, "update": {"$inc": {"n": 1}}})")) ==
+          kOk);
     CHECK(transaction.end("commitTransaction", first) == kOk);
   }
   CHECK(Seconds(Clock::now() - began).count() < 2 * kSlowdown);
@@ -179,7 +187,8 @@ TEST_CASE_METHOD(TwoShards, "a frozen shard does not stall transactions that do 
 }
 
 TEST_CASE_METHOD(TwoShards, "a snapshot session reads its time after a chunk has moved") {
-  const Document now = client.run(database, parse_json(R"({"find": "c", "readConcern": {"level": "snapshot"}})"));
+  const Document now =
+      client.run(database, parse_json(R"({"find": "c", "readConcern": {"level": "snapshot"}})"));
   const Value time = Fields(now, "reply").document("cursor")["atClusterTime"];
   move_upper_chunk(client, database, "shard0");
   collection.delete_many({});
@@ -221,7 +230,8 @@ TEST_CASE_METHOD(TwoShards, "a document stays where it is if its new shard refus
           keyed.update_one(Document{{"k", -1}}, parse_json(R"({"$set": {"k": 2}})"));
         }) == ErrorCode::kDuplicateKey);
   CHECK(keyed.count(Document{{"k", -1}}) == 1);
-  keyed.update_one(Document{{"k", -5}}, parse_json(R"({"$set": {"k": 5}})"), Document{{"upsert", true}});
+  keyed.update_one(Document{{"k", -5}}, parse_json(R"({"$set": {"k": 5}})"),
+                   Document{{"upsert", true}});
   CHECK(keyed.count(Document{{"k", 5}}) == 1);
 }
 
@@ -234,7 +244,8 @@ TEST_CASE_METHOD(TwoShards, "a retry through a second router overtakes the first
   const Server& slow = cluster.shard(1).primary();
   set_fail_point(slow, "failCommand", R"({"mode": {"skip": 1}, "data": {"failCommands": ["update"],
       "failInternalCommands": true, "blockConnection": true, "blockTimeMS": 1500}})");
-  auto attempt = std::async(std::launch::async, [&] { return RawConnection(first).run(database, command); });
+  auto attempt =
+      std::async(std::launch::async, [&] { return RawConnection(first).run(database, command); });
   REQUIRE(attempt.wait_for(std::chrono::milliseconds(500)) == std::future_status::timeout);
   set_fail_point(slow, "failCommand", R"({"mode": "off"})");
 
@@ -250,10 +261,10 @@ TEST_CASE_METHOD(TwoShards, "killing a session closes its cursors on the shards"
   const Server& shard = cluster.shard(1).primary();
   const std::int64_t before = open_cursors(shard);
   const Document session{{"id", Uuid::generate()}};
-  RawConnection(first).run(database, Document{{"find", kCollection},
-                                              {"batchSize", 1},
-                                              {"noCursorTimeout", true},
-                                              {"lsid", session}});
+  RawConnection(first).run(
+      database,
+      Document{
+          {"find", kCollection}, {"batchSize", 1}, {"noCursorTimeout", true}, {"lsid", session}});
   REQUIRE(open_cursors(shard) == before + 1);
   second.client().admin(Document{{"killAllSessionsByPattern", Array{Document{{"lsid", session}}}}});
   CHECK(open_cursors(shard) == before);

@@ -44,13 +44,13 @@ class Books {
   void violation(const std::string& what);
   // Counts an error that a fault explains; any other is a violation.
   void note_error(const std::string& activity, const Error& error);
-  // Prints the counts and the violations, and says whether there were none.
+  // Prints the counts, and says whether there was no violation.
   bool report();
 
  private:
   std::mutex mutex_;
   std::map<std::string, std::int64_t> counts_;
-  std::vector<std::string> violations_;
+  int violations_ = 0;
 };
 
 void open_bank(Client& router, int shards);

@@ -5,7 +5,7 @@
 namespace ostraca::test {
 namespace {
 
-constexpr std::size_t kMaxViolations = 30;
+constexpr int kMaxPrintedViolations = 30;
 
 // Besides the retryable ones and those labelled transient.
 constexpr ErrorCode kExplainedByFaults[] = {
@@ -28,7 +28,7 @@ std::int64_t Books::count_of(const std::string& what) {
 
 void Books::violation(const std::string& what) {
   const std::lock_guard lock(mutex_);
-  if (violations_.size() < kMaxViolations) violations_.push_back(what);
+  if (++violations_ <= kMaxPrintedViolations) fmt::print(stderr, "VIOLATION: {}\n", what);
 }
 
 void Books::note_error(const std::string& activity, const Error& error) {
@@ -43,8 +43,9 @@ void Books::note_error(const std::string& activity, const Error& error) {
 bool Books::report() {
   const std::lock_guard lock(mutex_);
   for (const auto& [what, times] : counts_) fmt::print("{:8} {}\n", times, what);
-  for (const std::string& what : violations_) fmt::print("VIOLATION: {}\n", what);
-  return violations_.empty();
+  fmt::print("{:8} violations\n", violations_);
+  std::fflush(stdout);
+  return violations_ == 0;
 }
 
 }  // namespace ostraca::test

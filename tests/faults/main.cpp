@@ -53,9 +53,10 @@ Programs skewed_programs() {
   Programs programs = Programs::ostraca();
   programs.flags_of_next = [launched = std::make_shared<std::size_t>()] {
     const int offset = kClockOffsetsMillis[(*launched)++ % std::size(kClockOffsetsMillis)];
-    return Flags{"--setParameter", "enableTestCommands=1",
-                 "--setParameter", fmt::format("testClockOffsetMillis={}", offset),
-                 "--setParameter", fmt::format("transactionLifetimeLimitSeconds={}", kTransactionSeconds)};
+    return Flags{
+        "--setParameter", "enableTestCommands=1",
+        "--setParameter", fmt::format("testClockOffsetMillis={}", offset),
+        "--setParameter", fmt::format("transactionLifetimeLimitSeconds={}", kTransactionSeconds)};
   };
   return programs;
 }

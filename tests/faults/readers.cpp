@@ -15,9 +15,7 @@ constexpr int kHalf = kAccounts / 2;
 constexpr std::chrono::milliseconds kPauseAfterError{10};
 
 Collection accounts(Client& client) { return client.collection(kDatabase, "accounts"); }
-Document ids(const char* comparison, int bound) {
-  return {{"_id", Document{{comparison, bound}}}};
-}
+Document ids(const char* comparison, int bound) { return {{"_id", Document{{comparison, bound}}}}; }
 
 Rows read_plainly(Client& client) { return accounts(client).find(); }
 
@@ -199,7 +197,8 @@ void follow_changes(Client& client, Books& books, ClusterTime start) {
 
 void check_final_state(Client& client, Books& books) {
   std::vector<std::int64_t> versions;
-  poll_until("a last read", [&] { return !(versions = run_audit(kAudits[0], client, books)).empty(); });
+  poll_until("a last read",
+             [&] { return !(versions = run_audit(kAudits[0], client, books)).empty(); });
   if (versions != copy_of(books.transfers, kAccounts)) {
     books.violation("the accounts' versions differ from the number of committed transfers");
   }
