@@ -278,10 +278,7 @@ void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
   Document rebuilt;
   const DocumentView document = prepare_new_document(
       seeded, update_->is_replacement() ? command_.timestamp_clock() : nullptr, rebuilt);
-  if (!hand_over(entry, document)) {
-    const RecordId id = insert_document(writer_, name_, document);
-    writer_.events().add_insert(entry, id);
-  }
+  if (!hand_over(entry, document)) command_.insert(entry, document);
   result.count = 1;
   result.upserted_id = OwnedValue(document.front().value);
   if (command_.request.returning == Returning::kNewDocument) result.document = project(document);

@@ -1,6 +1,8 @@
 #include "shard/commands/write_command.h"
 
 #include "server/fail_points.h"
+#include "shard/commands/storable.h"
+#include "shard/index/documents.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -72,6 +74,29 @@ StatementId WriteCommand::id_of(std::size_t statement) const {
 
 std::optional<Outcome> WriteCommand::earlier_outcome(std::size_t statement) const {
   return session_ ? session_->find(id_of(statement)) : std::nullopt;
+}
+
+void WriteCommand::insert(const CatalogEntry& entry, DocumentView document) {
+  try {
+    const RecordId id = insert_document(writer, request.collection, document);
+    writer.events().add_insert(entry, id);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kDuplicateKey || !is_held_by_orphan(entry, document["_id"]))
+      throw;
+    // That copy will soon be deleted or owned, though never in a transaction's snapshot.
+    fail(context.transaction ? ErrorCode::kWriteConflict : ErrorCode::kStaleConfig,
+         "A document with this _id is changing shards");
+  }
+}
+
+bool WriteCommand::is_held_by_orphan(const CatalogEntry& entry, Value id) {
+  if (!context.route || !entry.sharded() || !entry.placement->has_orphans) return false;
+  const std::optional<RecordId> holder = find_record_id(writer, *entry.collection, id);
+  if (!holder) return false;
+  const std::string key = record_key(entry.collection->table, *holder);
+  std::string record;
+  writer.lock(key);
+  return writer.read(key, record) && !is_owned(entry, record_document(record));
 }
 
 void WriteCommand::record(std::size_t statement, const Outcome& outcome) {

@@ -16,6 +16,8 @@ class WriteCommand {
 
   // What an earlier attempt at a statement did, if that is on record.
   std::optional<Outcome> earlier_outcome(std::size_t statement) const;
+  // Inside a step. The document is in its stored form.
+  void insert(const CatalogEntry& entry, DocumentView document);
   // Inside a step that changes a document.
   void record(std::size_t statement, const Outcome& outcome);
 
@@ -28,6 +30,7 @@ class WriteCommand {
 
  private:
   StatementId id_of(std::size_t statement) const;
+  bool is_held_by_orphan(const CatalogEntry& entry, Value id);
   void pass_fence(const Fence& fence);
   void settle_delegate();
 

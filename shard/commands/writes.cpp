@@ -5,7 +5,6 @@
 #include "shard/commands/modification.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
-#include "shard/index/documents.h"
 
 namespace ostraca::shard {
 namespace {
@@ -32,8 +31,7 @@ void insert_one(WriteCommand& command, std::size_t index) {
       prepare_new_document(command.request.batch[index], command.timestamp_clock(), rebuilt);
   // A router has chosen this shard by the document as it came.
   if (!command.context.route || !rebuilt.empty()) require_owned(entry, document);
-  const RecordId id = insert_document(command.writer, name, document);
-  command.writer.events().add_insert(entry, id);
+  command.insert(entry, document);
   command.record(index, {});
 }
 
