@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "server/commands/arguments_check.h"
+#include "server/server.h"
 
 namespace ostraca {
 namespace {
+
+constexpr ErrorCode kSystemCollectionInTransaction{50791};
 
 enum class Part {
   kStatement,
@@ -42,14 +45,19 @@ std::optional<Part> part_of(std::string_view command) {
   return found == std::end(kTransactionCommands) ? std::nullopt : std::optional(found->second);
 }
 
-void check_target(std::string_view database, Value subject) {
-  if (database == "admin" || database == "config" || database == "local") {
+void check_target(const CommandTable::Row& row, const Context& context, std::string_view database,
+                  Value subject) {
+  // A cluster's admin database is on the config servers, which take no part in transactions.
+  const bool on_router = context.server.options().program == Program::kRouter;
+  if (database == "config" || database == "local" || (database == "admin" && on_router)) {
     fail(ErrorCode::kOperationNotSupportedInTransaction,
          "Cannot run command against the '{}' database in a transaction.", database);
   }
-  if (subject.is_string() && subject.as_string().starts_with("system.")) {
-    fail(ErrorCode::kOperationNotSupportedInTransaction, "Cannot use {}.{} in a transaction.",
-         database, subject.as_string());
+  if (row.access != Access::kRead && subject.is_string() &&
+      subject.as_string().starts_with("system.")) {
+    fail(kSystemCollectionInTransaction,
+         "Cannot write to system collection {}.{} in a transaction.", database,
+         subject.as_string());
   }
 }
 
@@ -105,10 +113,10 @@ void read_transaction_fields(const CommandTable::Row& row, const Envelope& envel
   const std::optional<Part> part = part_of(row.name);
   const bool starts = envelope.start_transaction.value_or(false);
   if (!part || (starts && part != Part::kStatement)) {
-    fail(ErrorCode::kOperationNotSupportedInTransaction, "Cannot {} a transaction with '{}'.",
-         part ? "start" : "go on in", row.name);
+    fail(ErrorCode::kOperationNotSupportedInTransaction,
+         "Cannot run '{}' {} a multi-document transaction.", row.name, part ? "to start" : "in");
   }
-  if (part == Part::kStatement) check_target(envelope.database, subject);
+  if (part == Part::kStatement) check_target(row, context, envelope.database, subject);
   if (!context.route) check_concerns(envelope, context, *part);
   context.transaction = {.id = {*context.session, *context.txn_number},
                          .starts = starts,

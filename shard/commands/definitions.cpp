@@ -96,6 +96,7 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
   Writer writer(engine, context.last_write, transaction_of(context));
   writer.run([&] {
     if (const auto& existing = open_routed(writer, context, name).collection) {
+      if (context.transaction) fail(ErrorCode::kNamespaceExists, "{} already exists", name.full());
       if (existing->options.bytes() == options.bytes()) return;
       fail(ErrorCode::kNamespaceExists, "{} already exists, but with different options",
            name.full());

@@ -33,6 +33,10 @@ class LocalCollections final : public query::Collections {
   }
 
   std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
+    if (state_.in_transaction) {
+      fail(ErrorCode::kOperationNotSupportedInTransaction,
+           "Stage not supported inside of a multi-document transaction: {}", request.name);
+    }
     if (request.name != "$collStats") unsupported(fmt::format("{} on a shard", request.name));
     std::vector<Document> rows;
     rows.push_back(

@@ -223,14 +223,13 @@ bool Snapshot::get(std::string_view key, std::string& value) const {
   return epoch_->database->rows().find(key, time_, value) || get_stored(key, value, nullptr);
 }
 
-std::optional<bool> Snapshot::get_if_unchanged(std::string_view key, std::string& value) const {
+bool Snapshot::has_changed(std::string_view key) const {
+  std::string value;
   // The cache has only newest versions.
-  if (epoch_->database->rows().find(key, time_, value)) return true;
+  if (epoch_->database->rows().find(key, time_, value)) return false;
   ClusterTime written;
-  if (Snapshot(epoch_, ClusterTime::max()).get_stored(key, value, &written)) {
-    return written <= time_ ? std::optional(true) : std::nullopt;
-  }
-  return get_stored(key, value, nullptr) ? std::nullopt : std::optional(false);
+  if (Snapshot(epoch_, ClusterTime::max()).get_stored(key, value, &written)) return written > time_;
+  return get_stored(key, value, nullptr);
 }
 
 bool Snapshot::get_stored(std::string_view key, std::string& value, ClusterTime* written) const {

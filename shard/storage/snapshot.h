@@ -58,9 +58,9 @@ class Snapshot {
   ClusterTime time() const { return time_; }
 
   bool get(std::string_view key, std::string& value) const;
-  // What the store has, or empty if the key has been changed above this time. It looks at neither
-  // overlays nor prepared transactions: hold the key's lock.
-  std::optional<bool> get_if_unchanged(std::string_view key, std::string& value) const;
+  // Whether the store has changed the key above this time. It looks at neither overlays nor
+  // prepared transactions: hold the key's lock.
+  bool has_changed(std::string_view key) const;
   // The keys in [lower, upper), positioned at the first in that direction.
   std::unique_ptr<Cursor> scan(std::string_view lower, std::string_view upper,
                                Direction direction = Direction::kAscending) const;

@@ -102,7 +102,7 @@ Snapshot Transaction::snapshot() const {
 }
 
 QueryState Transaction::query_state() const {
-  QueryState state{snapshot()};
+  QueryState state{snapshot(), true};
   for (const OpenName& open : names_) {
     if (open.entry.collection) state.definitions.push_back(open.entry.collection);
   }
@@ -171,16 +171,23 @@ std::shared_ptr<const Collection> Transaction::define(Collection collection) {
   return open.entry.collection;
 }
 
-bool Transaction::lock(LockId id) {
+void Transaction::lock(std::string_view key) {
   LockTable& locks = engine_.locks();
+  const LockId id = LockTable::id_of(key);
   std::optional<net::Deadline> deadline;
   while (true) {
-    const LockTable::Attempt attempt = locks.try_lock(id, holder());
+    const LockTable::Attempt attempt = locks.try_lock(id, holdings_->holder());
+    if (attempt == LockTable::Attempt::kAlreadyHeld) return;
+    if (attempt == LockTable::Attempt::kAcquired) break;
     if (attempt == LockTable::Attempt::kTakenByTransaction) fail_conflict();
-    if (attempt != LockTable::Attempt::kBusy) return attempt == LockTable::Attempt::kAcquired;
     if (!deadline) deadline = net::Clock::now() + kLockPatience;
     if (!locks.wait_until_free(id, *deadline)) fail_conflict();
   }
+  holdings_->locks.push_back(id);
+  // What is pending lies above the snapshot. It reaches the store before it stops being pending.
+  std::string value;
+  if (engine_.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) fail_conflict();
+  if (snapshot_.has_changed(key)) fail_conflict();
 }
 
 bool Transaction::read(std::string_view key, std::string& value) const {
@@ -190,21 +197,16 @@ bool Transaction::read(std::string_view key, std::string& value) const {
     if (change->value) value = *change->value;
     return change->value.has_value();
   }
-  // What is pending lies above the snapshot. It reaches the store before it stops being pending.
-  if (engine_.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) fail_conflict();
-  const std::optional<bool> found = snapshot_.get_if_unchanged(key, value);
-  if (!found) fail_conflict();
-  return *found;
+  return snapshot_.get(key, value);
 }
 
-void Transaction::add(SealedWriteSet step, std::vector<LockId>& locks) {
+void Transaction::add(SealedWriteSet step, std::span<const std::string> locked_keys) {
+  for (const std::string& key : locked_keys) lock(key);
   bytes_ += step.bytes.size() + step.changes.size() * kKeyOverheadBytes;
   if (bytes_ > kMaxTransactionBytes) {
     fail(ErrorCode::kTransactionTooLarge, "A transaction may write at most {} bytes on one shard",
          kMaxTransactionBytes);
   }
-  holdings_->locks.insert(holdings_->locks.end(), locks.begin(), locks.end());
-  locks.clear();
   steps_->push_back(std::move(step.bytes));
   Overlay changes = std::move(step.changes);
   for (; !runs_.empty() && runs_.back()->size() <= 2 * changes.size(); runs_.pop_back()) {

@@ -19,6 +19,7 @@ inline constexpr std::size_t kMaxTransactionBytes = std::size_t{512} << 20;
 // What a query reads: one state of all collections. It may outlive the transaction that it is from.
 struct QueryState {
   Snapshot snapshot;
+  bool in_transaction = false;
   // A transaction's own definitions of the collections that it writes.
   std::vector<std::shared_ptr<const Collection>> definitions;
 
@@ -53,12 +54,10 @@ class Transaction {
   const CatalogEntry& open(const Namespace& name);
   bool has_created(const Namespace& name) const;
   std::shared_ptr<const Collection> define(Collection collection);  // One that it creates.
-  // Returns false if it had the lock already. Throws Error(WriteConflict), as read() does.
-  bool lock(LockId id);
   bool read(std::string_view key, std::string& value) const;
-  LockTable::Holder holder() const { return holdings_->holder(); }
-  // Takes a step's changes and its new locks. Throws Error(TransactionTooLarge).
-  void add(SealedWriteSet step, std::vector<LockId>& locks);
+  // Takes a step's changes, and locks its keys. Throws Error(WriteConflict) if another has one of
+  // those or has changed it since the snapshot, and Error(TransactionTooLarge). After that, abort.
+  void add(SealedWriteSet step, std::span<const std::string> locked_keys);
 
   // Each ends it, and returns what to wait for. If one throws, nothing will be committed.
   // With `participants`, the write set is also the decision for those shards.
@@ -76,6 +75,7 @@ class Transaction {
 
   void enter(const Namespace& name);
   CatalogEntry adapt(const Namespace& name, const CatalogEntry& now) const;
+  void lock(std::string_view key);
   CommitTimes log_steps(WriteSetBuilder& last);
   Stamp log_last(SealedWriteSet last, bool visible_to_writers);
 

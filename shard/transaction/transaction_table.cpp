@@ -154,6 +154,7 @@ std::unique_ptr<TransactionTable::Checkout> TransactionTable::start(const Transa
   Session& session = wait_for_turn(lock, id, ended);
   const std::int32_t attempt = start.attempt.value_or(0);
   const bool is_new = session.number != id.number &&
+                      !engine_.ledger().find(id, Ledger::Stage::kDecided) &&
                       !engine_.ledger().find(id, Ledger::Stage::kPrepared) &&
                       engine_.outcomes().begin_transaction(id);
   const bool starts_over = session.number == id.number && start.attempt && !session.ending &&

@@ -86,9 +86,9 @@ struct Writer::Impl {
         transaction(transaction),
         term(sequencer.require_term()),
         stored(engine.store().newest()) {
-    if (transaction == nullptr) return;
-    if (transaction->term() != term) fail(ErrorCode::kNotWritablePrimary, "not primary");
-    holder = transaction->holder();
+    if (transaction != nullptr && transaction->term() != term) {
+      fail(ErrorCode::kNotWritablePrimary, "not primary");
+    }
   }
 
   void begin_write_set() {
@@ -97,6 +97,7 @@ struct Writer::Impl {
     names.clear();
     replaced_entries.clear();
     uses.clear();
+    keys_to_lock.clear();
     // Read before any entry, so that every change that an entry may lack lies above it.
     basis = sequencer.applied_time();
   }
@@ -136,9 +137,8 @@ struct Writer::Impl {
   // Returns false if the steps must be redone.
   bool stamp() {
     if (transaction != nullptr) {
-      // A step that changed nothing keeps no lock.
-      if (!writes.empty()) transaction->add(writes.seal(), locks);
-      unlock();
+      // It has read the snapshot, so a step that changed nothing needs no lock and has no conflict.
+      if (!writes.empty()) transaction->add(writes.seal(), keys_to_lock);
       return true;
     }
     const auto [accepted, stamp] = sequencer.stamp(
@@ -231,6 +231,7 @@ struct Writer::Impl {
   // Of the write set being made.
   WriteSetBuilder writes;
   std::vector<LockId> locks;
+  std::vector<std::string> keys_to_lock;  // In a transaction, once the step is known to write.
   ClusterTime basis;
   std::vector<CatalogUse> uses;
   std::list<OpenName> names;
@@ -271,11 +272,11 @@ void Writer::retry_after_catalog_change(const Namespace& name) {
 }
 
 void Writer::lock(std::string_view key) {
-  const LockId id = LockTable::id_of(key);
   if (impl_->transaction != nullptr) {
-    if (impl_->transaction->lock(id)) impl_->locks.push_back(id);
+    impl_->keys_to_lock.emplace_back(key);
     return;
   }
+  const LockId id = LockTable::id_of(key);
   while (true) {
     const LockTable::Attempt attempt = engine_.locks().try_lock(id, impl_->holder);
     if (attempt == LockTable::Attempt::kAlreadyHeld) return;

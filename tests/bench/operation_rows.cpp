@@ -11,6 +11,9 @@ constexpr int kManyClients = 32;
 constexpr int kBulkClients = 4;
 constexpr std::int64_t kBulkBatch = 1000;
 constexpr std::int64_t kRangeLimit = 20;
+constexpr int kTransferClients = 16;
+constexpr int kMaxTransferAttempts = 10'000;
+constexpr std::int64_t kOpeningBalance = 1000;
 
 template <int Clients>
 std::optional<Measurement> point_read(Bench& bench) {
@@ -98,6 +101,50 @@ std::optional<Measurement> hot_computed(Bench& bench) {
   return timed.measurement;
 }
 
+Document stored_account(std::int64_t id, std::int64_t /*count*/) {
+  return {{"_id", id}, {"balance", kOpeningBalance}};
+}
+
+// As a driver's withTransaction does: false if the whole transaction is to be run again.
+bool try_transfer(Worker& worker, Session& session, std::int64_t from, std::int64_t to) {
+  const Document options = session.options();
+  const auto add = [&](std::int64_t id, int amount) {
+    const Document change{{"$inc", Document{{"balance", amount}}}};
+    const Document result = worker.collection.update_one(Document{{"_id", id}}, change, options);
+    verify(result["modifiedCount"].to_long() == 1, "the number of accounts changed");
+  };
+  bool committing = false;
+  session.start_transaction();
+  try {
+    add(from, -1);
+    add(to, 1);
+    committing = true;
+    session.commit_transaction();
+    return true;
+  } catch (const Error& error) {
+    if (!committing) session.abort_transaction();
+    if (!has_error_label(error, "TransientTransactionError")) throw;
+    return false;
+  }
+}
+
+std::optional<Measurement> transfer(Bench& bench) {
+  constexpr Dataset kAccounts{"accounts", 10'000, stored_account};
+  const std::int64_t count = bench.load(kAccounts);
+  const Timed timed = bench.repeat({kAccounts.collection, kTransferClients}, [&](Worker& worker) {
+    const std::int64_t from = worker.random_below(count);
+    const std::int64_t to = (from + 1 + worker.random_below(count - 1)) % count;
+    Session session = worker.client.start_session();
+    for (int attempt = 1; !try_transfer(worker, session, from, to); ++attempt) {
+      verify(attempt < kMaxTransferAttempts, "a transfer's progress");
+    }
+  });
+  const Array sum{parse_json(R"({"$group": {"_id": null, "total": {"$sum": "$balance"}}})")};
+  const Document total = bench.collection(kAccounts.collection).aggregate(sum).at(0);
+  verify(total["total"].to_long() == count * kOpeningBalance, "the total of the accounts");
+  return timed.measurement;
+}
+
 std::optional<Measurement> create_collections(Bench& bench) {
   const Document document = stored_customer(0, 1);
   std::int64_t next = 0;
@@ -122,6 +169,7 @@ constexpr Row kRows[] = {
     {"index-range", kPerSecond, {5}, {2}, index_range},
     {"bulk-insert", kDocumentsPerSecond, {5}, {3}, bulk_insert},
     {"hot-computed", kPerSecond, {15}, {8}, hot_computed},
+    {"transfer", kPerSecond, {15}, {4}, transfer},
     {"create-collections", kPerSecond, {20}, {15}, create_collections},
 };
 

@@ -352,6 +352,15 @@ Session Client::start_session(bool causally_consistent) {
   return Session(session);
 }
 
+bool has_error_label(const Error& error, std::string_view label) {
+  const Value labels = error.details()["errorLabels"];
+  if (!labels.is_array()) return false;
+  for (const Element& listed : labels.as_document()) {
+    if (listed.value.identical(label)) return true;
+  }
+  return false;
+}
+
 DocumentView batch_of(DocumentView reply) {
   const Fields cursor(Fields(reply, "reply").document("cursor"), "cursor");
   return cursor.array(cursor.has("firstBatch") ? "firstBatch" : "nextBatch");

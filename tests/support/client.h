@@ -132,6 +132,9 @@ class Client {
   std::shared_ptr<_mongoc_client_t> handle_;
 };
 
+// Whether the reply that an Error was made from has that error label.
+bool has_error_label(const Error& error, std::string_view label);
+
 // The array of rows in a reply that has a cursor.
 DocumentView batch_of(DocumentView reply);
 
