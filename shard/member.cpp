@@ -52,7 +52,7 @@ struct Member::Impl {
       : folder(options.db_path),
         server(options),
         engine(folder.subfolder("store"), options.memory_bytes, server.clock()),
-        replica({.directory = folder.subfolder("log"),
+        replica({.directory = folder.subfolder("replication"),
                  .set_name = options.replica_set,
                  .configsvr = options.program == Program::kConfigServer,
                  .address = {options.bind_hosts.front(), options.port},

@@ -15,7 +15,7 @@ constexpr ErrorCode kCounterFromTheFuture{31382};
 constexpr ErrorCode kNegativeAwaitTime{31373};
 
 bool is_loopback(std::string_view peer) {
-  return peer.starts_with("127.") || peer.starts_with("[::1]") || peer.starts_with("[::ffff:127.");
+  return peer.starts_with("127.0.0.1:") || peer.starts_with("[::1]:");
 }
 
 // Returns whether this is a hello that waits for a change.

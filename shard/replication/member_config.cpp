@@ -313,7 +313,9 @@ bool Member::reconfigure_as_primary(const SetConfig& config, std::span<const Pro
   core_->change_membership(next);
   const Index index = core_->log().last();
   settle_and_relock(lock);
-  if (!wait_until([&] { return core_->commit() >= index; }, deadline)) return false;
+  // The change may hand the leadership on as soon as it is committed.
+  wait_until([&] { return core_->commit() >= index; }, deadline);
+  if (core_->commit() < index || core_->log().term_at(index) != term) return false;
 
   // A user who has removed a voter may stop it as soon as this returns.
   const auto has_lost_vote = [this](const Server& server) {

@@ -11,6 +11,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
+// Mapped connections come from another address, as they do from a container's gateway.
+const GATEWAY = "127.0.0.2";
 const HOST = "127.0.0.1";
 const PATIENCE_MS = 300_000;
 const PORT_ATTEMPTS = 100;
@@ -113,7 +115,7 @@ export function withLoneShard(body) {
 export async function withForwarder(port, body) {
   const sockets = [];
   const forwarder = createServer({ noDelay: true }, (client) => {
-    const server = connect({ port, host: HOST, noDelay: true });
+    const server = connect({ port, host: HOST, localAddress: GATEWAY, noDelay: true });
     sockets.push(client);
     client.pipe(server).pipe(client);
     client.on("close", () => server.destroy()).on("error", () => server.destroy());

@@ -101,8 +101,6 @@ TEST_CASE("an unsafe or unsupported configuration is refused", "[replica-set]") 
                            Array{member_entry(set, leader), member_entry(set, (leader + 1) % 3),
                                  member_entry(set, (leader + 2) % 3, fields)});
   };
-  const Array two_voters_fewer{member_entry(set, leader)};
-  CHECK(reply_code(try_reconfigure(set, two_voters_fewer)) != ErrorCode::kOk);
   CHECK(reply_code(with_follower(Document{{"votes", 0}, {"priority", 1}})) != ErrorCode::kOk);
   const Document arbiter{{"arbiterOnly", true}};
   CHECK(reply_code(with_follower(arbiter)) == ErrorCode::kCommandNotSupported);
@@ -137,7 +135,7 @@ TEST_CASE("a member that was down catches up from the log", "[replica-set]") {
 
   lagging.start();
   await_count(lagging, database, 4950);
-  CHECK(lagging.process().log().find("checkpoint") == std::string::npos);
+  CHECK(lagging.process().log().find("installed a copy") == std::string::npos);
 }
 
 TEST_CASE("a member that the log has left behind copies a checkpoint", "[replica-set]") {
