@@ -124,7 +124,7 @@ void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
     if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns does not exist");
     Collection collection = *entry.collection;
     collection.options = options_after(Fields(command, "collMod"), collection.options);
-    if (collection.options.bytes() == entry.collection->options.bytes()) return;
+    writer.events().add_modification(entry, Document{{kImagesOption, command[kImagesOption]}});
     writer.set_collection(std::move(collection));
   });
 }

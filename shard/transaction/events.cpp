@@ -32,14 +32,6 @@ Document describe_creation(const Collection& collection) {
   return out.add("nsType", "collection").finish();
 }
 
-Document describe_modification(const Collection& before, const Collection& after) {
-  Builder out;
-  out.open_document("operationDescription").open_document(kImagesOption);
-  out.add("enabled", after.keeps_images()).close().close();
-  out.open_document("stateBeforeChange").open_document("collectionOptions");
-  return out.add("uuid", before.uuid).add_all(before.options).close().close().finish();
-}
-
 Value find_dotted(DocumentView document, std::string_view path) {
   const std::size_t dot = path.find('.');
   const Value first = document[path.substr(0, dot)];
@@ -80,11 +72,7 @@ void EventWriter::add_definition(const CatalogEntry& entry, const Collection& ne
   current_table_.reset();
   if (!reports_definitions(entry)) return;
   const Collection* before = entry.collection.get();
-  if (before == nullptr) {
-    add_details(EventKind::kCreate, next, describe_creation(next));
-  } else if (before->options.bytes() != next.options.bytes()) {
-    add_details(EventKind::kModify, next, describe_modification(*before, next));
-  }
+  if (before == nullptr) add_details(EventKind::kCreate, next, describe_creation(next));
   add_index_changes(before, next);
 }
 
@@ -102,6 +90,16 @@ void EventWriter::add_index_changes(const Collection* before, const Collection& 
     if (!index.ready || has_ready(&after, index)) continue;
     add_details(EventKind::kDropIndexes, after, describe(Document{{"indexes", Array{index.spec}}}));
   }
+}
+
+void EventWriter::add_modification(const CatalogEntry& entry, DocumentView options) {
+  if (!reports_definitions(entry)) return;
+  const Collection& before = *entry.collection;
+  Builder details;
+  details.add("operationDescription", options);
+  details.open_document("stateBeforeChange").open_document("collectionOptions");
+  details.add("uuid", before.uuid).add_all(before.options).close().close();
+  add_details(EventKind::kModify, before, details.finish_view());
 }
 
 void EventWriter::add_placement(const CatalogEntry& entry, const Placement& next) {

@@ -68,6 +68,8 @@ class EventWriter {
   // Each takes the entry as it was before. Of the shards that make the same change, only the
   // database's primary shard reports it.
   void add_definition(const CatalogEntry& entry, const Collection& next);
+  // For a collMod that names these options, even if it changes none.
+  void add_modification(const CatalogEntry& entry, DocumentView options);
   void add_placement(const CatalogEntry& entry, const Placement& next);
   void add_drop(const CatalogEntry& entry);
   void add_database_drop(std::string_view database);

@@ -106,6 +106,53 @@ TEST_CASE("change streams: a router hides failovers and migrations", "[changes]"
   CHECK(mirror.stream().resumptions() == 0);
 }
 
+TEST_CASE("change streams: transactions across shards keep their order", "[changes]") {
+  constexpr int kWorkers = 4;
+  Cluster& cluster = shared_cluster();
+  Client router = cluster.client();
+  const std::string database = new_database();
+  shard_at_zero(router, database);
+  Collection collection = router.collection(database, kCollection);
+  Mirror mirror(cluster.router(1).uri(), database);
+  const Document start = mirror.stream().post_batch_token();
+  insert_range(collection, -kWorkers, 0);
+  insert_range(collection, 1, kWorkers + 1);
+
+  // Plain writes are logged between the transactions' prepares and commits.
+  WriteLoad load(cluster.uri(), database, Failures::kAllowed);
+  const Pool pool(cluster.uri());
+  std::deque<Worker> workers;
+  for (int id = 1; id <= kWorkers; ++id) {
+    workers.emplace_back(pool, Failures::kAllowed, [&database, id](Client& client, int) {
+      Session session = client.start_session();
+      session.start_transaction();
+      for (const int target : {id, -id}) {
+        client.collection(database, kCollection)
+            .update_one(Document{{"_id", target}}, parse_json(R"({"$inc": {"n": 1}})"),
+                        session.options());
+      }
+      session.commit_transaction();
+    });
+  }
+  for (const std::size_t shard : {0, 1}) {
+    mirror.follow();
+    cluster.shard(shard).primary().kill();
+    for (const Worker& worker : workers) worker.await_progress(20);
+  }
+  for (Worker& worker : workers) worker.finish();
+  load.finish_and_check();
+  mirror.check_against(collection);
+
+  // From any event, a stream finds the transactions that were prepared before it.
+  const auto resume = [&](Value token) {
+    return ChangeStream(router, {.database = database, .start = Document{{"resumeAfter", token}}});
+  };
+  const std::vector<Document> events = resume(start).take(300);
+  for (std::size_t i = 0; i + 10 < events.size(); i += 3) {
+    REQUIRE(resume(events[i]["_id"]).take(10).back().bytes() == events[i + 10].bytes());
+  }
+}
+
 TEST_CASE("change streams: secondaries serve them", "[changes]") {
   const bool is_routed = GENERATE(false, true);
   const std::string uri = is_routed ? shared_cluster().uri() : shared_set().uri();

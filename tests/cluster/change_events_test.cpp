@@ -77,6 +77,46 @@ TEST_CASE("change streams: writes make events, in order", "[changes]") {
   CHECK_FALSE(stream.try_next());
 }
 
+TEST_CASE("change streams: a transaction's events come together, and name it", "[changes]") {
+  Watched watched(GENERATE(Layout::kLone, Layout::kSharded));
+  ChangeStream stream = watched.watch();
+  Session session = watched.client.start_session();
+  const Document in_session = session.options();
+  session.start_transaction();
+  watched.collection.insert_one(Document{{"_id", 9}}, in_session);
+  session.abort_transaction();
+
+  // It is large enough to take several log entries on each shard.
+  const std::string padding(700'000, 'x');
+  session.start_transaction();
+  for (const int id : {1, -1, 2, -2, 3, -3}) {
+    watched.collection.insert_one(Document{{"_id", id}, {"padding", padding}}, in_session);
+  }
+  watched.collection.update_one(Document{{"_id", 1}}, parse_json(R"({"$set": {"n": 1}})"),
+                                in_session);
+  watched.collection.delete_one(Document{{"_id", 1}}, in_session);
+  watched.insert(4);
+  session.commit_transaction();
+  watched.insert(5);
+
+  CHECK_FALSE(stream.next().has("lsid"));
+  const std::vector<Document> events = stream.take(8);
+  std::string types_of_one;
+  for (const Document& event : events) {
+    CHECK(event["lsid"].as_document()["id"].identical(session.id()["id"]));
+    CHECK(event["txnNumber"].identical(events[0]["txnNumber"]));
+    CHECK(event["clusterTime"].identical(events[0]["clusterTime"]));
+    if (id_of(event) == 1) types_of_one += event["operationType"].as_string().front();
+  }
+  CHECK(types_of_one == "iud");
+  CHECK(id_of(stream.next()) == 5);
+  for (std::size_t i = 0; i + 1 < events.size(); ++i) {
+    CHECK(watched.watch_from("resumeAfter", events[i]["_id"])
+              .next()["_id"]
+              .identical(events[i + 1]["_id"]));
+  }
+}
+
 TEST_CASE("change streams: resuming", "[changes]") {
   Watched watched(GENERATE(Layout::kLone, Layout::kSharded));
   ChangeStream stream = watched.watch();
