@@ -3,11 +3,13 @@
 #include <deque>
 #include <exception>
 #include <list>
+#include <optional>
 #include <thread>
 
 #include "proto/error.h"
 #include "server/log.h"
 #include "server/net/runtime.h"
+#include "server/net/stall.h"
 #include "server/net/sync.h"
 
 // The three ways to run work in another task: TaskGroup, run_concurrently and run_blocking.
@@ -18,6 +20,9 @@ using Action = std::function<void()>;
 
 // The workers mostly wait for the disk, so there are more of them than cores.
 constexpr unsigned kWorkersPerCore = 4;
+constexpr std::size_t kMaxStalledWorkers = 512;
+
+thread_local bool is_worker = false;
 
 // Tasks that are stopped and awaited together. Thread-safe.
 class Children : public Supervisor {
@@ -150,14 +155,25 @@ class WorkerPool {
 
   void submit(Children& owner, Action body) {
     std::unique_lock lock(mutex_);
-    if (jobs_.size() >= idle_workers_ && workers_ < max_workers_) {
-      std::thread([this] { work(); }).detach();
-      ++workers_;
-    }
+    if (jobs_.size() >= idle_workers_) add_worker();
     owner.expect();
     jobs_.push_back({&owner, std::move(body)});
     lock.unlock();
     has_jobs_.notify_one();
+  }
+
+  void begin_stall() {
+    const std::lock_guard lock(mutex_);
+    if (stalled_workers_ == kMaxStalledWorkers) {
+      fail(ErrorCode::kExceededTimeLimit, "{} operations are already waiting", kMaxStalledWorkers);
+    }
+    ++stalled_workers_;
+    if (jobs_.size() > idle_workers_) add_worker();
+  }
+
+  void end_stall() {
+    const std::lock_guard lock(mutex_);
+    --stalled_workers_;
   }
 
  private:
@@ -166,8 +182,19 @@ class WorkerPool {
     Action body;
   };
 
-  Job next_job() {
+  void add_worker() {
+    if (workers_ >= max_workers_ + stalled_workers_) return;
+    std::thread([this] { work(); }).detach();
+    ++workers_;
+  }
+
+  // Empty if this thread is to end, since a stall that it stood in for is over.
+  std::optional<Job> next_job() {
     std::unique_lock lock(mutex_);
+    if (workers_ > max_workers_ + stalled_workers_) {
+      --workers_;
+      return std::nullopt;
+    }
     ++idle_workers_;
     has_jobs_.wait(lock, [this] { return !jobs_.empty(); });
     --idle_workers_;
@@ -176,12 +203,10 @@ class WorkerPool {
     return job;
   }
 
-  [[noreturn]] void work() {
+  void work() {
     name_this_thread("worker");
-    while (true) {
-      Job job = next_job();
-      job.owner->supervise(job.body);
-    }
+    is_worker = true;
+    while (std::optional<Job> job = next_job()) job->owner->supervise(job->body);
   }
 
   const std::size_t max_workers_ =
@@ -191,6 +216,7 @@ class WorkerPool {
   std::deque<Job> jobs_;
   std::size_t workers_ = 0;
   std::size_t idle_workers_ = 0;
+  std::size_t stalled_workers_ = 0;
 };
 
 }  // namespace
@@ -272,6 +298,14 @@ void run_blocking(FunctionRef<void()> work) {
   Delegates worker;
   WorkerPool::instance().submit(worker, work);
   worker.join();
+}
+
+Stall::Stall() {
+  if (is_worker) WorkerPool::instance().begin_stall();
+}
+
+Stall::~Stall() {
+  if (is_worker) WorkerPool::instance().end_stall();
 }
 
 void run_concurrently(std::size_t count, FunctionRef<void(std::size_t)> work) {

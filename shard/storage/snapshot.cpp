@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/error.h"
+#include "server/net/stall.h"
 #include "server/net/task.h"
 #include "shard/storage/database.h"
 #include "shard/storage/undecided.h"
@@ -168,7 +169,10 @@ const Change* find_change(const Overlay& changes, std::string_view key) {
 }
 
 std::optional<ClusterTime> Undecided::wait() const {
-  known_.wait();
+  if (!known_.is_set()) {
+    const net::Stall stall;
+    known_.wait();
+  }
   if (abandoned_) {
     fail(ErrorCode::kInterruptedDueToReplStateChange,
          "This member replaced its data during the read");

@@ -20,12 +20,6 @@ void raise_to(std::atomic<std::int64_t>& known, std::int64_t version) {
   for (std::int64_t seen = known; seen < version;) known.compare_exchange_weak(seen, version);
 }
 
-bool has_label(const Error& error, std::string_view label) {
-  const std::vector<std::string_view> labels =
-      Fields(error.details(), "reply").strings("errorLabels");
-  return std::ranges::count(labels, label) != 0;
-}
-
 struct Placed {
   std::string ns;
   const char* key;
@@ -66,7 +60,7 @@ bool commit(Session& session, Books& books) {
       committed = true;
     } catch (const Error& error) {
       books.note_error("a commit", error);
-      if (!has_label(error, "TransientTransactionError")) throw;
+      if (!has_error_label(error, "TransientTransactionError")) throw;
     }
     return true;
   });

@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "server/clock.h"
+#include "server/net/stall.h"
 #include "tests/unit/error_of.h"
 #include "tests/unit/run_on.h"
 
@@ -209,6 +210,22 @@ TEST_CASE("the end of a turn follows all that was ready") {
     run_concurrently(5, [&](std::size_t) { ++ran; });
     ended.wait();
     CHECK(ran_by_the_end == 5);
+  });
+}
+
+TEST_CASE("stalled workers leave room for the work that they wait for") {
+  constexpr std::size_t kStalled = 300;
+  Loop loop("test");
+  run_on(loop, [&] {
+    Event released;
+    run_concurrently(kStalled + 1, [&](std::size_t index) {
+      run_blocking([&] {
+        if (index == kStalled) return released.set();
+        const Stall stall;
+        released.wait();
+      });
+    });
+    CHECK(released.is_set());
   });
 }
 

@@ -1,0 +1,139 @@
+// Commits of two shards that are stopped half-way. shard0 coordinates, and shard1 is prepared.
+#include <thread>
+
+#include "tests/cluster/fixtures.h"
+#include "tests/cluster/raw_connection.h"
+
+namespace ostraca::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kOnCoordinator = -1;
+constexpr int kOnParticipant = 1;
+constexpr int kUntouched = 2;
+
+Programs with_fail_points() {
+  Programs programs = Programs::ostraca();
+  programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
+  return programs;
+}
+
+void hold_back(Server& member, const char* command) {
+  const Document data{{"failCommands", Array{command}},
+                      {"failInternalCommands", true},
+                      {"blockConnection", true},
+                      {"blockTimeMS", 60'000}};
+  member.client().admin(
+      Document{{"configureFailPoint", "failCommand"}, {"mode", "alwaysOn"}, {"data", data}});
+}
+
+class Transfer {
+ public:
+  Transfer() {
+    Client client = cluster.client();
+    shard_at_zero(client, database);
+    Collection collection = client.collection(database, kCollection);
+    insert_range(collection, kOnCoordinator, kUntouched + 1, Document{{"n", 0}});
+    add_one(kOnCoordinator, Document{{"startTransaction", true}});
+    token_ = Document{{"recoveryToken", add_one(kOnParticipant, {})["recoveryToken"]}};
+  }
+
+  // The reply is never read.
+  void start_commit() const { connection_.send(command_message("admin", commit_command())); }
+
+  // Empty if the read had to wait.
+  std::optional<std::int64_t> read(Server& member, int id, int patience_millis = 300) const {
+    const Document find{
+        {"find", kCollection}, {"filter", Document{{"_id", id}}}, {"maxTimeMS", patience_millis}};
+    const Document reply = member.client().try_run(database, find, ReadPreference::kNearest);
+    if (reply_code(reply) == ErrorCode::kMaxTimeMSExpired) return std::nullopt;
+    const Value found = batch_of(reply).front().value;
+    return found.is_document() ? found.as_document()["n"].to_long() : -1;
+  }
+
+  void wait_until(Server& member, int id, std::optional<std::int64_t> expected) const {
+    const auto deadline = Clock::now() + Seconds(10 * kSlowdown);
+    while (read(member, id) != expected) {
+      REQUIRE(Clock::now() < deadline);
+      std::this_thread::sleep_for(10ms);
+    }
+  }
+
+  // As a driver does after an error: through the other router, which never saw the transaction.
+  ErrorCode commit_again() {
+    return reply_code(RawConnection(cluster.router(1)).run("admin", commit_command()));
+  }
+
+  Cluster cluster{{.shards = 2, .members = 3, .routers = 2}, with_fail_points()};
+  std::string database = new_database();
+
+ private:
+  Document add_one(int id, DocumentView more) const {
+    const Document statement{{"q", Document{{"_id", id}}},
+                             {"u", Document{{"$inc", Document{{"n", 1}}}}}};
+    const Document update{{"update", kCollection}, {"updates", Array{statement}}};
+    Document reply = connection_.run(database, with_fields(with_fields(update, fields_), more));
+    REQUIRE(reply_code(reply) == ErrorCode::kOk);
+    return reply;
+  }
+
+  Document commit_command() const {
+    return with_fields(with_fields(Document{{"commitTransaction", 1}}, fields_), token_);
+  }
+
+  Document fields_{{"lsid", Document{{"id", Uuid::generate()}}},
+                   {"txnNumber", std::int64_t{1}},
+                   {"autocommit", false}};
+  Document token_;
+  RawConnection connection_{cluster.router(0)};
+};
+
+TEST_CASE("a decided commit survives the death of every process before it is delivered") {
+  Transfer scene;
+  Cluster& cluster = scene.cluster;
+  hold_back(cluster.shard(0).primary(), "_askDecision");
+  hold_back(cluster.shard(1).primary(), "_decideTransaction");
+  scene.start_commit();
+  scene.wait_until(cluster.shard(0).primary(), kOnCoordinator, 1);
+  for (Server* member : {&cluster.shard(1).primary(), &cluster.shard(1).secondary()}) {
+    scene.wait_until(*member, kOnParticipant, std::nullopt);
+    CHECK(scene.read(*member, kUntouched, 5000) == 0);
+  }
+
+  cluster.kill_all();
+  cluster.start_all();
+  scene.wait_until(cluster.shard(1).primary(), kOnParticipant, 1);
+  CHECK(scene.commit_again() == ErrorCode::kOk);
+  CHECK(scene.read(cluster.router(), kOnCoordinator, 5000) == 1);
+}
+
+TEST_CASE("a prepared shard aborts when its coordinator has died undecided") {
+  Transfer scene;
+  Cluster& cluster = scene.cluster;
+  // Without a majority the coordinator can prepare the other shard, but not log its decision.
+  Server& coordinator = cluster.shard(0).primary();
+  for (Server* member : cluster.shard(0).servers()) {
+    if (member != &coordinator) member->kill();
+  }
+  scene.start_commit();
+  Server& participant = cluster.shard(1).primary();
+  std::this_thread::sleep_for(50ms);
+  // On a slow machine its lease may have run out first; the outcome must be the same.
+  CAPTURE(scene.read(participant, kOnParticipant).has_value());
+  cluster.router(0).kill();
+  coordinator.kill();
+  for (Server* member : cluster.shard(0).servers()) {
+    if (member != &coordinator) member->start();
+  }
+  cluster.shard(0).primary();
+
+  CHECK(scene.commit_again() == ErrorCode::kNoSuchTransaction);
+  scene.wait_until(participant, kOnParticipant, 0);
+  CHECK(scene.read(cluster.router(1), kOnCoordinator, 5000) == 0);
+  Client client = cluster.router(1).client();
+  client.collection(scene.database, kCollection).delete_one(Document{{"_id", kOnParticipant}});
+}
+
+}  // namespace
+}  // namespace ostraca::test
