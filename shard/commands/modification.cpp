@@ -186,7 +186,12 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
     const std::span<const Record> first = candidates.next(1);
     if (first.empty()) return false;
     target.id = first.front().id;
-    if (!lock_and_check(*entry.collection, ownership, target)) continue;
+    if (!lock_and_check(*entry.collection, ownership, target)) {
+      // Or an index has become multikey, and plans from this entry would find it again and again.
+      const ClusterTime changed_at = writer_.engine().catalog().find(name_).changed_at;
+      if (changed_at != entry.changed_at) writer_.retry_after_catalog_change(name_);
+      continue;
+    }
     if (!sort_ || target.document().bytes() == first.front().document.bytes()) return true;
   }
 }

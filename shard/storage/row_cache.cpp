@@ -39,7 +39,7 @@ struct RowCache::Impl {
     const std::size_t bytes = sizeof(Row) + value.size();
     auto* row = new (::operator new(bytes)) Row{valid_from, value.size()};
     value.copy(reinterpret_cast<char*>(row + 1), value.size());
-    // It cannot fail, since the cache's limit is not strict.
+    // If there is no room, the cache frees the row and still reports success.
     cache->Insert(key, row, bytes, delete_row).PermitUncheckedError();
   }
 
@@ -94,10 +94,10 @@ void RowCache::note(const Change& change, ClusterTime time) {
   rocksdb::Cache::Handle* handle = impl_->cache->Lookup(change.key);
   if (handle == nullptr) return;
   impl_->cache->Release(handle);
+  // A full cache drops an insert, and would then keep the old row if a reader has it in hand.
+  impl_->cache->Erase(change.key);
   if (change.value && change.value->size() <= kMaxRowBytes) {
     impl_->insert(change.key, *change.value, time);
-  } else {
-    impl_->cache->Erase(change.key);
   }
 }
 

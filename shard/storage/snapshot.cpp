@@ -11,6 +11,9 @@
 namespace ostraca::shard {
 namespace {
 
+// One step may have to pass any number of erased keys. More than this count as a miss.
+constexpr std::uint64_t kMaxSkipsOnLoop = 4096;
+
 bool on_event_loop() { return net::Loop::current() != nullptr; }
 
 // On an event loop it starts with an iterator that may not touch the disk, and changes for good to
@@ -56,6 +59,7 @@ class StoreCursor final : public Cursor {
     options.iterate_lower_bound = &lower_slice_;
     options.iterate_upper_bound = &upper_slice_;
     options.read_tier = cache_only ? rocksdb::kBlockCacheTier : rocksdb::kReadAllTier;
+    if (cache_only) options.max_skippable_internal_keys = kMaxSkipsOnLoop;
     iterator_.reset(epoch_->database->rocks().NewIterator(options));
     cache_only_ = cache_only;
   }

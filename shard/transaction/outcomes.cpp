@@ -81,6 +81,13 @@ struct OutcomeTable::Session {
     return true;
   }
 
+  void forget_records() {
+    number = TxnNumber{-1};
+    records = Buffer();
+    statements.clear();
+    unsaved = false;
+  }
+
   // The same on every member.
   TxnNumber number{-1};
   Buffer records;
@@ -250,7 +257,13 @@ std::vector<Buffer> OutcomeTable::export_since(ClusterTime since) const {
 }
 
 void OutcomeTable::load(const Snapshot& snapshot, ClusterTime time) {
-  // What is in memory stays: a checkpoint is newer, and merging it in cannot undo anything.
+  {
+    // After a forced reconfiguration a checkpoint may lack writes that were applied here, and a
+    // retry of one must not be told that it is done.
+    const std::lock_guard lock(impl_->mutex);
+    impl_->expired.clear();
+    for (auto& [id, session] : impl_->sessions) session.forget_records();
+  }
   for (const auto row =
            snapshot.scan(table_prefix(TableId::kOutcomes), table_end(TableId::kOutcomes));
        row->valid(); row->next()) {
