@@ -11,11 +11,9 @@ std::optional<Document> change_collection(RoutingCache& cache, Context& context,
   const Namespace ns = args.collection();
   for (Routing routing(cache, ns, if_none); routing.table() != nullptr; routing.refresh()) {
     RemoteReply reply;
-    if (routing.table()->key() == nullptr) {
+    // In a transaction, any one shard can say that the indexes exist, or refuse new ones.
+    if (routing.table()->key() == nullptr || context.transaction) {
       reply = Errand::write(context, args.all(), retry).ask(routing.table()->any_owner());
-    } else if (context.transaction) {
-      fail(ErrorCode::kOperationNotSupportedInTransaction,
-           "Cannot run {} on the sharded collection {} in a transaction", args.name(), ns.full());
     } else {
       const Document command = cluster::ChangeShardedCollection{ns, Document(args.all())}.encode();
       reply = Errand::write(context, command, retry).ask({&cache.config()});

@@ -59,6 +59,13 @@ const std::shared_ptr<Session>& session_of(const Context& context) {
        static_cast<std::int64_t>(id.number), id.session.to_string());
 }
 
+Document acknowledged_form(const WriteConcern& concern) {
+  if (!concern.acknowledged()) return {};
+  const std::int64_t millis =
+      concern.timeout.value_or(net::Duration()) / std::chrono::milliseconds(1);
+  return {{"w", concern.members}, {"wtimeout", millis}};
+}
+
 Document outcome(Context& context, const RemoteReply& reply) {
   take_note(context, reply);
   reply.require_ok();
@@ -176,9 +183,7 @@ TransactionId Transactions::borrow_id() {
 
 void Transactions::run_internal(Context& context, FunctionRef<bool(Transaction&)> work) {
   const net::Deadline deadline = net::Clock::now() + kInternalPatience;
-  const Value write_concern =
-      context.write_concern.acknowledged() ? context.write_concern.members : Value();
-  const Document concern{{"w", write_concern}};
+  const Document concern = acknowledged_form(context.write_concern);
   TransactionId id = borrow_id();
   for (auto pause = kFirstInternalPause;; pause = std::min(2 * pause, kLongestInternalPause)) {
     id.number = TxnNumber{static_cast<std::int64_t>(id.number) + 1};
