@@ -60,14 +60,14 @@ void put_chunk(CatalogEdit& edit, CollectionEntry& collection, ChunkEntry chunk)
 }
 
 shard::Definition fetch_definition(Cluster& cluster, const Namespace& ns, std::string_view shard) {
-  auto [definition, empty] = cluster.ask(shard, shard::DescribeCollection{ns});
+  auto definition = cluster.ask(shard, shard::DescribeCollection{ns}).definition;
   if (!definition) fail(ErrorCode::kNamespaceNotFound, "shard {} lacks {}", shard, ns.full());
   return std::move(*definition);
 }
 
 void refuse_stray_collection(Cluster& cluster, const Namespace& ns, std::string_view shard,
                              const std::optional<Uuid>& expected) {
-  const auto [definition, empty] = cluster.ask(shard, shard::DescribeCollection{ns});
+  const auto definition = cluster.ask(shard, shard::DescribeCollection{ns}).definition;
   if (!definition || definition->uuid == expected) return;
   fail(ErrorCode::kInvalidUUID,
        "shard {} has a collection {} of its own; drop it there, by a direct connection", shard,

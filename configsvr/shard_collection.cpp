@@ -94,6 +94,14 @@ void publish(Cluster& cluster, const Operation& operation) {
        .definition = shard::PrepareSharding::Reply::decode(operation.prepared).definition});
 }
 
+// Going on would hide the other shards' documents, and a failure would be published as a drop.
+void refuse_forgotten(Cluster& cluster, const Namespace& ns, std::string_view primary) {
+  if (!cluster.ask(primary, shard::DescribeCollection{ns}).sharded) return;
+  fail(ErrorCode::kIllegalOperation,
+       "{} is sharded on {}, but its document in config.collections is gone; put that back",
+       ns.full(), primary);
+}
+
 void check_request(const Arguments& args, const Namespace& ns, const ShardKey& key) {
   ns.require_creatable();
   if (is_internal_database(ns.database()) || ns.collection().starts_with("system.")) {
@@ -139,6 +147,7 @@ Document shard_collection(Runner& runner, const Arguments& args) {
                     unique,
                     {view.require_database(ns.database()).primary},
                     args.optional_count("numInitialChunks").value_or(0)};
+  refuse_forgotten(cluster, ns, sharding.shards.front());
   if (key.hashed_field() == 0) {
     for (ShardEntry& shard : view.shards()) {
       if (shard.name == sharding.shards.front()) continue;

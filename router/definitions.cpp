@@ -6,17 +6,16 @@ namespace {
 // Runs the client's command where the collection is: on its one shard, or on all of them through
 // the config primary, which keeps that apart from migrations. Empty if there is no such database.
 std::optional<Document> change_collection(RoutingCache& cache, Context& context,
-                                          const Arguments& args, IfNoDatabase if_none,
-                                          Retry retry) {
+                                          const Arguments& args, IfNoDatabase if_none) {
   const Namespace ns = args.collection();
   for (Routing routing(cache, ns, if_none); routing.table() != nullptr; routing.refresh()) {
     RemoteReply reply;
     // In a transaction, any one shard can say that the indexes exist, or refuse new ones.
     if (routing.table()->key() == nullptr || context.transaction) {
-      reply = Errand::write(context, args.all(), retry).ask(routing.table()->any_owner());
+      reply = Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
     } else {
       const Document command = cluster::ChangeShardedCollection{ns, Document(args.all())}.encode();
-      reply = Errand::write(context, command, retry).ask({&cache.config()});
+      reply = Errand::write(context, command, Retry::kAlways).ask({&cache.config()});
     }
     if (!is_stale(reply)) return relay(context, reply);
   }
@@ -39,6 +38,13 @@ std::optional<std::vector<Document>> list(Routing routing, Context& context, Doc
   fail(ErrorCode::kNamespaceNotFound, "ns does not exist: {}", ns.full());
 }
 
+Document change_existing(RoutingCache& cache, Context& context, const Arguments& args) {
+  std::optional<Document> reply =
+      change_collection(cache, context, args, IfNoDatabase::kReturnNull);
+  if (!reply) fail_no_collection(args.collection());
+  return std::move(*reply);
+}
+
 }  // namespace
 
 Document create_collection(RoutingCache& cache, Context& context, const Arguments& args) {
@@ -53,15 +59,11 @@ Document create_collection(RoutingCache& cache, Context& context, const Argument
 }
 
 Document modify_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  std::optional<Document> reply =
-      change_collection(cache, context, args, IfNoDatabase::kReturnNull, Retry::kAlways);
-  if (!reply) fail_no_collection(args.collection());
-  return std::move(*reply);
+  return change_existing(cache, context, args);
 }
 
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  return change_collection(cache, context, args, IfNoDatabase::kReturnNull, Retry::kAlways)
-      .value_or(Document());
+  return change_collection(cache, context, args, IfNoDatabase::kReturnNull).value_or(Document());
 }
 
 Document drop_database(RoutingCache& cache, Context& context, const Arguments& args) {
@@ -75,15 +77,11 @@ Document drop_database(RoutingCache& cache, Context& context, const Arguments& a
 }
 
 Document create_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
-  return *change_collection(cache, context, args, IfNoDatabase::kCreate, Retry::kAlways);
+  return *change_collection(cache, context, args, IfNoDatabase::kCreate);
 }
 
 Document drop_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
-  // A second attempt would report the first one's work as IndexNotFound.
-  std::optional<Document> reply =
-      change_collection(cache, context, args, IfNoDatabase::kReturnNull, Retry::kIfNotRun);
-  if (!reply) fail_no_collection(args.collection());
-  return std::move(*reply);
+  return change_existing(cache, context, args);
 }
 
 std::vector<Document> list_collections(RoutingCache& cache, Context& context,

@@ -4,6 +4,13 @@
 
 // A cursor is always destroyed after the mutex is released: `closed` is declared before the lock.
 namespace ostraca {
+namespace {
+
+// A router may come to a shard's rows long after its client last asked for some. This is as long as
+// a shard keeps a cursor's history, and only matters if the router has gone.
+constexpr std::chrono::hours kLeastRoutedTimeout{1};
+
+}  // namespace
 
 CursorTable::Lease::Lease(CursorTable& table, CursorId id) : table_(table), id_(id) {
   const std::lock_guard lock(table_.mutex_);
@@ -90,6 +97,7 @@ void CursorTable::close_idle() {
   const std::chrono::milliseconds timeout(parameters_.cursor_timeout_millis);
   kill_entries([&](const Entry& entry) {
     if (entry.user != nullptr) return false;
+    if (entry.cursor->routed && now < entry.last_used + kLeastRoutedTimeout) return false;
     if (!entry.cursor->never_times_out) return entry.last_used + timeout < now;
     // With no session to end it, it counts as a session of its own.
     return !entry.cursor->session && entry.last_used + parameters_.session_timeout() < now;

@@ -26,6 +26,7 @@ struct OpenCursor {
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.
   std::optional<net::Duration> time_left;    // Of the first command's maxTimeMS.
   bool never_times_out = false;
+  bool routed = false;  // A router reads it, and closes it together with its own.
 };
 
 // The open cursors of one process. Thread-safe; call it from fibers, since closing a router's

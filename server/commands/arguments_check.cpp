@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/cluster/read_preference.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -33,14 +34,10 @@ void read_cluster_time(Reading& reading, Value gossip) {
 }
 
 void read_preference(Reading& reading, Value preference) {
-  constexpr std::string_view kModes[] = {"primary", "primaryPreferred", "secondary",
-                                         "secondaryPreferred", "nearest"};
-  const std::string_view mode = Fields(preference.as_document(), "$readPreference").string("mode");
-  if (std::ranges::find(kModes, mode) == std::end(kModes)) {
-    fail(ErrorCode::kFailedToParse, "'{}' is not a read preference mode", mode);
-  }
+  using cluster::ReadPreference;
+  const ReadPreference::Mode mode = ReadPreference::parse(preference.as_document()).mode;
   reading.context.read_preference = preference.as_document();
-  reading.context.secondary_ok = mode != "primary";
+  reading.context.secondary_ok = mode != ReadPreference::Mode::kPrimary;
 }
 
 void read_time_limit(Reading& reading, Value limit) {

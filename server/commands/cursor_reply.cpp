@@ -127,6 +127,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
     cursor.session = context.session;
     cursor.time_left = time_left();
     cursor.never_times_out = batch.never_times_out;
+    cursor.routed = routed && tail == nullptr;  // A change stream is simply opened again.
     id = context.server.cursors().add(std::make_unique<OpenCursor>(std::move(cursor)));
     context.opened_cursor = id;
   }

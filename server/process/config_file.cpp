@@ -24,7 +24,9 @@ class Flattener {
         add_map(value, key + ".", depth + 1);
       } else if (value.IsSequence()) {
         entries_.push_back({.key = key, .value = join(value), .is_sequence = true});
-      } else if (!value.IsNull()) {
+      } else if (value.IsNull()) {
+        entries_.push_back({.key = key, .is_null = true});
+      } else {
         entries_.push_back({.key = key, .value = text_of(value)});
       }
     }
@@ -56,11 +58,12 @@ class Flattener {
 std::vector<ConfigEntry> read_entries(const std::string& path) {
   const std::optional<std::string> text = read_file(path);
   if (!text) fail(ErrorCode::kInvalidOptions, "there is no such file");
-  const YAML::Node root = YAML::Load(*text);
-  if (root.IsNull()) return {};
-  if (!root.IsMap()) fail(ErrorCode::kInvalidOptions, "expected YAML, with 'key: value' lines");
   Flattener flattener;
-  flattener.add_map(root, "", 0);
+  for (const YAML::Node& root : YAML::LoadAll(*text)) {
+    if (root.IsNull()) continue;
+    if (!root.IsMap()) fail(ErrorCode::kInvalidOptions, "expected YAML, with 'key: value' lines");
+    flattener.add_map(root, "", 0);
+  }
   return flattener.take();
 }
 

@@ -74,6 +74,10 @@ void set_bind_hosts(Options& options, std::string_view value) {
       fail(ErrorCode::kInvalidOptions, "Unix domain sockets are not supported");
     }
   }
+  // The second would find the port taken by the first.
+  if (std::ranges::count(options.bind_hosts, "127.0.0.1") != 0) {
+    std::erase(options.bind_hosts, "localhost");
+  }
   if (value == "*") bind_everywhere(options, value);
 }
 

@@ -1,6 +1,7 @@
 #include "server/process/options.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <boost/program_options/value_semantic.hpp>
@@ -151,29 +152,36 @@ Setting setting_of_flag(const po::option& given, Program program) {
 }
 
 bool parse_switch(const ConfigEntry& entry) {
-  if (entry.value == "true") return true;
-  if (entry.value == "false") return false;
+  if (boost::iequals(entry.value, "true")) return true;
+  if (boost::iequals(entry.value, "false")) return false;
   fail(kInvalid, "bad value '{}' for {}: expected true or false", entry.value, entry.key);
 }
 
-// Empty for a switch that is off.
+// Empty for a switch that is off, and for an empty section.
 std::optional<Setting> setting_of_entry(const ConfigEntry& entry) {
   bool known_key = false;
   for (const OptionRow& row : option_table()) {
     if (row.kind == OptionKind::kPairs && entry.key.starts_with(std::string(row.key) + ".")) {
       return Setting{&row, entry.key, entry.key.substr(row.key.size() + 1) + "=" + entry.value};
     }
-    if (row.key != entry.key) continue;
+    if (!boost::iequals(row.key, entry.key)) continue;
+    if (row.key != entry.key) {
+      fail(kInvalid, "'{}' must be written '{}': letter case counts in keys", entry.key, row.key);
+    }
+    if (entry.is_null && row.kind != OptionKind::kPairs)
+      fail(kInvalid, "{} needs a value", row.key);
     known_key = true;
+    if (entry.is_null) continue;
     if (entry.is_sequence && row.kind != OptionKind::kList) {
       fail(kInvalid, "{} takes one value, not a sequence", entry.key);
     }
-    if (!row.word.empty() && row.word != entry.value) continue;
+    if (!row.word.empty() && !boost::iequals(row.word, entry.value)) continue;
     if (row.kind == OptionKind::kSwitch && row.word.empty() && !parse_switch(entry)) {
       return std::nullopt;
     }
     return Setting{&row, entry.key, entry.value};
   }
+  if (entry.is_null) return std::nullopt;
   if (known_key) fail(kInvalid, "the setting '{}: {}' is not supported", entry.key, entry.value);
   fail(kInvalid, "the setting '{}' is unknown or not supported", entry.key);
 }

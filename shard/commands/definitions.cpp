@@ -3,14 +3,17 @@
 #include <algorithm>
 
 #include "proto/json.h"
+#include "server/server.h"
 #include "shard/commands/routing.h"
 #include "shard/index/spec.h"
+#include "shard/replication/replica.h"
 #include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr std::string_view kEveryIndex = "*";
+constexpr ErrorCode kUnsatisfiableCommitQuorum{278};
 
 void check_collection_options(const Arguments& args) {
   if (!args.flag("autoIndexId", true)) unsupported("a collection without an _id index");
@@ -34,6 +37,24 @@ void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
   if (!entry.sharded()) return;
   fail(ErrorCode::kIllegalOperation, "{} is sharded, so it can be dropped only through a router",
        name.full());
+}
+
+// Nothing could rebuild the cluster's catalog.
+void refuse_catalog(const Context& context, std::string_view database) {
+  if (context.server.options().program != Program::kConfigServer || database != "config") return;
+  fail(ErrorCode::kIllegalOperation, "Cannot drop the config database or its collections");
+}
+
+// A finished index is in the log, so no member can lack it later; a quorum only has to be possible.
+void check_commit_quorum(Engine& engine, Value quorum) {
+  if (quorum.is_nullish() || quorum.identical("votingMembers")) return;
+  try {
+    engine.replica().check_write_concern(WriteConcern::parse(Document{{"w", quorum}}).members);
+  } catch (const Error& error) {
+    const bool too_many = error.code() == ErrorCode::kUnsatisfiableWriteConcern;
+    fail(too_many ? kUnsatisfiableCommitQuorum : error.code(), "bad commitQuorum: {}",
+         error.what());
+  }
 }
 
 // The indexes that a dropIndexes command names. One that does not exist counts as dropped.
@@ -131,6 +152,7 @@ void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
 
 Document drop_collection(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
+  refuse_catalog(context, name.database());
   Document reply;
   Writer writer(engine, context.last_write);
   writer.run([&] {
@@ -149,6 +171,7 @@ Document drop_database(Engine& engine, Context& context, const Arguments& args) 
   if (args.database() == "admin") {
     fail(ErrorCode::kIllegalOperation, "Dropping the 'admin' database is prohibited.");
   }
+  refuse_catalog(context, args.database());
   const std::vector<CatalogEntry> entries = engine.catalog().list(args.database());
   for (const CatalogEntry& entry : entries) refuse_sharded(entry, entry.collection->name);
   Writer writer(engine, context.last_write);
@@ -173,6 +196,7 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
                         DocumentView command, Precondition precondition, Transaction* transaction) {
   const Fields fields(command, "createIndexes");
   fields.required("indexes");
+  check_commit_quorum(engine, fields["commitQuorum"]);
   std::vector<Document> specs;
   for (const DocumentView spec : fields.documents("indexes")) {
     specs.push_back(normalize_index_spec(spec, fields.flag("ignoreUnknownIndexOptions")));

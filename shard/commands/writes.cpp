@@ -2,6 +2,7 @@
 
 #include "server/commands/query.h"
 #include "server/commands/transaction_commands.h"
+#include "server/server.h"
 #include "shard/commands/modification.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
@@ -104,6 +105,11 @@ WriteResult run_statements(WriteCommand& command) {
 }  // namespace
 
 WriteResult write(Engine& engine, Context& context, const WriteRequest& request) {
+  // A new config primary acts on these records, and without one a freeze would never end.
+  if (context.server.options().program == Program::kConfigServer &&
+      request.collection.full() == "config.operations") {
+    fail(ErrorCode::kIllegalOperation, "config.operations is read-only");
+  }
   WriteCommand command(engine, context, request);
   return request.kind == WriteKind::kInsert ? run_inserts(command) : run_statements(command);
 }

@@ -138,7 +138,7 @@ DescribeCollection::Reply describe_collection(Engine& engine, const DescribeColl
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
     if (index.ready) definition.indexes.push_back(index.spec);
   }
-  return {std::move(definition), collection.totals->documents == 0};
+  return {std::move(definition), collection.totals->documents == 0, entry.sharded()};
 }
 
 PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,

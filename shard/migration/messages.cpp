@@ -126,12 +126,12 @@ DescribeCollection DescribeCollection::decode(DocumentView command) {
 Document DescribeCollection::Reply::encode() const {
   Builder out;
   if (definition) out.add("definition", definition->encode());
-  return out.add("empty", empty).finish();
+  return out.add("empty", empty).add("sharded", sharded).finish();
 }
 
 DescribeCollection::Reply DescribeCollection::Reply::decode(DocumentView reply) {
   const Fields fields(reply, kName);
-  return {optional_definition(fields), fields.flag("empty")};
+  return {optional_definition(fields), fields.flag("empty"), fields.flag("sharded")};
 }
 
 Document PrepareSharding::encode() const {

@@ -76,6 +76,7 @@ struct DescribeCollection {
   struct Reply {
     std::optional<Definition> definition;
     bool empty = true;
+    bool sharded = false;
 
     Document encode() const;
     static Reply decode(DocumentView reply);

@@ -1,4 +1,5 @@
 #include <future>
+#include <thread>
 
 #include "proto/limits.h"
 #include "tests/cluster/load.h"
@@ -170,6 +171,64 @@ TEST_CASE_METHOD(ClusterCase, "a move follows unique values that change hands", 
   }
   shuffler.finish();
   CHECK(collection.count({}, Document{{"hint", "u"}}) == kDocuments);
+}
+
+TEST_CASE_METHOD(ClusterCase, "a collection whose entry was deleted is not sharded anew",
+                 "[catalog]") {
+  shard_at_zero(router, database);
+  insert_range(collection, -10, 10);
+  const Document saved = entry();
+  Collection entries = router.collection("config", "collections");
+  entries.delete_one(Document{{"_id", name}});
+  CHECK(manage("shardCollection", R"({"key": {"a": 1}})") == ErrorCode::kIllegalOperation);
+  entries.insert_one(saved);
+  CHECK(collection.count() == 20);
+}
+
+TEST_CASE_METHOD(ClusterCase, "clients cannot drop the catalog or edit its operations",
+                 "[catalog]") {
+  Client direct = cluster.config().primary().client();
+  for (Client* client : {&router, &direct}) {
+    for (const char* command : {R"({"drop": "chunks"})", R"({"dropDatabase": 1})",
+                                R"({"insert": "operations", "documents": [{}]})"}) {
+      CHECK(reply_code(client->try_run("config", parse_json(command))) ==
+            ErrorCode::kIllegalOperation);
+    }
+  }
+}
+
+TEST_CASE_METHOD(ClusterCase, "an impossible commitQuorum is refused", "[catalog]") {
+  shard_at_zero(router, database);
+  const auto create = [this](Value quorum) {
+    const Array indexes{parse_json(R"({"key": {"a": 1}, "name": "a"})")};
+    return reply_code(router.try_run(
+        database,
+        Document{{"createIndexes", kCollection}, {"indexes", indexes}, {"commitQuorum", quorum}}));
+  };
+  CHECK(create(9) == ErrorCode{278});
+  CHECK(create("nonsense") == ErrorCode{79});
+  CHECK(create("votingMembers") == ErrorCode::kOk);
+  CHECK(create(3) == ErrorCode::kOk);
+}
+
+TEST_CASE("a shard's cursor outlasts its idle timeout while a router has it", "[catalog]") {
+  constexpr int kDocuments = 1000;
+  constexpr std::chrono::seconds kSweepPeriod{5};
+  Cluster cluster;
+  Client router = cluster.router().client();
+  const std::string database = new_database();
+  shard_at_zero(router, database);
+  Collection collection = router.collection(database, kCollection);
+  insert_range(collection, -kDocuments / 2, kDocuments / 2);
+  for (const std::size_t shard : {0, 1}) {
+    cluster.shard(shard).primary().client().admin(
+        Document{{"setParameter", 1}, {"cursorTimeoutMillis", 1}});
+  }
+  int seen = 0;
+  collection.find_each({}, {}, [&](DocumentView) {
+    if (seen++ == 0) std::this_thread::sleep_for(kSweepPeriod);
+  });
+  CHECK(seen == kDocuments);
 }
 
 TEST_CASE_METHOD(ClusterCase, "a new config primary finishes a drop", "[catalog]") {

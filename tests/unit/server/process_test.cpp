@@ -143,6 +143,8 @@ TEST_CASE("a configuration file is read, and flags override it") {
         to_json(
             parse_json(R"({"bindIp": "a,b", "port": 2, "unixDomainSocket": {"enabled": false}})")));
   CHECK(parse_file("# Nothing.\n").port == 27017);
+  CHECK(parse_file("setParameter:\nsystemLog: {logAppend: True}").log_append);
+  CHECK(parse_file("net: {bindIp: 'localhost,127.0.0.1'}").bind_hosts == Strings{"127.0.0.1"});
 }
 
 TEST_CASE("a bad configuration file is refused with the reason") {
@@ -154,6 +156,9 @@ TEST_CASE("a bad configuration file is refused with the reason") {
       {"net: {port: 1}\nnet.port: 2", "given twice"},
       {"net: {bindIpAll: perhaps}", "expected true or false"},
       {"systemLog: {destination: file}", "needs systemLog.path"},
+      {"storage: {dbpath: d}", "must be written 'storage.dbPath'"},
+      {"storage:\n  dbPath:\n", "storage.dbPath needs a value"},
+      {"net: {port: 1}\n---\nsecurity: {authorization: enabled}", "not supported"},
       {"port=1", "expected YAML"},
       {"net: {port: 1", "line"},
       {"a: &a {b: *a}", "nested too deeply"},
