@@ -14,6 +14,10 @@ namespace {
 // One step may have to pass any number of erased keys. More than this count as a miss.
 constexpr std::uint64_t kMaxSkipsOnLoop = 4096;
 
+// A cursor over more overlays than this merges them first. A transaction's are fewer, and may be
+// too large to merge for every scan.
+constexpr std::size_t kMaxLayers = 24;
+
 bool on_event_loop() { return net::Loop::current() != nullptr; }
 
 // On an event loop it starts with an iterator that may not touch the disk, and changes for good to
@@ -101,29 +105,49 @@ Overlay::const_iterator first_at_or_above(const Overlay& changes, std::string_vi
   return std::ranges::lower_bound(changes, key, {}, &Change::key);
 }
 
-bool has_key_in(const Overlay& changes, std::string_view lower, std::string_view upper) {
-  const auto first = first_at_or_above(changes, lower);
-  return first != changes.end() && first->key < upper;
+std::span<const Change> between(const Overlay& changes, std::string_view lower,
+                                std::string_view upper) {
+  return {first_at_or_above(changes, lower), first_at_or_above(changes, upper)};
+}
+
+// Changes, and whatever keeps them and their bytes alive.
+struct Layer {
+  std::span<const Change> changes;
+  std::shared_ptr<const void> owner;
+};
+
+// `layers` go from the oldest to the newest.
+Layer flatten(std::vector<Layer> layers) {
+  // Among equal keys the newest layer's sorts first, and is kept.
+  std::vector<std::pair<const Change*, std::size_t>> aged;
+  for (std::size_t age = 0; age < layers.size(); ++age) {
+    for (const Change& change : layers[layers.size() - 1 - age].changes) {
+      aged.emplace_back(&change, age);
+    }
+  }
+  std::ranges::sort(aged, {}, [](const auto& at) { return std::pair(at.first->key, at.second); });
+  const auto flat = std::make_shared<std::pair<Overlay, std::vector<Layer>>>();
+  Overlay& changes = flat->first;
+  for (const auto& [change, age] : aged) {
+    if (changes.empty() || changes.back().key != change->key) changes.push_back(*change);
+  }
+  flat->second = std::move(layers);
+  return {changes, flat};
 }
 
 // Lays changes over another cursor.
 class OverlayCursor final : public Cursor {
  public:
-  // `changes` are in the cursor's direction, each key once, and refer to the owners' bytes.
-  OverlayCursor(std::unique_ptr<Cursor> base, std::vector<Change> changes, Direction direction,
-                std::vector<std::shared_ptr<const Overlay>> owners)
+  OverlayCursor(std::unique_ptr<Cursor> base, Layer layer, Direction direction)
       : base_(std::move(base)),
-        changes_(std::move(changes)),
-        ascending_(direction == Direction::kAscending),
-        owners_(std::move(owners)) {
+        layer_(std::move(layer)),
+        ascending_(direction == Direction::kAscending) {
     settle();
   }
 
   bool valid() const override { return on_change_ || base_->valid(); }
-  std::string_view key() const override { return on_change_ ? changes_[at_].key : base_->key(); }
-  std::string_view value() const override {
-    return on_change_ ? *changes_[at_].value : base_->value();
-  }
+  std::string_view key() const override { return on_change_ ? change().key : base_->key(); }
+  std::string_view value() const override { return on_change_ ? *change().value : base_->value(); }
   bool missed_cache() const override { return base_->missed_cache(); }
 
   void next() override {
@@ -136,32 +160,35 @@ class OverlayCursor final : public Cursor {
   }
 
   void seek(std::string_view key) override {
-    const auto passed = [&](const Change& change) { return ascending_ == (change.key < key); };
-    at_ =
-        static_cast<std::size_t>(std::ranges::partition_point(changes_, passed) - changes_.begin());
+    const std::span<const Change> changes = layer_.changes;
+    const auto above = std::ranges::lower_bound(changes, key, {}, &Change::key);
+    at_ = static_cast<std::size_t>(ascending_ ? above - changes.begin() : changes.end() - above);
     base_->seek(key);
     settle();
   }
 
  private:
+  const Change& change() const {
+    return layer_.changes[ascending_ ? at_ : layer_.changes.size() - 1 - at_];
+  }
+
   // Moves past erased and overwritten keys, and chooses the side that comes first.
   void settle() {
-    for (on_change_ = false; at_ < changes_.size(); ++at_) {
+    for (on_change_ = false; at_ < layer_.changes.size(); ++at_) {
       if (base_->valid()) {
-        const int order = base_->key().compare(changes_[at_].key);
+        const int order = base_->key().compare(change().key);
         if (ascending_ ? order < 0 : order > 0) return;
         if (order == 0) base_->next();
       }
-      on_change_ = changes_[at_].value.has_value();
+      on_change_ = change().value.has_value();
       if (on_change_) return;
     }
   }
 
   std::unique_ptr<Cursor> base_;
-  std::vector<Change> changes_;
+  Layer layer_;
   bool ascending_;
-  std::vector<std::shared_ptr<const Overlay>> owners_;
-  std::size_t at_ = 0;
+  std::size_t at_ = 0;  // How many changes it has passed, in its direction.
   bool on_change_ = false;
 };
 
@@ -208,7 +235,7 @@ bool Snapshot::shows(const Undecided& transaction) const {
 
 bool Snapshot::has_undecided(TableId table) const {
   return std::ranges::any_of(undecided(), [table](const auto& transaction) {
-    return has_key_in(transaction->changes, table_prefix(table), table_end(table));
+    return !between(transaction->changes, table_prefix(table), table_end(table)).empty();
   });
 }
 
@@ -268,32 +295,23 @@ bool Snapshot::get_stored(std::string_view key, std::string& value, ClusterTime*
 std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view upper,
                                        Direction direction) const {
   upper = std::max(lower, upper);
-  std::vector<std::shared_ptr<const Overlay>> overlays;
+  std::vector<Layer> layers;
   for (const auto& transaction : undecided()) {
-    if (!has_key_in(transaction->changes, lower, upper) || !shows(*transaction)) continue;
-    overlays.emplace_back(transaction, &transaction->changes);
+    const std::span<const Change> changes = between(transaction->changes, lower, upper);
+    if (!changes.empty() && shows(*transaction)) layers.push_back({changes, transaction});
   }
   for (const auto& overlay : overlays_) {
-    if (has_key_in(*overlay, lower, upper)) overlays.push_back(overlay);
+    const std::span<const Change> changes = between(*overlay, lower, upper);
+    if (!changes.empty()) layers.push_back({changes, overlay});
   }
-  auto stored = std::make_unique<StoreCursor>(epoch_, time_, lower, upper, direction);
-  if (overlays.empty()) return stored;
+  if (layers.size() > kMaxLayers) layers = {flatten(std::move(layers))};
 
-  // Among equal keys the newest overlay's sorts first, and is kept.
-  std::vector<std::pair<const Change*, std::size_t>> aged;
-  for (std::size_t age = 0; age < overlays.size(); ++age) {
-    const Overlay& overlay = *overlays[overlays.size() - 1 - age];
-    const auto end = first_at_or_above(overlay, upper);
-    for (auto at = first_at_or_above(overlay, lower); at != end; ++at) aged.emplace_back(&*at, age);
+  std::unique_ptr<Cursor> cursor =
+      std::make_unique<StoreCursor>(epoch_, time_, lower, upper, direction);
+  for (Layer& layer : layers) {
+    cursor = std::make_unique<OverlayCursor>(std::move(cursor), std::move(layer), direction);
   }
-  std::ranges::sort(aged, {}, [](const auto& at) { return std::pair(at.first->key, at.second); });
-  std::vector<Change> changes;
-  for (const auto& [change, age] : aged) {
-    if (changes.empty() || changes.back().key != change->key) changes.push_back(*change);
-  }
-  if (direction == Direction::kDescending) std::ranges::reverse(changes);
-  return std::make_unique<OverlayCursor>(std::move(stored), std::move(changes), direction,
-                                         std::move(overlays));
+  return cursor;
 }
 
 void Snapshot::require_live(TableId table) const {

@@ -95,6 +95,10 @@ Transaction::~Transaction() {
   for (const auto& action : end_actions_) action();
 }
 
+bool Transaction::wrote() const {
+  return !steps_->empty() || std::ranges::any_of(names_, &OpenName::created);
+}
+
 Snapshot Transaction::snapshot() const {
   Snapshot snapshot = snapshot_;
   for (const auto& run : runs_) snapshot.add_overlay(run);

@@ -42,7 +42,7 @@ class Transaction {
   Transaction& operator=(const Transaction&) = delete;
 
   replication::Term term() const { return term_; }
-  bool wrote() const { return !steps_->empty(); }
+  bool wrote() const;
   // With its changes so far, and none that it makes later.
   Snapshot snapshot() const;
   QueryState query_state() const;

@@ -298,6 +298,28 @@ TEST_CASE("of two that create one collection, the transaction loses") {
   CHECK(balance_in(accounts.engine().read(fresh), 1) == -1);
 }
 
+TEST_CASE("steps that were logged without a commit have no effect, and can be discarded") {
+  Accounts accounts;
+  const TransactionId id{Uuid::generate(), TxnNumber{1}};
+  const auto log = [&](const Item& item, std::string_view more = {}) {
+    WriteSetBuilder writes;
+    writes.add_item(item, more);
+    Sequencer& sequencer = accounts.engine().sequencer();
+    sequencer.wait(sequencer.stamp(sequencer.term(), {}, {}, writes.seal()).stamp);
+  };
+  WriteSetBuilder step;
+  step.erase(record_key(accounts.read().entry.collection->table, RecordId{1}));
+  const StepsHeader header{.term = accounts.engine().sequencer().term()};
+  log({ItemKind::kSteps, bytes_of(id), bytes_of(header)}, step.seal().bytes.view());
+  accounts.restart(true);
+  CHECK(accounts.balance(1) == 10);
+  CHECK(accounts.state(id) == State::kAborted);
+  CHECK(accounts.engine().ledger().list_unfinished().size() == 1);
+  log({ItemKind::kDiscard, bytes_of(id), bytes_of(header.term)});
+  accounts.restart(true);
+  CHECK(accounts.engine().ledger().empty());
+}
+
 TEST_CASE("indexes stay exact when they are built and marked under transactions") {
   Accounts accounts;
   std::atomic<bool> building = true;
