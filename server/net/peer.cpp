@@ -201,14 +201,6 @@ Peers& peers_of_this_loop() {
   return *peers;
 }
 
-void read_exactly(Socket& socket, std::span<char> into, Deadline deadline) {
-  while (!into.empty()) {
-    const std::size_t count = socket.read_some(into, deadline);
-    if (count == 0) fail(ErrorCode::kHostUnreachable, "the peer closed the connection");
-    into = into.subspan(count);
-  }
-}
-
 }  // namespace
 
 struct Call::State : Pending {

@@ -40,6 +40,14 @@ void make_room(Buffer& bytes, std::size_t consumed, std::size_t frame_size) {
 
 }  // namespace
 
+void read_exactly(Socket& socket, std::span<char> into, Deadline deadline) {
+  while (!into.empty()) {
+    const std::size_t count = socket.read_some(into, deadline);
+    if (count == 0) fail(ErrorCode::kHostUnreachable, "the peer closed the connection");
+    into = into.subspan(count);
+  }
+}
+
 FrameReader::FrameReader(Socket& socket, std::size_t max_frame_bytes)
     : socket_(socket), max_frame_bytes_(max_frame_bytes) {}
 

@@ -10,6 +10,9 @@
 // wire messages do.
 namespace ostraca::net {
 
+// Reads no further than that. Throws Error(HostUnreachable) if the peer closes first.
+void read_exactly(Socket& socket, std::span<char> into, Deadline deadline);
+
 class FrameReader {
  public:
   FrameReader(Socket& socket, std::size_t max_frame_bytes);

@@ -24,10 +24,6 @@ std::string parent_of(std::string_view path) {
   return std::string(path.substr(0, slash + 1));
 }
 
-void sync(const std::string& path) {
-  if (::fsync(Descriptor::open(path, O_RDONLY).get()) != 0) fail_with_errno("sync", path);
-}
-
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -77,9 +73,13 @@ void write_file(const std::string& path, std::string_view contents) {
 void replace_file(const std::string& path, std::string_view contents) {
   const std::string draft = path + ".new";
   write_file(draft, contents);
-  sync(draft);
+  sync_path(draft);
   if (std::rename(draft.c_str(), path.c_str()) != 0) fail_with_errno("replace", path);
-  sync(parent_of(path));
+  sync_path(parent_of(path));
+}
+
+void sync_path(const std::string& path) {
+  if (::fsync(Descriptor::open(path, O_RDONLY).get()) != 0) fail_with_errno("sync", path);
 }
 
 void create_folder(const std::string& path) {
@@ -88,7 +88,7 @@ void create_folder(const std::string& path) {
   if (parent != path) create_folder(parent);
   // Nodes that start together may share a parent that is new.
   if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno("create", path);
-  sync(parent);
+  sync_path(parent);
 }
 
 std::optional<Descriptor> try_lock_file(const std::string& path) {

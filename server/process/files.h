@@ -39,6 +39,8 @@ std::optional<std::string> read_file(const std::string& path);
 void write_file(const std::string& path, std::string_view contents);
 // Durably, and all or nothing.
 void replace_file(const std::string& path, std::string_view contents);
+// Makes a file's contents durable, or the creation, renaming and removal of a folder's entries.
+void sync_path(const std::string& path);
 // Durably, with any parents that are missing.
 void create_folder(const std::string& path);
 

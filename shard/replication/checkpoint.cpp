@@ -65,7 +65,7 @@ class Receiver {
     }
     if (file_) file_->sync();
     if (kind == PieceKind::kBase) {
-      sync_folder(directory_);
+      sync_path(directory_);
       return LogBase::decode(in.rest());
     }
     if (kind != PieceKind::kName || in.rest().find('/') != std::string_view::npos) {

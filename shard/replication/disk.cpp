@@ -50,10 +50,14 @@ void File::sync() const {
   if (::fdatasync(descriptor_.get()) != 0) fail_with_errno("sync", path_);
 }
 
+void File::drop_from_cache() const {
+  ::posix_fadvise(descriptor_.get(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
 void File::rename(std::string path) {
   if (std::rename(path_.c_str(), path.c_str()) != 0) fail_with_errno("rename", path_);
   path_ = std::move(path);
-  sync_folder(path_.substr(0, path_.rfind('/')));
+  sync_path(path_.substr(0, path_.rfind('/')));
 }
 
 std::vector<std::string> list_folder(const std::string& path) {
@@ -69,10 +73,6 @@ std::vector<std::string> list_folder(const std::string& path) {
   if (errno != 0) fail_with_errno("list", path);
   std::ranges::sort(names);
   return names;
-}
-
-void sync_folder(const std::string& path) {
-  if (::fsync(Descriptor::open(path, O_RDONLY).get()) != 0) fail_with_errno("sync", path);
 }
 
 void remove_file(const std::string& path) {

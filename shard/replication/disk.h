@@ -21,6 +21,7 @@ class File {
   void read(std::uint64_t offset, std::span<char> into) const;  // The file must be long enough.
   void write(std::uint64_t offset, std::string_view bytes) const;
   void sync() const;
+  void drop_from_cache() const;  // Only advice to the kernel.
   // Durably, within one folder.
   void rename(std::string path);
 
@@ -30,7 +31,6 @@ class File {
 };
 
 std::vector<std::string> list_folder(const std::string& path);  // Sorted names.
-void sync_folder(const std::string& path);
 void remove_file(const std::string& path);
 // For a folder without subfolders, which may be missing.
 void remove_folder(const std::string& path);

@@ -74,7 +74,7 @@ void Folder::recover_installation() {
   const bool was_moved = !path_exists(incoming_path()) || base.index > log_.outline().last();
   if (durable_index_ == base.index && was_moved) log_.reset(base);
   remove_file(intent_path());
-  sync_folder(directory_);
+  sync_path(directory_);
 }
 
 void Folder::install(const LogBase& base, StateMachine& machine) {
@@ -82,11 +82,11 @@ void Folder::install(const LogBase& base, StateMachine& machine) {
   machine.install_checkpoint(incoming_path());
   INVARIANT(machine.durable_index() == base.index);
   remove_folder(incoming_path());
-  sync_folder(directory_);
+  sync_path(directory_);
   log_.reset(base);
   // Left behind, the intent would drop the entries that follow.
   remove_file(intent_path());
-  sync_folder(directory_);
+  sync_path(directory_);
 }
 
 void Folder::load_identity() {
@@ -97,7 +97,7 @@ void Folder::load_identity() {
     vote_ = in.get<Vote>();
     has_moved_ = in.rest() != home_;
     // It may have been renamed by a process that was killed before it synced the folder.
-    sync_folder(directory_);
+    sync_path(directory_);
   } else {
     self_ = make_server_id();
   }

@@ -36,7 +36,7 @@ Log::Log(std::string directory, std::uint64_t max_segment_bytes, const LogBase& 
       outline_(base) {
   create_folder(directory_);
   // A killed process may have renamed a segment and not yet made that durable.
-  sync_folder(directory_);
+  sync_path(directory_);
   retire(open_segments());
   recover();
   if (spares_.empty()) spares_.push_back(create_spare(kMinSegmentBytes));
@@ -191,7 +191,7 @@ void Log::retire(const std::vector<SegmentPtr>& segments) {
       spares_.push_back(std::move(file));
     } else {
       remove_file(file.path());
-      sync_folder(directory_);
+      sync_path(directory_);
     }
   }
 }
@@ -267,6 +267,14 @@ void Log::drop_surplus() {
   }
   lock.unlock();
   for (const File& file : surplus) remove_file(file.path());
+}
+
+void Log::drop_finished_from_cache() const {
+  std::unique_lock lock(mutex_);
+  if (!is_half_full_ || segments_.size() < 2) return;
+  const SegmentPtr finished = segments_[segments_.size() - 2];
+  lock.unlock();
+  finished->file().drop_from_cache();
 }
 
 void Log::prepare_spare() {

@@ -5,6 +5,7 @@
 
 #include "server/log.h"
 #include "server/net/peer.h"
+#include "server/net/stream.h"
 
 namespace ostraca::replication {
 namespace {
@@ -23,14 +24,6 @@ constexpr milliseconds kConnectTimeout(2000);
 constexpr milliseconds kFirstRetryDelay(20);
 constexpr milliseconds kMaxRetryDelay(500);
 constexpr milliseconds kProgressInterval(100);
-
-void read_exactly(net::Socket& socket, std::span<char> into, net::Deadline deadline) {
-  while (!into.empty()) {
-    const std::size_t count = socket.read_some(into, deadline);
-    if (count == 0) fail(ErrorCode::kHostUnreachable, "the connection was closed");
-    into = into.subspan(count);
-  }
-}
 
 // Reads the rest of a frame straight into the memory that its entries will keep.
 Message read_long_frame(net::Socket& socket, std::string_view start, FunctionRef<void()> on_slow) {

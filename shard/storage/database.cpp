@@ -18,6 +18,7 @@ namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+constexpr std::size_t kUnreachedBufferBytes = 64 * 1024 * kMebibyte;  // The most it accepts.
 constexpr int kWriteBuffers = 3;
 constexpr std::size_t kTimeSize = sizeof(std::uint64_t);
 // Less than this of a dropped table is left for compactions that happen anyway.
@@ -93,7 +94,7 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   options.allow_fallocate = false;
 
   // RocksDB's own threshold lies beyond what one applied batch can add to ours.
-  options.write_buffer_size = write_buffer_limit + 1024 * kMebibyte;
+  options.write_buffer_size = kUnreachedBufferBytes;
   options.avoid_flush_during_shutdown = true;
   options.max_write_buffer_number = kWriteBuffers;
   options.arena_block_size = 64 << 10;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "proto/error.h"
+#include "server/process/files.h"
 #include "shard/storage/database.h"
 #include "shard/storage/undecided.h"
 
@@ -39,12 +40,6 @@ std::uint64_t keep_newest_generation(const std::string& directory) {
   return newest;
 }
 
-void sync_folder(const std::string& directory) {
-  std::unique_ptr<rocksdb::Directory> folder;
-  require(rocksdb::Env::Default()->NewDirectory(directory, &folder));
-  require(folder->Fsync());
-}
-
 std::string dropped_table_key(TableId table) {
   return table_prefix(TableId::kDroppedTables) + table_prefix(table);
 }
@@ -63,7 +58,7 @@ struct Store::Impl {
 
   Snapshot open_generation() {
     database = std::make_shared<Database>(generation_path(), memory_bytes);
-    sync_folder(directory);
+    sync_path(directory);
     Snapshot opened(std::make_shared<Epoch>(Epoch{database, {}}), ClusterTime::max());
     for (const auto row =
              opened.scan(table_prefix(TableId::kDroppedTables), table_end(TableId::kDroppedTables));

@@ -155,7 +155,7 @@ TEST_CASE("a member that the log has left behind copies a checkpoint", "[replica
 
   lagging.start();
   await_count(lagging, database, kMegabytes);
-  CHECK(lagging.process().log().find("checkpoint") != std::string::npos);
+  CHECK(lagging.process().log().find("installed a copy") != std::string::npos);
   // It follows the log from there, and its copy is durable.
   collection.insert_one(Document{}, Document{{"writeConcern", Document{{"w", 3}}}});
   lagging.kill();
