@@ -9,12 +9,19 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "proto/error.h"
 #include "server/log.h"
 
 namespace ostraca::replication {
+namespace {
+
+constexpr std::size_t kBlockBytes = 4096;
+constexpr std::size_t kAppendBufferBytes = std::size_t{512} << 10U;
+
+}  // namespace
 
 File::File(std::string path, int open_flags)
     : path_(std::move(path)), descriptor_(Descriptor::open(path_, open_flags)) {}
@@ -50,14 +57,44 @@ void File::sync() const {
   if (::fdatasync(descriptor_.get()) != 0) fail_with_errno("sync", path_);
 }
 
-void File::drop_from_cache() const {
-  ::posix_fadvise(descriptor_.get(), 0, 0, POSIX_FADV_DONTNEED);
-}
+void File::bypass_cache() const { ::fcntl(descriptor_.get(), F_SETFL, O_DIRECT); }
 
 void File::rename(std::string path) {
   if (std::rename(path_.c_str(), path.c_str()) != 0) fail_with_errno("rename", path_);
   path_ = std::move(path);
   sync_path(path_.substr(0, path_.rfind('/')));
+}
+
+Appender::Appender(const std::string& path)
+    : file_(path, O_WRONLY),
+      blocks_(static_cast<char*>(std::aligned_alloc(kBlockBytes, kAppendBufferBytes)), std::free) {
+  if (!blocks_) throw std::bad_alloc();
+  file_.bypass_cache();
+}
+
+void Appender::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::size_t count = bytes.copy(blocks_.get() + filled_, kAppendBufferBytes - filled_);
+    bytes.remove_prefix(count);
+    filled_ += count;
+    if (filled_ == kAppendBufferBytes) write_blocks();
+  }
+}
+
+void Appender::sync() {
+  write_blocks();
+  file_.sync();
+}
+
+void Appender::write_blocks() {
+  const std::size_t partial = filled_ % kBlockBytes;
+  const std::size_t whole = filled_ - partial;
+  const std::size_t padded = partial == 0 ? whole : whole + kBlockBytes;
+  std::memset(blocks_.get() + filled_, 0, padded - filled_);
+  file_.write(offset_, {blocks_.get(), padded});
+  std::memmove(blocks_.get(), blocks_.get() + whole, partial);
+  offset_ += whole;
+  filled_ = partial;
 }
 
 std::vector<std::string> list_folder(const std::string& path) {

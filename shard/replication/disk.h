@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,13 +22,32 @@ class File {
   void read(std::uint64_t offset, std::span<char> into) const;  // The file must be long enough.
   void write(std::uint64_t offset, std::string_view bytes) const;
   void sync() const;
-  void drop_from_cache() const;  // Only advice to the kernel.
+  // Later writes go past the kernel's cache if the file system allows, and must be of whole blocks.
+  void bypass_cache() const;
   // Durably, within one folder.
   void rename(std::string path);
 
  private:
   std::string path_;
   Descriptor descriptor_;
+};
+
+// Writes a file from its start, past the kernel's cache: a log is seldom read, and would push the
+// table files out. The last block is padded with zeros, and written again as it fills.
+class Appender {
+ public:
+  explicit Appender(const std::string& path);
+
+  void append(std::string_view bytes);
+  void sync();  // Makes all that has been appended durable.
+
+ private:
+  void write_blocks();
+
+  File file_;
+  std::unique_ptr<char, void (*)(void*)> blocks_;
+  std::size_t filled_ = 0;
+  std::uint64_t offset_ = 0;  // Of the first of the blocks.
 };
 
 std::vector<std::string> list_folder(const std::string& path);  // Sorted names.

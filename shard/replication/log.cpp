@@ -17,7 +17,6 @@ constexpr std::string_view kSpareSuffix = ".spare";
 constexpr std::size_t kMaxSpares = 4;
 // With writes this large, updating a growing file's metadata costs less than writing it twice.
 constexpr std::uint64_t kBulkWriteBytes = std::uint64_t{64} << 10U;
-// The kernel may cache a write as one unit, and rewrite all of it when any byte changes.
 constexpr std::size_t kFillBytes = std::size_t{16} << 10U;
 // A longer wait for zeros could hold up the sync of an entry.
 constexpr std::uint64_t kFillSyncBytes = std::uint64_t{1} << 20U;
@@ -130,6 +129,7 @@ void Log::start_segment(const LogBase& base, bool starts_afresh) {
     replaced.push_back(std::move(segments_.back()));
     segments_.pop_back();
   }
+  if (!segments_.empty()) segments_.back()->finish();
   segments_.push_back(std::move(segment));
   capacity_ = std::max(std::min(file_bytes, max_segment_bytes_), next_capacity());
   is_half_full_ = false;
@@ -157,9 +157,10 @@ File Log::create_spare(std::uint64_t bytes) {
   File file(next_path(kSpareSuffix), O_RDWR | O_CREAT | O_EXCL);
   const std::string zeros(kFillBytes, '\0');
   try {
-    for (std::uint64_t offset = 0; offset < bytes; offset += kFillBytes) {
-      file.write(offset, zeros);
-      if ((offset + kFillBytes) % kFillSyncBytes == 0) file.sync();
+    Appender filler(file.path());
+    for (std::uint64_t filled = kFillBytes; filled <= bytes; filled += kFillBytes) {
+      filler.append(zeros);
+      if (filled % kFillSyncBytes == 0 || filled + kFillBytes > bytes) filler.sync();
     }
   } catch (const Error&) {
     // The disk is probably full, and entries need the room more.
@@ -269,14 +270,6 @@ void Log::drop_surplus() {
   for (const File& file : surplus) remove_file(file.path());
 }
 
-void Log::drop_finished_from_cache() const {
-  std::unique_lock lock(mutex_);
-  if (!is_half_full_ || segments_.size() < 2) return;
-  const SegmentPtr finished = segments_[segments_.size() - 2];
-  lock.unlock();
-  finished->file().drop_from_cache();
-}
-
 void Log::prepare_spare() {
   std::unique_lock lock(mutex_);
   if (!is_half_full_ || !spares_.empty()) return;
@@ -284,7 +277,6 @@ void Log::prepare_spare() {
   const std::uint64_t bytes = next_capacity();
   lock.unlock();
   File spare = create_spare(bytes);
-  spare.sync();
   lock.lock();
   spares_.push_back(std::move(spare));
 }

@@ -54,8 +54,6 @@ class Log {
 
   // Whether a segment has filled or is about to; true once for each such time.
   bool take_need_for_upkeep();
-  // An old segment is seldom read, and should not push table files out of the kernel's cache.
-  void drop_finished_from_cache() const;
   // Fills a file for the next segment, if that is worthwhile, so that syncing it later need not
   // update the file system's metadata.
   void prepare_spare();

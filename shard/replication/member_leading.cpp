@@ -61,7 +61,9 @@ void Member::lead(Millis now) {
 void Member::submit_proposals() {
   const Term term = core_->followers() != nullptr ? core_->term() : 0;
   const bool is_busy = core_->appliable() < core_->log().last() && !handover_;
-  gather_until_ = proposals_.take(term, is_busy, handover_ ? kNoTime : now_millis(), payloads_);
+  // Without followers a commit is one sync, which is not worth waiting to share.
+  const bool may_gather = term != 0 && !handover_ && !core_->followers()->all().empty();
+  gather_until_ = proposals_.take(term, is_busy, may_gather ? now_millis() : kNoTime, payloads_);
   for (Buffer& payload : payloads_) core_->submit(std::move(payload));
   payloads_.clear();
 }

@@ -184,7 +184,6 @@ void Member::keep_log() {
     const Index durable = machine_.durable_index();
     net::run_blocking([&] {
       cut_log();
-      folder_.log().drop_finished_from_cache();
       try {
         folder_.log().prepare_spare();
         if (is_idle) folder_.log().drop_surplus();

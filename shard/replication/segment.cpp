@@ -14,8 +14,6 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'O', 'S', 'T', 'R', 'L', 'O', 'G', '1'};
 constexpr std::uint32_t kSealKind = 0xFF;
 constexpr std::uint64_t kMarkSpacingBytes = std::uint64_t{64} << 10U;
-// Below this, copying a payload beside its header costs less than a system call of its own.
-constexpr std::size_t kMaxCopiedBytes = std::size_t{32} << 10U;
 
 struct Header {
   std::array<char, 8> magic = kMagic;
@@ -63,8 +61,9 @@ Segment::Segment(File file, std::string path, LogBase base, bool starts_afresh)
   bytes.append(encoded.view());
   store(bytes.data() + offsetof(Header, checksum),
         checksum(bytes.view().substr(offsetof(Header, salt))));
-  file_.write(0, bytes.view());
-  file_.sync();
+  appender_.emplace(file_.path());
+  appender_->append(bytes.view());
+  appender_->sync();
   file_.rename(std::move(path));
   end_ = bytes.size();
 }
@@ -148,29 +147,16 @@ Segment::Record Segment::make_record(const Entry& entry, Index commit) const {
 }
 
 std::size_t Segment::append(std::span<const Entry> entries, Index commit, std::uint64_t capacity) {
-  Buffer gathered;
-  std::uint64_t offset = end_;
-  const auto write = [&](std::string_view bytes) {
-    file_.write(offset, bytes);
-    offset += bytes.size();
-  };
+  std::uint64_t end = end_;
   std::size_t count = 0;
   for (const Entry& entry : entries) {
-    const std::uint64_t end = offset + gathered.size() + sizeof(Record) + entry.payload.size();
+    end += sizeof(Record) + entry.payload.size();
     if (end > capacity && entry.index > base_.index + 1) break;
-    gathered.put(make_record(entry, commit));
-    if (entry.payload.size() <= kMaxCopiedBytes) {
-      gathered.append(entry.payload);
-    } else {
-      write(gathered.view());
-      gathered.clear();
-      write(entry.payload);
-    }
+    write_record(entry, commit);
     ++count;
   }
   if (count == 0) return 0;
-  write(gathered.view());
-  file_.sync();
+  appender_->sync();
 
   const std::lock_guard lock(mutex_);
   for (const Entry& entry : entries.first(count)) note_entry(sizeof(Record) + entry.payload.size());
@@ -179,10 +165,14 @@ std::size_t Segment::append(std::span<const Entry> entries, Index commit, std::u
 }
 
 void Segment::seal(Index commit) {
-  Buffer bytes;
-  bytes.put(make_record({.index = last_, .kind = static_cast<EntryKind>(kSealKind)}, commit));
-  file_.write(end_, bytes.view());
-  file_.sync();
+  write_record({.index = last_, .kind = static_cast<EntryKind>(kSealKind)}, commit);
+  appender_->sync();
+}
+
+void Segment::write_record(const Entry& entry, Index commit) {
+  const Record record = make_record(entry, commit);
+  appender_->append({reinterpret_cast<const char*>(&record), sizeof record});
+  appender_->append(entry.payload);
 }
 
 void Segment::note_entry(std::uint64_t record_bytes) {

@@ -29,6 +29,8 @@ class Segment {
   std::size_t append(std::span<const Entry> entries, Index commit, std::uint64_t capacity);
   // Adds a record that shows all before it to be complete.
   void seal(Index commit);
+  // Frees what writing needs. A segment that was opened, not made, is finished already.
+  void finish() { appender_.reset(); }
 
   // The entries of [first, last], as far as about `max_bytes` and this segment go.
   std::vector<Entry> read(Index first, Index last, std::size_t max_bytes) const;
@@ -47,6 +49,7 @@ class Segment {
   };
 
   Record make_record(const Entry& entry, Index commit) const;
+  void write_record(const Entry& entry, Index commit);
   std::optional<Record> parse_header(std::string_view bytes) const;
   std::optional<Record> parse_record(std::string_view bytes) const;
   bool has_later_write(std::string_view contents, std::uint64_t offset) const;
@@ -54,6 +57,7 @@ class Segment {
   [[noreturn]] void fail_damaged(std::uint64_t offset) const;
 
   File file_;
+  std::optional<Appender> appender_;
   LogBase base_;
   bool starts_afresh_ = false;
   std::uint64_t salt_ = 0;

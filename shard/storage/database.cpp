@@ -105,8 +105,11 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   options.memtable_prefix_bloom_size_ratio = static_cast<double>(write_buffer_limit) / 128 /
                                              static_cast<double>(options.write_buffer_size);
 
-  // Compaction uses what requests leave of the cores; if that is too little, writes are slowed.
-  options.env->LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow);
+  // Flushes and compactions get what requests leave of the cores; if that is too little, writes
+  // slow.
+  for (const auto pool : {rocksdb::Env::LOW, rocksdb::Env::HIGH}) {
+    options.env->LowerThreadPoolCPUPriority(pool, rocksdb::CpuPriority::kLow);
+  }
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
 
