@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "router/key_change.h"
+#include "router/key_hold.h"
 #include "server/commands/query.h"
 #include "server/query/update/update.h"
 #include "server/server.h"
@@ -100,6 +101,14 @@ WriteResult ScatteredWrite::run() {
   }
 }
 
+// By a change of their shard keys. A transaction's snapshot does not see that.
+bool ScatteredWrite::documents_can_move() const {
+  const auto is_id = [](const query::FieldPath& path) { return path.front() == "_id"; };
+  const cluster::ShardKey* key = table().key();
+  return !channel_.context().transaction && key != nullptr &&
+         !std::ranges::all_of(key->paths(), is_id);
+}
+
 // A shard does all of its ranges or, with StaleConfig, none. So what is left to do is exactly what
 // the refusing shards owned, wherever that has gone.
 WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
@@ -116,7 +125,19 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
     const std::string encoded = left ? left->encode() : std::string();
     Route route;
     if (left) route.ranges = encoded;
+    std::optional<KeyHold> hold;
+    if (targets.size() > 1 && documents_can_move()) {
+      if (std::optional<Error> error = hold.emplace(channel_.request().collection).take(targets)) {
+        if (error->code() == ErrorCode::kStaleConfig) {
+          hold->release();
+          continue;
+        }
+        total.failures.push_back({0, std::move(*error)});
+        return total;
+      }
+    }
     const std::vector<WriteResult> results = send(targets, entry, route);
+    const bool hold_lost = hold && !hold->release();
 
     KeyRanges refused;
     bool progress = false;
@@ -129,6 +150,12 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
       total.count += results[i].count;
       total.modified += results[i].modified;
       if (total.failures.empty()) total.failures = results[i].failures;
+    }
+    if (hold_lost && progress && total.failures.empty()) {
+      total.failures.push_back(
+          {0, Error(ErrorCode::kQueryPlanKilled,
+                    "A shard was lost for a time during the write, so a document that moved may "
+                    "have been changed twice or not at all")});
     }
     if (refused.empty() || !total.failures.empty()) return total;
     if (!progress) continue;
@@ -169,12 +196,8 @@ WriteResult ScatteredWrite::write_one_match(DocumentView entry) {
 // The probes run at different moments, so a document whose shard key changes can slip between
 // them. It cannot hide from a read.
 bool ScatteredWrite::probes_may_have_missed_a_match() const {
-  const auto is_id = [](const query::FieldPath& path) { return path.front() == "_id"; };
-  const cluster::ShardKey* key = table().key();
+  if (!documents_can_move()) return false;
   Context& context = channel_.context();
-  if (context.transaction || key == nullptr || std::ranges::all_of(key->paths(), is_id)) {
-    return false;
-  }
   const WriteRequest& request = channel_.request();
   const Document reply = context.server.run(Document{{"find", request.collection.collection()},
                                                      {"filter", statement_.filter},

@@ -24,6 +24,7 @@ class ScatteredWrite {
   std::vector<WriteResult> send(std::span<const Target> targets, DocumentView entry,
                                 const Route& route = {});
 
+  bool documents_can_move() const;
   WriteResult write_every_match(DocumentView entry);
   WriteResult write_one_match(DocumentView entry);
   bool probes_may_have_missed_a_match() const;

@@ -1,6 +1,7 @@
 #include "server/cluster/transaction_messages.h"
 
 #include "proto/fields.h"
+#include "server/cluster/key_hold_message.h"
 
 namespace ostraca::cluster {
 namespace {
@@ -34,6 +35,20 @@ Document ReadClock::Reply::encode() const { return {{"time", time}}; }
 
 ReadClock::Reply ReadClock::Reply::decode(DocumentView reply) {
   return {Fields(reply, kName).time("time")};
+}
+
+Document HoldKeys::encode() const {
+  return {{kName, ns.full()},
+          {"hold", id},
+          {"step", static_cast<std::int32_t>(step)},
+          {"version", version},
+          {"$db", "admin"}};
+}
+
+HoldKeys HoldKeys::decode(DocumentView command) {
+  const Fields fields(command, kName);
+  return {Namespace::parse(fields.string(kName)), fields.uuid("hold"),
+          static_cast<Step>(fields.integer("step")), fields.time("version")};
 }
 
 Document ParticipantState::encode() const { return {{"wrote", wrote}, {"term", term}}; }

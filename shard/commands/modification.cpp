@@ -6,6 +6,7 @@
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
 #include "shard/transaction/multi_write_gate.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
@@ -242,6 +243,8 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   if (returning == Returning::kNewDocument) returned = project(after);
   if (!changed) return false;
   if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
+    writer_.engine().transactions().key_holds().begin_hand_over(name_,
+                                                                *transaction_of(command_.context));
     erase_document(writer_, name_, target.id, before);
     writer_.events().add_delete(entry, before);
     return true;

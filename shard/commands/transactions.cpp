@@ -101,6 +101,11 @@ Document serve(Service& service, Context& /*context*/, const cluster::AskDecisio
   return reply.encode();
 }
 
+Document serve(Service& service, Context& /*context*/, const cluster::HoldKeys& request) {
+  service.table.key_holds().serve(service.engine, request);
+  return {};
+}
+
 template <class Message>
 Document run(Service& service, Context& context, const Arguments& args) {
   if (!context.connection.multiplexed) {
@@ -133,6 +138,7 @@ constexpr Command<Service> kCommands[] = {
     row<cluster::PrepareTransaction>("Logs a transaction's changes without making them."),
     row<cluster::DecideTransaction>("Commits or aborts a prepared transaction."),
     row<cluster::AskDecision>("Says whether this shard has committed a transaction of several."),
+    row<cluster::HoldKeys>("Keeps a collection's documents on this shard during a write to many."),
 };
 
 }  // namespace

@@ -5,11 +5,13 @@
 #include "server/log.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr std::chrono::seconds kFirstLullPatience{1};
+constexpr std::chrono::milliseconds kHoldPause{2};
 constexpr std::string_view kIdentityId = "shardIdentity";
 
 void refuse_user_data(const Engine& engine) {
@@ -62,6 +64,12 @@ Lull::Lull(Engine& engine, const Namespace& name) {
     try {
       const net::TimeLimit limit(net::Clock::now() + patience, ErrorCode::kLockTimeout);
       closure_.emplace(engine.multi_writes(), name);
+      while (!engine.transactions().key_holds().admits_placement_change(name)) {
+        // A write that has a hold may have yet to pass the gate.
+        closure_.reset();
+        net::sleep_for(kHoldPause);
+        closure_.emplace(engine.multi_writes(), name);
+      }
       return;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kLockTimeout) throw;

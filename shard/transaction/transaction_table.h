@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/net/sync.h"
+#include "shard/transaction/key_holds.h"
 #include "shard/transaction/transaction.h"
 
 namespace ostraca::shard {
@@ -75,6 +76,8 @@ class TransactionTable {
   // Returns once a transaction has been checked out since the table was last empty.
   void wait_for_use() { used_.take(); }
 
+  KeyHolds& key_holds() { return key_holds_; }
+
  private:
   using Lock = std::unique_lock<std::mutex>;
   // Destroyed after the mutex is released: declare it before the lock.
@@ -91,6 +94,7 @@ class TransactionTable {
                                  std::string_view abort_reason);
 
   Engine& engine_;
+  KeyHolds key_holds_;  // Outlives the transactions.
   net::Event used_;
   std::atomic<bool> in_use_ = false;  // There are sessions.
 

@@ -2,6 +2,7 @@
 
 #include "proto/fields.h"
 #include "tests/cluster/fixtures.h"
+#include "tests/cluster/load.h"
 #include "tests/cluster/raw_connection.h"
 
 namespace ostraca::test {
@@ -233,6 +234,66 @@ TEST_CASE_METHOD(TwoShards, "a document stays where it is if its new shard refus
   keyed.update_one(Document{{"k", -5}}, parse_json(R"({"$set": {"k": 5}})"),
                    Document{{"upsert", true}});
   CHECK(keyed.count(Document{{"k", 5}}) == 1);
+}
+
+TEST_CASE_METHOD(TwoShards, "a write to many meets a document once while its shard key changes") {
+  Collection keyed = shard_by_k();
+  keyed.insert_one(parse_json(R"({"_id": 1, "k": -1, "n": 0})"));
+  const Server& slow = cluster.shard(1).primary();
+  // Longer than a hold lasts unless it is renewed.
+  set_fail_point(slow, "failCommand", R"({"mode": {"times": 1}, "data": {"failCommands": ["update"],
+      "failInternalCommands": true, "blockConnection": true, "blockTimeMS": 6000}})");
+  auto write = std::async(std::launch::async, [&] {
+    return RawConnection(first).run(database, parse_json(R"({"update": "keyed",
+        "updates": [{"q": {}, "u": {"$inc": {"n": 1}}, "multi": true}]})"));
+  });
+  REQUIRE(write.wait_for(std::chrono::milliseconds(500)) == std::future_status::timeout);
+  const Document change = parse_json(R"({"$set": {"k": 1}})");
+  SECTION("the change waits for the write") {
+    keyed.update_one(Document{{"k", -1}}, change);
+    CHECK(reply_code(write.get()) == kOk);
+    CHECK(keyed.count(parse_json(R"({"k": 1, "n": 1})")) == 1);
+  }
+  SECTION("but not for a dead router") {
+    first.kill();
+    Client other = second.client();
+    other.collection(database, "keyed").update_one(Document{{"k", -1}}, change);
+    CHECK(other.collection(database, "keyed").count(Document{{"k", 1}}) == 1);
+    heal(cluster);
+  }
+}
+
+TEST_CASE_METHOD(TwoShards, "writes to many, shard key changes and chunk moves take turns") {
+  constexpr int kMovers = 2;
+  constexpr int kRounds = 20;
+  Collection keyed = shard_by_k();
+  insert_range(keyed, 0, kMovers, Document{{"k", 1}, {"n", 0}});
+  const Pool pool(cluster.uri());
+  std::deque<Worker> writers;
+  std::deque<Worker> movers;
+  for (int id = 0; id < kMovers; ++id) {
+    writers.emplace_back(pool, Failures::kForbidden, [this](Client& own, int /*round*/) {
+      own.collection(database, "keyed").update_many({}, parse_json(R"({"$inc": {"n": 1}})"));
+    });
+    movers.emplace_back(pool, Failures::kForbidden, [this, id](Client& own, int /*round*/) {
+      own.collection(database, "keyed")
+          .update_one(Document{{"_id", id}}, parse_json(R"({"$mul": {"k": -1}})"));
+    });
+  }
+  const std::string ns = database + ".keyed";
+  client.admin(Document{{"split", ns}, {"middle", Document{{"k", 10}}}});
+  for (const char* to : {"shard0", "shard1", "shard0", "shard1"}) {
+    client.admin(Document{{"moveChunk", ns}, {"find", Document{{"k", 10}}}, {"to", to}});
+    for (const Worker& writer : writers) writer.await_progress(kRounds);
+    for (const Worker& mover : movers) mover.await_progress(2);
+  }
+  int writes = 0;
+  for (Worker& writer : writers) {
+    writer.finish();
+    writes += writer.succeeded();
+  }
+  for (Worker& mover : movers) mover.finish();
+  CHECK(keyed.count(Document{{"n", writes}}) == kMovers);
 }
 
 TEST_CASE_METHOD(TwoShards, "a retry through a second router overtakes the first attempt") {
