@@ -9,7 +9,6 @@ namespace ostraca {
 namespace {
 
 using query::Environment;
-using query::FindRequest;
 using query::Pipeline;
 
 Pipeline parse_find(const Arguments& args, Environment& environment) {

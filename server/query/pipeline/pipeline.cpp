@@ -60,7 +60,7 @@ void Pipeline::add_skip_and_limit(const FindRequest& request) {
 
 void Pipeline::absorb_leading_stages() {
   const auto take_if = [this](const auto* stage) {
-    const auto taken = stage == nullptr ? nullptr : share(stage);
+    auto taken = stage == nullptr ? nullptr : share(stage);
     if (taken != nullptr) stages_.erase(stages_.begin());
     return taken;
   };
