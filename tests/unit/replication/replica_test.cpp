@@ -129,9 +129,8 @@ TEST_CASE("a lone member's data can become that of a replica set") {
 TEST_CASE_METHOD(ThreeNodes, "proposals reach every member in order, a huge one too") {
   std::string expected = "first";
   for (int i = 0; i < 5000; ++i) {
-    std::string huge;
-    huge.resize(20'000'000, 'x');
-    const std::string bytes = i == 2500 ? huge : std::to_string(i);
+    std::string bytes = std::to_string(i);
+    if (i == 2500) bytes.assign(20'000'000, 'x');
     a.replica->propose(a.machine->term(), bytes);
     if (i % 7 == 0) a.replica->flush();
     expected += bytes;
