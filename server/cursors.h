@@ -23,6 +23,7 @@ struct OpenCursor {
   query::RowReader rows;
   Tail* tail = nullptr;  // For a change stream: the query's source.
   std::optional<Uuid> session;
+  std::optional<TxnNumber> transaction;
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.
   std::optional<net::Duration> time_left;    // Of the first command's maxTimeMS.
   bool never_times_out = false;

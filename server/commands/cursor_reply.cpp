@@ -20,6 +20,7 @@ constexpr std::size_t kReplyOverheadBytes = 384;
 constexpr std::chrono::milliseconds kDefaultAwaitTime{1000};
 
 constexpr ErrorCode kNotTheCursorsSession{50738};
+constexpr ErrorCode kNotTheCursorsTransaction{50740};
 
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
@@ -86,13 +87,21 @@ std::optional<net::Duration> time_left() {
   return deadline == net::kNever ? std::nullopt : std::optional(deadline - net::Clock::now());
 }
 
+std::optional<TxnNumber> transaction_number(const Context& context) {
+  return context.transaction ? std::optional(context.transaction->id.number) : std::nullopt;
+}
+
 void require_owner(const Context& context, const Arguments& args, const OpenCursor& cursor) {
   const Namespace& name = cursor.query->collection();
   if (name.database() != args.database() || name.collection() != args.string("collection")) {
     fail(ErrorCode::kUnauthorized, "The cursor belongs to the namespace {}", name.full());
   }
-  if (!context.route && cursor.session != context.session) {
+  if (context.route) return;
+  if (cursor.session != context.session) {
     fail(kNotTheCursorsSession, "The cursor was created in another session");
+  }
+  if (cursor.transaction && cursor.transaction != transaction_number(context)) {
+    fail(kNotTheCursorsTransaction, "The cursor can be used only in its own transaction");
   }
 }
 
@@ -125,6 +134,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   CursorId id{};
   if (!finished) {
     cursor.session = context.session;
+    cursor.transaction = transaction_number(context);
     cursor.time_left = time_left();
     cursor.never_times_out = batch.never_times_out;
     cursor.routed = routed && tail == nullptr;  // A change stream is simply opened again.

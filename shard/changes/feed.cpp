@@ -19,6 +19,13 @@ using replication::MemberState;
 // A member that cannot close a time within this is cut off, and the router should try another.
 constexpr std::chrono::seconds kAdvanceTimeout{5};
 
+// The earliest time that an event above `position` may have.
+ClusterTime first_time_beyond(const ResumeToken& position) {
+  const ClusterTime time = position.time();
+  if (position < ResumeToken::after(time) || time == ClusterTime::max()) return time;
+  return ClusterTime::from_bits(time.bits() + 1);
+}
+
 // The events of one commit, with their documents.
 class CommitReader {
  public:
@@ -88,7 +95,7 @@ class LogFeed final : public ChangeFeed {
         shard_(replication::checksum(engine.replica().set_name())),
         needs_primary_(context.route && !context.secondary_ok),
         position_(spec_.start.value_or(ResumeToken::after(engine.sequencer().applied_time()))),
-        history_(engine, position_.time()) {
+        history_(engine, first_time_beyond(position_)) {
     // The router took the start from other shards' clocks, and no later write may fall below it.
     if (context.route && position_.time() <= engine.clock().latest()) advance(position_.time());
   }

@@ -89,7 +89,7 @@ EntryIndex History::find_entry(ClusterTime time) const {
   if (low > base) return low;
   if (base == 0) return 1;
   // A log that starts at a checkpoint may have no time in it yet.
-  if (time >= engine_.sequencer().applied_time()) return base + 1;
+  if (time > engine_.sequencer().applied_time()) return base + 1;
   fail_history_lost();
 }
 

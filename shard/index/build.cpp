@@ -8,6 +8,7 @@
 #include "server/net/sync.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
+#include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
 namespace {
@@ -16,6 +17,7 @@ constexpr std::size_t kBackfillBatchRecords = 2048;
 // Each occupies a worker thread, and may wait there for a writer that needs another.
 constexpr int kMaxRunningBackfills = 2;
 constexpr std::chrono::seconds kResumeRetryDelay{1};
+constexpr std::chrono::milliseconds kStepDownPoll{100};
 
 // Lets one task at a time fill an index, so that a second request for it waits instead of doing the
 // work again, yet takes over if the first ends without finishing.
@@ -79,6 +81,21 @@ void run_uninterrupted(FunctionRef<void()> work) {
   while (!ended) changed.wait_uninterruptibly(lock);
   lock.unlock();
   if (failure) std::rethrow_exception(failure);
+}
+
+// A step-down refuses writes, and may then fail. No new primary would take the work over, so it is
+// repeated for as long as the term lasts.
+void outlast_step_down(Engine& engine, FunctionRef<void()> work) {
+  const replication::Term term = engine.sequencer().require_term();
+  while (true) {
+    try {
+      return work();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kNotWritablePrimary) throw;
+      if (engine.sequencer().term() != term) throw;
+    }
+    net::sleep_for(kStepDownPoll);
+  }
 }
 
 // Takes indexes that are in the catalog from not ready to ready.
@@ -261,11 +278,13 @@ IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace&
     });
     if (!addition.awaited.empty() && transaction == nullptr) {
       engine.wait(last_write);
-      Build(engine, last_write, name, addition.awaited).finish();
+      Build build(engine, last_write, name, addition.awaited);
+      outlast_step_down(engine, [&build] { build.finish(); });
     }
   } catch (const Error& error) {
     if (!is_retryable(error.code()) && !addition.added.empty()) {
-      run_uninterrupted([&] { Build(engine, last_write, name, addition.added).remove(); });
+      Build build(engine, last_write, name, addition.added);
+      run_uninterrupted([&] { outlast_step_down(engine, [&build] { build.remove(); }); });
     }
     throw;
   }

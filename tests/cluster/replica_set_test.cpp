@@ -1,6 +1,8 @@
 #include <catch2/generators/catch_generators.hpp>
+#include <future>
 
 #include "proto/fields.h"
+#include "tests/cluster/change_stream.h"
 #include "tests/cluster/load.h"
 #include "tests/cluster/raw_connection.h"
 
@@ -122,6 +124,33 @@ TEST_CASE("a primary steps down under writes", "[replica-set]") {
   load.check_longest_gap("primary stepped down", Seconds{2.5});
 }
 
+TEST_CASE("an index build outlasts a step-down that fails", "[replica-set]") {
+  ReplicaSet set(3);
+  Server& primary = set.primary();
+  for (Server* member : set.servers()) {
+    if (member != &primary) member->client().admin(Document{{"replSetFreeze", 600}});
+  }
+  Client client = primary.client();
+  Collection collection = client.collection("d", kCollection);
+  insert_range(collection, 0, 50'000);
+  const auto last_write = [&] {
+    return OwnedValue(client.admin(Document{{"ping", 1}})["operationTime"]);
+  };
+  const OwnedValue before = last_write();
+  auto built = std::async(std::launch::async, [&primary] {
+    return reply_code(primary.client().try_run("d", parse_json(R"({"createIndexes": "c",
+        "indexes": [{"key": {"n": 1}, "name": "n"}]})")));
+  });
+  while (compare(last_write(), before) == 0 &&
+         built.wait_for(std::chrono::milliseconds(1)) == std::future_status::timeout) {
+  }
+
+  const Document step_down{{"replSetStepDown", 60}, {"secondaryCatchUpPeriodSecs", 1}};
+  CHECK(reply_code(client.try_run("admin", step_down)) == ErrorCode::kExceededTimeLimit);
+  CHECK(built.get() == ErrorCode::kOk);
+  CHECK(collection.count({}, Document{{"hint", "n"}}) == 50'000);
+}
+
 TEST_CASE("a member that was down catches up from the log", "[replica-set]") {
   ReplicaSet& set = shared_set();
   const std::string database = new_database();
@@ -152,12 +181,24 @@ TEST_CASE("a member that the log has left behind copies a checkpoint", "[replica
   collection.delete_one(Document{{"_id", -1}});
   const Document megabyte{{"padding", std::string(1 << 20, 'x')}};
   for (int id = 0; id < kMegabytes; id += 8) insert_range(collection, id, id + 8, megabyte);
+  const Document last_write = client.run(
+      database, Document{{"insert", "last"}, {"documents", Array{Document{{"_id", 1}}}}});
 
   lagging.start();
   await_count(lagging, database, kMegabytes);
   CHECK(lagging.process().log().find("installed a copy") != std::string::npos);
+  {
+    // The copy has the last write, but not its event.
+    Client direct = lagging.client();
+    ChangeStream::Request request{.database = database, .preference = ReadPreference::kSecondary};
+    ChangeStream from_now(direct, request);
+    request.start = Document{{"startAtOperationTime", last_write["operationTime"]}};
+    CHECK(thrown_code([&] { ChangeStream(direct, request); }) ==
+          ErrorCode::kChangeStreamHistoryLost);
+    collection.insert_one(Document{}, Document{{"writeConcern", Document{{"w", 3}}}});
+    CHECK(from_now.take_types(1) == "insert");
+  }
   // It follows the log from there, and its copy is durable.
-  collection.insert_one(Document{}, Document{{"writeConcern", Document{{"w", 3}}}});
   lagging.kill();
   lagging.start();
   await_count(lagging, database, kMegabytes + 1);

@@ -132,6 +132,24 @@ TEST_CASE("a transaction past its lifetime loses its locks and cursors") {
                           [&] { scene.session.commit_transaction(); }));
 }
 
+TEST_CASE("a transaction's cursor cannot be read from outside it") {
+  Single& single = shared_single();
+  const Scene scene(single);
+  const RawConnection connection(single.server());
+  const auto run = [&](DocumentView command, DocumentView fields) {
+    return connection.run(scene.database, with_fields(command, fields));
+  };
+  const Document outside{{"lsid", Document{{"id", Uuid::generate()}}}};
+  const Document inside =
+      with_fields(outside, Document{{"txnNumber", std::int64_t{1}}, {"autocommit", false}});
+  const Document found =
+      run(Document{{"find", kCollection}, {"batchSize", 1}, {"startTransaction", true}}, inside);
+  const Document get_more{{"getMore", found["cursor"].as_document()["id"]},
+                          {"collection", kCollection}};
+  CHECK(reply_code(run(get_more, outside)) == ErrorCode{50740});
+  CHECK(batch_of(run(get_more, inside)).count() == 9);
+}
+
 TEST_CASE("a new primary knows which transactions were committed") {
   ReplicaSet& set = shared_set();
   Scene scene(set);

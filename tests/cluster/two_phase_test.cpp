@@ -15,6 +15,9 @@ constexpr int kUntouched = 2;
 
 Programs with_fail_points() {
   Programs programs = Programs::ostraca();
+  // So that the log is soon cut.
+  programs.shard.insert(programs.shard.end(),
+                        {"--oplogSize", "1", "--wiredTigerCacheSizeGB", "0.25"});
   programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
   return programs;
 }
@@ -106,6 +109,45 @@ TEST_CASE("a decided commit survives the death of every process before it is del
   scene.wait_until(cluster.shard(1).primary(), kOnParticipant, 1);
   CHECK(scene.commit_again() == ErrorCode::kOk);
   CHECK(scene.read(cluster.router(), kOnCoordinator, 5000) == 1);
+}
+
+TEST_CASE("a member that copies a checkpoint takes the prepared transactions with it") {
+  Transfer scene;
+  ReplicaSet& participant = scene.cluster.shard(1);
+  Server& primary = participant.primary();
+  Server& lagging = participant.secondary();
+  hold_back(scene.cluster.shard(0).primary(), "_askDecision");
+  hold_back(primary, "_decideTransaction");
+  scene.start_commit();
+  scene.wait_until(scene.cluster.shard(0).primary(), kOnCoordinator, 1);
+  scene.wait_until(lagging, kOnParticipant, std::nullopt);
+  lagging.kill();
+  Client client = primary.client();
+  Collection filler = client.collection(scene.database, "filler");
+  const Document megabyte{{"padding", std::string(1 << 20, 'x')}};
+  for (int id = 0; id < 160; id += 8) insert_range(filler, id, id + 8, megabyte);
+
+  lagging.start();
+  poll_until("a copy of the data",
+             [&] { return lagging.process().log().find("installed a copy") != std::string::npos; });
+  participant.wait_until_ready();
+  CHECK(scene.read(lagging, kOnParticipant) == std::nullopt);
+  CHECK(scene.read(lagging, kUntouched, 5000) == 0);
+
+  // As primary it holds the transaction's lock.
+  hold_back(lagging, "_decideTransaction");
+  poll_until("its election", [&] {
+    const Document reply = lagging.client().try_run("admin", Document{{"replSetStepUp", 1}});
+    return reply_code(reply) == ErrorCode::kOk;
+  });
+  const Document erase = parse_json(
+      R"({"delete": "c", "deletes": [{"q": {"_id": 1}, "limit": 1}], "maxTimeMS": 200})");
+  CHECK(reply_code(lagging.client().try_run(scene.database, erase)) ==
+        ErrorCode::kMaxTimeMSExpired);
+  scene.cluster.kill_all();
+  scene.cluster.start_all();
+  participant.wait_until_ready();
+  scene.wait_until(lagging, kOnParticipant, 1);
 }
 
 TEST_CASE("a prepared shard aborts when its coordinator has died undecided") {
