@@ -81,7 +81,7 @@ bool KeyHolds::try_add(Engine& engine, const HoldKeys& request, std::uint64_t te
 }
 
 void KeyHolds::begin_hand_over(const Namespace& name, Transaction& transaction) {
-  const std::string full(name.full());
+  const std::string& full = name.full();
   const std::lock_guard lock(mutex_);
   Users& users = users_[full];
   if (!admit(users)) {
@@ -97,7 +97,7 @@ void KeyHolds::begin_hand_over(const Namespace& name, Transaction& transaction) 
 }
 
 bool KeyHolds::admits_placement_change(const Namespace& name) {
-  const std::string full(name.full());
+  const std::string& full = name.full();
   const std::lock_guard lock(mutex_);
   const bool admitted = admit(users_[full]);
   forget_if_unused(full);
