@@ -25,9 +25,9 @@ done
 packages=(
   ccache clang-19 cmake lld-19 ninja-build pkg-config
   libboost1.81-dev libboost-context1.81-dev libboost-program-options1.81-dev libbson-dev
-  libcctz-dev libfmt-dev libintelrdfpmath-dev libjemalloc-dev libpcre2-dev librocksdb-dev
-  libsnappy-dev libspdlog-dev libssl-dev libxxhash-dev libyaml-cpp-dev libzstd-dev tzdata
-  zlib1g-dev
+  libcctz-dev libfmt-dev libicu-dev libintelrdfpmath-dev libjemalloc-dev libpcre2-dev
+  librocksdb-dev libs2-dev libsnappy-dev libspdlog-dev libssl-dev libstemmer-dev libxxhash-dev
+  libyaml-cpp-dev libzstd-dev tzdata zlib1g-dev
 )
 [[ $tests == OFF ]] || packages+=(libmongoc-dev)
 # The sanitizers' runtime, and the program that turns their addresses into lines.

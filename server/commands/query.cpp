@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/commands/write_request.h"
+#include "server/query/collation.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -111,11 +112,7 @@ ClusterTime command_time(const Context& context) {
 }
 
 void apply_collation(query::Environment& environment, DocumentView collation) {
-  environment.collator = nullptr;
-  if (collation.empty()) return;
-  if (Fields(collation, "collation").string("locale") != "simple") {
-    unsupported("A collation other than \"simple\"");
-  }
+  environment.collator = query::parse_collation(collation);
 }
 
 void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
