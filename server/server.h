@@ -12,6 +12,7 @@ class CursorTable;
 class Parameters;
 class SessionTable;
 struct Counters;
+struct Monitoring;
 class Topology;
 
 // What every server process has: request loops, listeners, and the table of commands, which starts
@@ -42,6 +43,7 @@ class Server {
   SessionTable& sessions();
   Parameters& parameters();
   Counters& counters();
+  Monitoring& monitoring();
   Topology& topology();
   net::Loop& background_loop();  // One of the request loops.
 

@@ -25,10 +25,14 @@ class Context;
 // An optional field may also be null. A flag is a boolean or a number.
 enum class FieldType { kAny, kString, kDocument, kArray, kNumber, kFlag };
 
+// Whether a client that sends apiStrict may use it.
+enum class Api { kUnstable, kVersion1 };
+
 struct Field {
   std::string_view name;
   FieldType type = FieldType::kAny;
   bool required = false;
+  Api api = Api::kVersion1;
 };
 
 // For a command that takes whatever it is given, as hello must.
@@ -96,7 +100,11 @@ struct Command {
   Access access = Access::kNone;
   std::span<const Field> fields;  // Besides the first one and the generic ones.
   Document (*run)(Service&, Context&, const Arguments&);
+  Api api = Api::kUnstable;
 };
+
+// How statistics and the profiler class a command.
+enum class Traffic { kQuery, kGetMore, kInsert, kUpdate, kRemove, kCommand };
 
 // Filled before the server starts; read-only after that.
 class CommandTable {
@@ -108,6 +116,8 @@ class CommandTable {
     Access access;
     std::span<const Field> fields;
     std::function<Document(Context&, const Arguments&)> run;
+    Api api = Api::kUnstable;
+    Traffic traffic = Traffic::kCommand;  // Set by add().
   };
 
   template <class Service, std::size_t kCount>
@@ -116,7 +126,8 @@ class CommandTable {
       add({command.name, command.help, command.privilege, command.access, command.fields,
            [&service, run = command.run](Context& context, const Arguments& args) {
              return run(service, context, args);
-           }});
+           },
+           command.api});
     }
   }
   void add(Row row);  // The name must be new.

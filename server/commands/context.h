@@ -10,6 +10,7 @@
 
 namespace ostraca {
 
+class Operation;
 class Server;
 enum class CursorId : std::int64_t;
 
@@ -113,7 +114,9 @@ struct Stamp {
 struct Connection {
   std::int64_t id = 0;
   std::string peer;
-  std::string application;   // The name that the client gave in its handshake.
+  std::string application;  // The name that the client gave in its handshake.
+  Document client;          // All that it said of itself there.
+  Uuid uuid;
   bool multiplexed = false;  // From another node: its commands run side by side.
   Stamp unawaited_write;     // From a write that wanted no reply; the next read waits for it.
 };
@@ -144,6 +147,17 @@ class Context {
   std::optional<Route> route;
   bool wants_reply = true;
   bool exhaust_allowed = false;
+  bool strict_api = false;
+  Operation* operation = nullptr;  // While the dispatcher runs it.
+
+  // What the command has done, for the counters, the profiler and the log of slow commands.
+  struct Effort {
+    std::int64_t statements = 1;
+    std::int64_t keys_examined = 0;
+    std::int64_t documents_examined = 0;
+    std::int64_t rows_returned = 0;
+  };
+  Effort effort;
 
   // The newest write set that the command made or depended on; a member waits for it at the end.
   Stamp last_write;

@@ -22,6 +22,10 @@ void Environment::define_variables(DocumentView let) {
   }
 }
 
+void Environment::note_unstable(std::string_view feature) const {
+  if (strict_api) fail(ErrorCode::kAPIStrictError, "{} is not in API version 1", feature);
+}
+
 Document Environment::variables_as_let() const {
   Builder let;
   for (const Variable& variable : variables) {

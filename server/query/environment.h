@@ -62,6 +62,10 @@ struct Environment {
   // A `let` that gives another node the same variables.
   Document variables_as_let() const;
 
+  bool strict_api = false;
+  // For a stage or an operator that is not in version 1 of the Stable API. Throws under apiStrict.
+  void note_unstable(std::string_view feature) const;
+
   void cooperate() const {
     if (cooperate_hook != nullptr) cooperate_hook();
   }
