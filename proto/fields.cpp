@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/decimal.h"
 #include "proto/error.h"
 
 namespace ostraca {
@@ -17,6 +18,12 @@ void require_element_type(const Fields& fields, std::string_view array_name, con
                           Type type) {
   if (element.value.type() == type) return;
   fields.fail_type(qualified(array_name, element.name), element.value, type_name(type));
+}
+
+std::int64_t round_to_long(Decimal number) {
+  // A sum of 34 digits has no room for a fraction.
+  static const Decimal shift = decimal::parse("2E33").value_or(Decimal());
+  return decimal::to_long(decimal::subtract(decimal::add(number, shift), shift));
 }
 
 }  // namespace
@@ -118,6 +125,7 @@ std::optional<std::int64_t> Fields::optional_integer(std::string_view name) cons
   const Value value = document_[name];
   if (value.is_nullish()) return std::nullopt;
   if (!value.is_number()) fail_type(name, value, kNumberTypes);
+  if (value.type() == Type::kDecimal) return round_to_long(value.as_decimal());
   return value.to_long();
 }
 

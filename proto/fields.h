@@ -40,7 +40,7 @@ class Fields {
   std::vector<std::string_view> strings(std::string_view name) const;
   ClusterTime time(std::string_view name) const;
   Uuid uuid(std::string_view name) const;
-  // Any number, truncated.
+  // Any number: a double is truncated, and a decimal rounded.
   std::int64_t integer(std::string_view name) const;
   std::optional<std::int64_t> optional_integer(std::string_view name) const;
   // The same, refusing a negative one with Error(BadValue).

@@ -70,9 +70,9 @@ constexpr GenericField kGenericFields[] = {
     {"$clusterTime", FieldType::kDocument, read_cluster_time},
     {"$route", FieldType::kDocument, read_route},
     {"txnNumber", FieldType::kNumber, read_txn_number},
-    {"autocommit", FieldType::kFlag,
+    {"autocommit", FieldType::kBool,
      [](Reading& reading, Value flag) { reading.envelope.autocommit = flag.truthy(); }},
-    {"startTransaction", FieldType::kFlag,
+    {"startTransaction", FieldType::kBool,
      [](Reading& reading, Value flag) { reading.envelope.start_transaction = flag.truthy(); }},
     {"$readPreference", FieldType::kDocument, read_preference},
     {"writeConcern", FieldType::kDocument,
@@ -88,28 +88,66 @@ constexpr GenericField kGenericFields[] = {
     {"maxTimeMS", FieldType::kNumber, read_time_limit},
     {"comment", FieldType::kAny, read_nothing},
     {"apiVersion", FieldType::kString, read_api_version},
-    {"apiStrict", FieldType::kFlag, refuse_strict_api},
-    {"apiDeprecationErrors", FieldType::kFlag, read_nothing},
+    {"apiStrict", FieldType::kBool, refuse_strict_api},
+    {"apiDeprecationErrors", FieldType::kBool, read_nothing},
 };
 
-// Empty if the value has the type.
-std::string_view expected_instead(FieldType type, Value value) {
-  switch (type) {
-    case FieldType::kString: return value.is_string() ? "" : "string";
-    case FieldType::kDocument: return value.is_document() ? "" : "object";
-    case FieldType::kArray: return value.is_array() ? "" : "array";
-    case FieldType::kNumber: return value.is_number() ? "" : "number";
-    case FieldType::kFlag: return value.is_number() || value.type() == Type::kBool ? "" : "bool";
-    case FieldType::kAny: break;
+constexpr std::uint32_t types(std::initializer_list<Type> listed) {
+  std::uint32_t bits = 0;
+  for (const Type type : listed) bits |= 1U << static_cast<unsigned>(type);
+  return bits;
+}
+
+constexpr std::uint32_t kNumbers = types({Type::kInt, Type::kLong, Type::kDouble, Type::kDecimal});
+
+struct TypeRule {
+  FieldType type;
+  std::string_view expected;
+  std::uint32_t accepted;
+  bool null_is_absent = true;
+  ErrorCode code = ErrorCode::kTypeMismatch;
+};
+
+// In the order of FieldType.
+constexpr TypeRule kTypeRules[] = {
+    {FieldType::kAny, "any", ~0U},
+    {FieldType::kString, "string", types({Type::kString})},
+    {FieldType::kDocument, "object", types({Type::kDocument})},
+    {FieldType::kArray, "array", types({Type::kArray})},
+    {FieldType::kNumber, "number", kNumbers},
+    {FieldType::kFlag, "bool", kNumbers | types({Type::kBool})},
+    {FieldType::kBool, "bool", types({Type::kBool})},
+    {FieldType::kUuid, "UUID", types({Type::kBinary})},
+    {FieldType::kStrictBool, "bool", types({Type::kBool}), false},
+    {FieldType::kStrictDocument, "object", types({Type::kDocument}), false},
+    {FieldType::kStrictArray, "array", types({Type::kArray}), false},
+    {FieldType::kHint, "a string or an object", types({Type::kString, Type::kDocument}), false,
+     ErrorCode::kFailedToParse},
+    {FieldType::kUpdate, "an object or an array", types({Type::kDocument, Type::kArray}), false,
+     ErrorCode::kFailedToParse},
+};
+static_assert(std::ranges::is_sorted(kTypeRules, {}, &TypeRule::type) &&
+              std::size(kTypeRules) == static_cast<std::size_t>(FieldType::kUpdate) + 1);
+
+// False if the value counts as absent.
+bool check_type(const Fields& arguments, std::string_view name, FieldType type, Value value) {
+  const TypeRule& rule = kTypeRules[static_cast<std::size_t>(type)];
+  if (rule.null_is_absent && value.is_nullish()) return false;
+  // MinKey and MaxKey share the last bit.
+  const unsigned bit = std::min(static_cast<unsigned>(value.type()), 31U);
+  if ((rule.accepted >> bit & 1) == 0 || (type == FieldType::kUuid && !value.is_uuid())) {
+    if (rule.code == ErrorCode::kTypeMismatch) arguments.fail_type(name, value, rule.expected);
+    fail(rule.code, "The field '{}' must be {}", name, rule.expected);
   }
-  return "";
+  if (type == FieldType::kUpdate && value.is_array()) arguments.documents(name);
+  return true;
 }
 
 // Notes which of a row's own fields have come.
 class OwnFields {
  public:
-  OwnFields(const CommandTable::Row& row, const Fields& arguments)
-      : fields_(row.fields), arguments_(arguments) {}
+  OwnFields(std::span<const Field> fields, const Fields& arguments)
+      : fields_(fields), arguments_(arguments) {}
 
   // False if the row has no such field.
   bool accept(std::string_view name, Value value) {
@@ -118,17 +156,10 @@ class OwnFields {
     const std::uint64_t bit = std::uint64_t{1} << (field - fields_.begin());
     if ((seen_ & bit) != 0) arguments_.fail_repeated(name);
     seen_ |= bit;
-    if (!value.is_nullish()) {
-      check_type(name, field->type, value);
-    } else if (field->required) {
+    if (!check_type(arguments_, name, field->type, value) && field->required) {
       arguments_.fail_missing(name);
     }
     return true;
-  }
-
-  void check_type(std::string_view name, FieldType type, Value value) const {
-    const std::string_view expected = expected_instead(type, value);
-    if (!expected.empty()) arguments_.fail_type(name, value, expected);
   }
 
   void refuse_unless_open(std::string_view name) const {
@@ -148,12 +179,31 @@ class OwnFields {
   std::uint64_t seen_ = 0;
 };
 
+// A router passes the client's concerns on with whatever it makes of the command.
+void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
+                    const Context& context) {
+  if (context.route || envelope.autocommit) return;
+  const Action action = row.privilege.action;
+  const bool finds = action == Action::kFind && row.access != Access::kWrite;
+  const bool never_writes = action == Action::kConnect || action == Action::kInspect ||
+                            (finds && row.name != "aggregate" && row.name != "explain");
+  if (envelope.has_write_concern && never_writes) {
+    fail(ErrorCode::kInvalidOptions, "{} does not take a writeConcern", row.name);
+  }
+  const ReadConcern::Level level = context.read_concern.level;
+  const bool reads_at_level =
+      finds && (level != ReadConcern::Level::kSnapshot || row.name != "count");
+  if (level != ReadConcern::Level::kLocal && !reads_at_level) {
+    fail(ErrorCode::kInvalidOptions, "{} does not take this read concern level", row.name);
+  }
+}
+
 }  // namespace
 
 Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
                          std::span<const wire::Sequence> sequences, Context& context) {
   const Fields arguments(body, row.name);
-  OwnFields own(row, arguments);
+  OwnFields own(row.fields, arguments);
   Reading reading{context};
   for (auto element = ++body.begin(); element != body.end(); ++element) {
     const auto& [name, value] = *element;
@@ -161,8 +211,7 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
     const auto* generic = std::ranges::find(kGenericFields, name, &GenericField::name);
     if (generic == std::end(kGenericFields)) {
       own.refuse_unless_open(name);
-    } else if (!value.is_nullish()) {
-      own.check_type(name, generic->type, value);
+    } else if (check_type(arguments, name, generic->type, value)) {
       generic->read(reading, value);
     }
   }
@@ -170,13 +219,25 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
     if (!own.accept(sequence.name, Value::array({}))) own.refuse_unless_open(sequence.name);
   }
   own.require_all();
+  if (reading.envelope.has_write_concern || reading.envelope.has_read_concern) {
+    check_concerns(row, reading.envelope, context);
+  }
   return reading.envelope;
+}
+
+void check_fields(const Fields& document, std::span<const Field> fields) {
+  OwnFields own(fields, document);
+  for (const auto& [name, value] : document.all()) {
+    if (!own.accept(name, value)) own.refuse_unless_open(name);
+  }
+  own.require_all();
 }
 
 std::optional<net::Duration> parse_max_time(Value max_time) {
   if (max_time.is_nullish()) return std::nullopt;
   const std::optional<std::int64_t> millis = max_time.to_exact_long();
-  if (!millis || *millis < 0 || *millis > INT32_MAX) {
+  if (!millis) fail(ErrorCode::kFailedToParse, "maxTimeMS must be a whole number");
+  if (*millis < 0 || *millis > INT32_MAX) {
     fail(ErrorCode::kBadValue, "maxTimeMS must be a whole number from 0 to {}", INT32_MAX);
   }
   if (*millis == 0) return std::nullopt;

@@ -20,10 +20,13 @@ struct Envelope {
 Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
                          std::span<const wire::Sequence> sequences, Context& context);
 
+// The same for a document inside a command, which has no generic fields.
+void check_fields(const Fields& document, std::span<const Field> fields);
+
 // The row for a command's name. Throws Error(CommandNotFound).
 const CommandTable::Row& require_command(const CommandTable& table, std::string_view name);
 
-// Empty if the maxTimeMS is missing or zero. Throws Error(BadValue).
+// Empty if the maxTimeMS is missing or zero. Throws Error(FailedToParse) or Error(BadValue).
 std::optional<net::Duration> parse_max_time(Value max_time);
 
 }  // namespace ostraca

@@ -22,8 +22,22 @@ namespace ostraca {
 
 class Context;
 
-// An optional field may also be null. A flag is a boolean or a number.
-enum class FieldType { kAny, kString, kDocument, kArray, kNumber, kFlag };
+// A value of another type is a TypeMismatch. Null counts as absent, except for the strict types.
+enum class FieldType {
+  kAny,
+  kString,
+  kDocument,
+  kArray,
+  kNumber,
+  kFlag,  // A boolean or a number.
+  kBool,
+  kUuid,
+  kStrictBool,
+  kStrictDocument,
+  kStrictArray,
+  kHint,    // A string or a document; anything else, even null, is FailedToParse.
+  kUpdate,  // A document or an array of them; otherwise as kHint.
+};
 
 // Whether a client that sends apiStrict may use it.
 enum class Api { kUnstable, kVersion1 };

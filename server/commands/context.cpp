@@ -18,7 +18,35 @@ constexpr std::pair<std::string_view, ReadConcern::Level> kLevels[] = {
 };
 
 std::optional<ClusterTime> optional_time(const Fields& fields, std::string_view name) {
+  if (fields[name].is_null()) fields.fail_type(name, fields[name], "timestamp");
   return fields.has(name) ? std::optional(fields.time(name)) : std::nullopt;
+}
+
+// Where a concern came from, which changes nothing about it.
+void check_provenance(const Fields& concern) {
+  constexpr std::string_view kSources[] = {"clientSupplied", "implicitDefault", "customDefault",
+                                           "getLastErrorDefaults", "internalWriteDefault"};
+  const std::string_view source = concern.string_or("provenance", kSources[0]);
+  if (std::ranges::find(kSources, source) == std::end(kSources)) {
+    fail(ErrorCode::kBadValue, "'{}' is not a provenance", source);
+  }
+}
+
+void check_members(Value members) {
+  if (members.is_number()) {
+    const std::int64_t count = members.to_long();
+    if (members.is_nan() || count < 0 || count > kMaxMembers) {
+      fail(ErrorCode::kFailedToParse, "w has to be between 0 and {}", kMaxMembers);
+    }
+  } else if (members.is_document()) {
+    const DocumentView tags = members.as_document();
+    const auto is_count = [](const Element& tag) { return tag.value.is_number(); };
+    if (tags.empty() || !std::ranges::all_of(tags, is_count)) {
+      fail(ErrorCode::kFailedToParse, "A w of tags needs at least one, each with a number");
+    }
+  } else if (!members.is_missing() && !members.is_string()) {
+    fail(ErrorCode::kFailedToParse, "w has to be a number, a string or a document of tags");
+  }
 }
 
 Value or_missing(const std::optional<ClusterTime>& time) { return time ? Value(*time) : Value(); }
@@ -71,6 +99,7 @@ constexpr RouteField kRouteFields[] = {
     {"fence", Type::kTimestamp, read_with_next},
     {"tieBreaker", Type::kLong, read_fence},
     {"handOver", Type::kBool, read_flag<&Route::hand_over>},
+    {"itemize", Type::kBool, read_flag<&Route::itemize>},
     {"forSession", Type::kBinary, read_with_next},
     {"forNumber", Type::kLong, read_client_write},
 };
@@ -80,6 +109,7 @@ constexpr RouteField kRouteFields[] = {
 ReadConcern ReadConcern::parse(DocumentView document) {
   const Fields fields(document, "readConcern");
   fields.allow_only({"level", "afterClusterTime", "atClusterTime", "provenance"});
+  check_provenance(fields);
   const std::string_view name = fields.string_or("level", "local");
   const auto* level = std::ranges::find(kLevels, name, [](const auto& row) { return row.first; });
   if (level == std::end(kLevels)) {
@@ -104,21 +134,17 @@ ReadConcern ReadConcern::parse(DocumentView document) {
 WriteConcern WriteConcern::parse(DocumentView document) {
   const Fields fields(document, "writeConcern");
   fields.allow_only({"w", "j", "fsync", "wtimeout", "provenance"});
-  if (fields.flag("j") && fields.flag("fsync")) {
+  check_provenance(fields);
+  const bool journaled = fields.flag("j");
+  if (fields.flag("fsync") && journaled) {
     fail(ErrorCode::kFailedToParse, "fsync and j options cannot be used together");
   }
-  WriteConcern concern{.members = fields["w"]};
-  if (concern.members.is_number()) {
-    const std::int64_t count = concern.members.to_long();
-    if (count < 0 || count > kMaxMembers) {
-      fail(ErrorCode::kFailedToParse, "w has to be between 0 and {}, not {}", kMaxMembers, count);
-    }
-  } else if (!concern.members.is_missing() && !concern.members.is_string()) {
-    fail(ErrorCode::kFailedToParse, "w has to be a number or a string");
-  }
-  if (const std::int64_t millis = fields.optional_integer("wtimeout").value_or(0); millis > 0) {
-    concern.timeout = std::chrono::milliseconds(std::min<std::int64_t>(millis, INT32_MAX));
-  }
+  WriteConcern concern{.members = fields.has("w") ? fields["w"] : Value()};
+  check_members(concern.members);
+  if (journaled && !concern.acknowledged()) concern.members = 1;
+  const std::int64_t millis = fields["wtimeout"].is_number() ? fields.integer("wtimeout") : 0;
+  if (millis > INT32_MAX) fail(ErrorCode::kFailedToParse, "wtimeout must fit in 32 bits");
+  if (millis > 0) concern.timeout = std::chrono::milliseconds(millis);
   return concern;
 }
 
@@ -138,6 +164,7 @@ Document Route::encode() const {
       {"fence", fence ? Value(fence->time) : none},
       {"tieBreaker", fence ? Value(fence->tie_breaker) : none},
       {"handOver", if_set(hand_over)},
+      {"itemize", if_set(itemize)},
       {"forSession", on_behalf_of ? Value(on_behalf_of->session) : none},
       {"forNumber", on_behalf_of ? Value(static_cast<std::int64_t>(on_behalf_of->number)) : none}};
 }

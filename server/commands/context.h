@@ -51,7 +51,7 @@ struct ReadConcern {
 
 // Every write waits for a majority's disks; a write concern can only ask for more, or for no reply.
 struct WriteConcern {
-  Value members;  // "w": missing, a number, "majority" or the name of a mode.
+  Value members;  // "w": missing, a number, "majority", a mode's name or its tags.
   std::optional<net::Duration> timeout;
 
   bool acknowledged() const { return !members.is_number() || members.to_long() != 0; }
@@ -99,6 +99,8 @@ struct Route {
   bool hand_over = false;
   // In a transaction of the router's own: the client's retryable write that it carries out.
   std::optional<TransactionId> on_behalf_of;
+  // For a write: answer with WriteResult::items.
+  bool itemize = false;
 
   Document encode() const;
   static Route decode(DocumentView document);

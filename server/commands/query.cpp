@@ -33,12 +33,19 @@ Pipeline parse_aggregate(const Arguments& args, Environment& environment) {
   return Pipeline::parse(args.array("pipeline"), environment, args["hint"]);
 }
 
+// A negative limit counts as its size.
+std::int64_t count_limit(Value given) {
+  if (given.is_missing()) return 0;
+  const std::optional<std::int64_t> limit = given.to_exact_long();
+  if (given.is_number() && !limit) fail(ErrorCode::kFailedToParse, "limit must be a whole number");
+  if (!limit || *limit == INT64_MIN) fail(ErrorCode::kBadValue, "limit is not a valid number");
+  return std::abs(*limit);
+}
+
 Pipeline parse_count(const Arguments& args, Environment& environment) {
-  // A negative limit counts as its size.
-  const std::int64_t limit = std::max(args.optional_integer("limit").value_or(0), -INT64_MAX);
   return Pipeline::for_count({.filter = args.document_or_empty("query"),
                               .skip = args.optional_count("skip").value_or(0),
-                              .limit = std::abs(limit),
+                              .limit = count_limit(args["limit"]),
                               .hint = args["hint"]},
                              environment);
 }
@@ -82,7 +89,7 @@ constexpr QueryForm kForms[] = {
 Namespace subject_of(const Arguments& args) {
   if (args.name() != "aggregate" || !args.subject().is_number()) return args.collection();
   if (args.subject().to_double() != 1) {
-    fail(ErrorCode::kFailedToParse, "aggregate takes a collection's name or 1");
+    fail(ErrorCode::kBadValue, "aggregate takes a collection's name or 1");
   }
   return {args.database(), query::kNoCollection};
 }

@@ -128,45 +128,51 @@ Document run_hurry(Server& server, Context&, const Arguments& args) {
   return {};
 }
 
-// allowDiskUse permits what a query may do, and bypassDocumentValidation skips validators, of which
-// there are none.
 constexpr Field kFindFields[] = {
-    {"filter", FieldType::kDocument},
+    {"filter", FieldType::kStrictDocument},
     {"limit", FieldType::kNumber},
-    {"singleBatch", FieldType::kFlag},
-    {"sort", FieldType::kDocument},
-    {"projection", FieldType::kDocument},
+    {"singleBatch", FieldType::kStrictBool},
+    {"sort", FieldType::kStrictDocument},
+    {"projection", FieldType::kStrictDocument},
     {"skip", FieldType::kNumber},
     {"batchSize", FieldType::kNumber},
-    {"hint"},
+    {"hint", FieldType::kHint},
     {"let", FieldType::kDocument},
-    {"collation", FieldType::kDocument},
-    {"noCursorTimeout", FieldType::kFlag},
-    {"allowDiskUse", FieldType::kFlag},
-    {"allowPartialResults", FieldType::kFlag},
-    {"tailable", FieldType::kFlag},
-    {"awaitData", FieldType::kFlag},
-    {"oplogReplay", FieldType::kFlag},
-    {"returnKey", FieldType::kFlag},
-    {"showRecordId", FieldType::kFlag},
-    {"min", FieldType::kDocument},
-    {"max", FieldType::kDocument},
+    {"collation", FieldType::kStrictDocument},
+    {"noCursorTimeout", FieldType::kStrictBool},
+    {"allowDiskUse", FieldType::kStrictBool},
+    {"allowPartialResults", FieldType::kStrictBool},
+    {"tailable", FieldType::kStrictBool},
+    {"awaitData", FieldType::kStrictBool},
+    {"oplogReplay", FieldType::kStrictBool},
+    {"returnKey", FieldType::kStrictBool},
+    {"showRecordId", FieldType::kStrictBool},
+    {"min", FieldType::kStrictDocument},
+    {"max", FieldType::kStrictDocument},
 };
 constexpr Field kAggregateFields[] = {
-    {"pipeline", FieldType::kArray, true}, {"cursor", FieldType::kDocument},
-    {"explain", FieldType::kFlag},         {"hint"},
-    {"let", FieldType::kDocument},         {"collation", FieldType::kDocument},
-    {"allowDiskUse", FieldType::kFlag},    {"bypassDocumentValidation", FieldType::kFlag},
+    {"pipeline", FieldType::kStrictArray, true},
+    {"cursor", FieldType::kStrictDocument},
+    {"explain", FieldType::kStrictBool},
+    {"hint", FieldType::kHint},
+    {"let", FieldType::kDocument},
+    {"collation", FieldType::kDocument},
+    {"allowDiskUse", FieldType::kStrictBool},
+    {"bypassDocumentValidation", FieldType::kFlag},
 };
+// Old shells send `fields`, which cannot change a count.
 constexpr Field kCountFields[] = {
-    {"query", FieldType::kDocument},     {"limit", FieldType::kNumber},
-    {"skip", FieldType::kNumber},        {"hint"},
+    {"fields"},
+    {"query", FieldType::kDocument},
+    {"limit"},
+    {"skip", FieldType::kNumber},
+    {"hint", FieldType::kHint},
     {"collation", FieldType::kDocument},
 };
 constexpr Field kDistinctFields[] = {
     {"key", FieldType::kString, true},
     {"query", FieldType::kDocument},
-    {"hint"},
+    {"hint", FieldType::kHint},
     {"collation", FieldType::kDocument},
 };
 constexpr Field kExplainFields[] = {{"verbosity", FieldType::kString}};

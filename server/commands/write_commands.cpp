@@ -7,24 +7,30 @@ namespace {
 
 Document run_write(Server& server, Context& context, const Arguments& args) {
   const WriteRequest request = WriteRequest::parse(args);
-  return server.node().data().write(context, args, request).encode(request);
+  WriteResult result = server.node().data().write(context, args, request);
+  if (!context.write_concern.acknowledged() && !request.batch_name.empty()) result.failures.clear();
+  return result.encode(request);
 }
 
-constexpr Field kOrdered{"ordered", FieldType::kFlag};
+constexpr Field kOrdered{"ordered", FieldType::kBool};
 constexpr Field kLet{"let", FieldType::kDocument};
-// No collection has a validator, so there is none to bypass.
 constexpr Field kBypassValidation{"bypassDocumentValidation", FieldType::kFlag};
-constexpr Field kKeepTimestamps{"bypassEmptyTsReplacement", FieldType::kFlag};
+constexpr Field kKeepTimestamps{"bypassEmptyTsReplacement", FieldType::kStrictBool};
+constexpr Field kUuid{"collectionUUID", FieldType::kUuid};
 
 constexpr Field kInsertFields[] = {
-    {"documents", FieldType::kArray, true}, kOrdered, kBypassValidation, kKeepTimestamps};
-constexpr Field kUpdateFields[] = {
-    {"updates", FieldType::kArray, true}, kOrdered, kLet, kBypassValidation, kKeepTimestamps};
+    {"documents", FieldType::kArray, true}, kOrdered, kUuid, kBypassValidation, kKeepTimestamps};
+constexpr Field kUpdateFields[] = {{"updates", FieldType::kArray, true},
+                                   kOrdered,
+                                   kLet,
+                                   kUuid,
+                                   kBypassValidation,
+                                   kKeepTimestamps};
 constexpr Field kDeleteFields[] = {
-    {"deletes", FieldType::kArray, true}, kOrdered, kLet, kBypassValidation};
+    {"deletes", FieldType::kArray, true}, kOrdered, kLet, kUuid, kBypassValidation};
 constexpr Field kFindAndModifyFields[] = {
     {"query", FieldType::kDocument},
-    {"update"},
+    {"update", FieldType::kUpdate},
     {"remove", FieldType::kFlag},
     {"new", FieldType::kFlag},
     {"upsert", FieldType::kFlag},
@@ -32,7 +38,7 @@ constexpr Field kFindAndModifyFields[] = {
     {"fields", FieldType::kDocument},
     {"arrayFilters", FieldType::kArray},
     {"collation", FieldType::kDocument},
-    {"hint"},
+    {"hint", FieldType::kHint},
     kLet,
     kBypassValidation,
     kKeepTimestamps,

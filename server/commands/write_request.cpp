@@ -1,6 +1,7 @@
 #include "server/commands/write_request.h"
 
 #include "proto/limits.h"
+#include "server/commands/arguments_check.h"
 
 namespace ostraca {
 namespace {
@@ -8,39 +9,50 @@ namespace {
 // Past this, further write errors lose their messages, so that the reply stays within its limit.
 constexpr std::size_t kMaxErrorTextBytes = std::size_t{1} << 20;
 
-Value update_field(const Fields& fields, std::string_view name) {
-  const Value update = fields.required(name);
-  if (!update.is_document() && !update.is_array()) {
-    fail(ErrorCode::kFailedToParse, "Update argument must be either an object or an array");
-  }
-  return update;
+constexpr Field kUpdateFields[] = {
+    {"q", FieldType::kDocument, true},   {"u", FieldType::kUpdate, true},
+    {"upsert", FieldType::kBool},        {"multi", FieldType::kBool},
+    {"arrayFilters", FieldType::kArray}, {"hint", FieldType::kHint},
+    {"collation", FieldType::kDocument}, {"c", FieldType::kDocument},
+    {"sort", FieldType::kDocument},
+};
+constexpr Field kDeleteFields[] = {
+    {"q", FieldType::kDocument, true},
+    {"limit"},
+    {"hint", FieldType::kHint},
+    {"collation", FieldType::kDocument},
+};
+
+DocumentView array_filters(const Fields& fields) {
+  const DocumentView filters = fields.array_or_empty("arrayFilters");
+  if (!filters.empty()) fields.documents("arrayFilters");
+  return filters;
 }
 
 WriteStatement parse_update(DocumentView entry) {
   const Fields fields(entry, "update.updates");
-  fields.allow_only(
-      {"q", "u", "upsert", "multi", "arrayFilters", "hint", "collation", "c", "sort"});
-  const WriteStatement statement{.filter = fields.document("q"),
-                                 .update = update_field(fields, "u"),
-                                 .array_filters = fields.array_or_empty("arrayFilters"),
-                                 .constants = fields.document_or_empty("c"),
-                                 .sort = fields.document_or_empty("sort"),
-                                 .collation = fields.document_or_empty("collation"),
-                                 .hint = fields["hint"],
-                                 .multi = fields.flag("multi"),
-                                 .upsert = fields.flag("upsert")};
-  return statement;
+  check_fields(fields, kUpdateFields);
+  return {.filter = fields.document("q"),
+          .update = fields["u"],
+          .array_filters = array_filters(fields),
+          .constants = fields.optional("c", Type::kDocument),
+          .sort = fields.document_or_empty("sort"),
+          .collation = fields.document_or_empty("collation"),
+          .hint = fields["hint"],
+          .multi = fields.flag("multi"),
+          .upsert = fields.flag("upsert")};
 }
 
 WriteStatement parse_delete(DocumentView entry) {
   const Fields fields(entry, "delete.deletes");
-  fields.allow_only({"q", "limit", "hint", "collation"});
-  const DocumentView filter = fields.document("q");
-  const std::optional<std::int64_t> limit = fields.required("limit").to_exact_long();
+  check_fields(fields, kDeleteFields);
+  // MongoDB reads any other type as 0, and so deletes every match.
+  const Value given = fields.required("limit");
+  const std::optional<std::int64_t> limit = given.is_number() ? given.to_exact_long() : 0;
   if (limit != 0 && limit != 1) {
     fail(ErrorCode::kFailedToParse, "The limit field in delete objects must be 0 or 1");
   }
-  return {.filter = filter,
+  return {.filter = fields.document("q"),
           .collation = fields.document_or_empty("collation"),
           .hint = fields["hint"],
           .multi = limit == 0};
@@ -76,8 +88,8 @@ void parse_find_and_modify(const Arguments& args, WriteRequest& request) {
                                        : WriteRequest::Returning::kOldDocument;
   request.projection = args.document_or_empty("fields");
   request.statements.push_back({.filter = args.document_or_empty("query"),
-                                .update = removes ? Value() : update_field(args, "update"),
-                                .array_filters = args.array_or_empty("arrayFilters"),
+                                .update = args["update"],
+                                .array_filters = array_filters(args),
                                 .sort = args.document_or_empty("sort"),
                                 .collation = args.document_or_empty("collation"),
                                 .hint = args["hint"],
@@ -145,7 +157,9 @@ WriteRequest WriteRequest::parse(const Arguments& args) {
   WriteRequest request{.collection = args.collection(),
                        .ordered = args.flag("ordered", true),
                        .keep_empty_timestamps = args.flag("bypassEmptyTsReplacement"),
+                       .bypass_validation = args.flag("bypassDocumentValidation"),
                        .variables = args.document_or_empty("let")};
+  if (args.has("collectionUUID")) request.collection_uuid = args.uuid("collectionUUID");
   if (args.name() == "insert") {
     parse_batch(args, request, WriteKind::kInsert, "documents", nullptr);
   } else if (args.name() == "update") {
@@ -161,6 +175,10 @@ WriteRequest WriteRequest::parse(const Arguments& args) {
 Document WriteResult::encode(const WriteRequest& request) const {
   Builder out;
   (is_find_and_modify(request) ? encode_found : encode_counts)(*this, request, out);
+  if (!items.empty()) {
+    out.add("items",
+            Binary{{reinterpret_cast<const char*>(items.data()), items.size() * sizeof(Item)}});
+  }
   if (moved) out.add("moved", *moved);
   if (probe) out.add("probe", static_cast<int>(*probe)).add("sortKey", Binary{probe_sort_key});
   return out.finish();
@@ -185,6 +203,10 @@ WriteResult WriteResult::decode(const WriteRequest& request, DocumentView reply)
   }
   result.count = fields.integer("n");
   result.modified = fields.optional_integer("nModified").value_or(0);
+  std::string_view items = fields.optional("items", Type::kBinary).bytes();
+  for (; items.size() >= sizeof(Item); items.remove_prefix(sizeof(Item))) {
+    result.items.push_back(load<Item>(items.data()));
+  }
   for (const DocumentView entry : fields.documents("upserted")) {
     result.upserts.push_back({index_field(entry), OwnedValue(entry["_id"])});
   }

@@ -15,7 +15,7 @@ struct WriteStatement {
   DocumentView filter;
   Value update;  // A document or a pipeline; missing for a delete.
   DocumentView array_filters;
-  DocumentView constants;
+  Value constants;  // Missing or a document.
   DocumentView sort;
   DocumentView collation;
   Value hint;
@@ -31,6 +31,8 @@ struct WriteRequest {
   Namespace collection;
   bool ordered = true;
   bool keep_empty_timestamps = false;
+  bool bypass_validation = false;
+  std::optional<Uuid> collection_uuid;  // If given, the collection must have it.
   DocumentView variables;
   // The name of the batch's field and its entries as they came: for an insert, the documents.
   // findAndModify has neither.
@@ -39,6 +41,10 @@ struct WriteRequest {
   std::vector<WriteStatement> statements;     // Empty for an insert.
   Returning returning = Returning::kNothing;  // Otherwise this is a findAndModify.
   DocumentView projection;
+  // For one of the runs of like operations that a bulkWrite is made of.
+  std::size_t first_statement = 0;  // Added to an index to give its StatementId.
+  std::optional<ClusterTime> now;
+  bool itemize = false;
 
   std::size_t size() const { return kind == WriteKind::kInsert ? batch.size() : statements.size(); }
 
@@ -64,12 +70,19 @@ struct WriteResult {
     std::size_t index;
     Error error;
   };
+  struct Item {
+    std::size_t index;
+    std::int64_t count;
+    std::int64_t modified;
+  };
   // The answer to Route::probe. With kDone, the rest of the result is the recorded outcome.
   enum class Probe { kNoMatch, kMatch, kDone };
 
   std::int64_t count = 0;  // Inserted, matched, upserted or deleted.
   std::int64_t modified = 0;
   std::vector<Upsert> upserts;
+  // If the request or its route says to itemize: each update's or delete's counts, unless zero.
+  std::vector<Item> items;
   // In order of index. A shard stops at StaleConfig even in an unordered batch: that statement
   // and all after it are untouched. Errors that are about the node, not the statement (a
   // step-down, an interruption), are thrown instead.

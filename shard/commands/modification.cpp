@@ -57,8 +57,8 @@ Modification::Modification(WriteCommand& command, std::size_t index,
                                               environment);
   }
   if (statement_.update.is_missing()) return;
-  const Value constants = statement_.constants.empty() ? Value() : Value(statement_.constants);
-  update_.emplace(statement_.update, query::UpdateOptions{statement_.array_filters, constants},
+  update_.emplace(statement_.update,
+                  query::UpdateOptions{statement_.array_filters, statement_.constants},
                   environment);
   if (statement_.multi && update_->is_replacement()) {
     fail(ErrorCode::kFailedToParse, "multi update is not supported for replacement-style update");

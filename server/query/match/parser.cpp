@@ -315,6 +315,9 @@ void parse_sample_rate(const Clause& clause, Predicate& parent) {
 
 void refuse_in_query(const Clause& clause, Predicate& parent) {
   require_query(clause, ErrorCode::kBadValue);
+  if (clause.scope.place == FilterPlace::kValidator) {
+    fail(ErrorCode::kBadValue, "{} is not allowed in a validator", clause.element.name);
+  }
   refuse(clause, parent);
 }
 

@@ -8,7 +8,7 @@ namespace ostraca::query {
 struct Environment;
 
 // Where a filter stands. Only a query may use the operators that read the whole document.
-enum class FilterPlace : std::uint8_t { kQuery, kElemMatch, kUpdate };
+enum class FilterPlace : std::uint8_t { kQuery, kElemMatch, kUpdate, kValidator };
 
 Predicate parse_predicate(DocumentView filter, const Environment& environment, FilterPlace place);
 
