@@ -2,12 +2,13 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "proto/fields.h"
 #include "proto/key.h"
 #include "server/query/arithmetic.h"
 #include "server/query/expression/field_map.h"
-#include "server/query/expression/operator.h"
+#include "server/query/expression/quantile_sketch.h"
 
 namespace ostraca::query {
 namespace {
@@ -253,6 +254,42 @@ class Ranked final : public Accumulator {
   std::int64_t arrivals_ = 0;
 };
 
+template <bool kAsArray>
+class Quantiles final : public Accumulator {
+ public:
+  explicit Quantiles(const AccumulatorOptions& options) : options_(options) {}
+
+  void add(Value value, std::string_view) override {
+    if (!value.is_number() || value.is_nan()) return;
+    sketch_.add(value.to_double());
+    charge_growth();
+  }
+  void merge(Value saved) override {
+    sketch_.add_saved(saved_parts(saved));
+    charge_growth();
+  }
+  Value result(Arena& arena) override {
+    if (!kAsArray) return quantile(options_.fractions.front());
+    Builder values;
+    for (const double fraction : options_.fractions) values.push(quantile(fraction));
+    return arena.copy(Value::array(values.finish_view()));
+  }
+  Value save(Arena& arena) override { return arena.copy(sketch_.save()); }
+
+ private:
+  Value quantile(double fraction) {
+    return sketch_.empty() ? Value::null() : Value(sketch_.quantile(fraction));
+  }
+  void charge_growth() {
+    const std::size_t before = std::exchange(charged_bytes_, sketch_.byte_size());
+    options_.memory.charge(charged_bytes_ - before);
+  }
+
+  AccumulatorOptions options_;
+  QuantileSketch sketch_;
+  std::size_t charged_bytes_ = 0;
+};
+
 template <class State>
 std::unique_ptr<Accumulator> create(const AccumulatorOptions& options) {
   options.memory.charge(sizeof(State) + kBytesPerValue);
@@ -284,9 +321,9 @@ constexpr AccumulatorType kAccumulators[] = {
     {"$bottom", create<Ranked<RankBy::kSortKey, Keep::kTail, false>>, kSorted},
     {"$topN", create<Ranked<RankBy::kSortKey, Keep::kHead>>, kSortedAndN},
     {"$bottomN", create<Ranked<RankBy::kSortKey, Keep::kTail>>, kSortedAndN},
+    {"$median", create<Quantiles<false>>, kMedian},
+    {"$percentile", create<Quantiles<true>>, kPercentile},
 };
-
-constexpr std::string_view kUnsupportedAccumulators[] = {"$accumulator", "$median", "$percentile"};
 
 }  // namespace
 
@@ -294,17 +331,8 @@ const AccumulatorType& find_accumulator(std::string_view name) {
   for (const AccumulatorType& type : kAccumulators) {
     if (type.name == name) return type;
   }
-  for (const std::string_view known : kUnsupportedAccumulators) {
-    if (name == known) unsupported(fmt::format("The accumulator {}", name));
-  }
+  if (name == "$accumulator") unsupported("Server-side JavaScript ($accumulator)");
   fail(ErrorCode{15952}, "unknown group operator '{}'", name);
-}
-
-InputAndN read_input_and_n(std::string_view name, Value spec) {
-  const int code_if_not_object = name == "$minN" || name == "$maxN" ? 5787900 : 5787801;
-  const Signature signature{code_if_not_object, 5787901, {{{"n", 5787906}, {"input", 5787907}}}};
-  const auto given = signature.read(name, spec);
-  return {.input = given[1], .n = given[0]};
 }
 
 }  // namespace ostraca::query

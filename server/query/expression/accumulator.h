@@ -1,13 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "proto/arena.h"
 #include "proto/compare.h"
 #include "server/query/memory_budget.h"
 
 namespace ostraca::query {
+
+struct Environment;
 
 // The state of one accumulator for one group. It copies what it keeps.
 class Accumulator {
@@ -27,7 +31,8 @@ class Accumulator {
 struct AccumulatorOptions {
   const Collator* collator;
   MemoryBudget& memory;
-  std::int64_t n = 1;  // How many values the ...N accumulators keep.
+  std::int64_t n = 1;                 // How many values the ...N accumulators keep.
+  std::span<const double> fractions;  // Of $percentile and $median. They outlive the accumulator.
 };
 
 enum class AccumulatorSyntax : std::uint8_t {
@@ -36,6 +41,8 @@ enum class AccumulatorSyntax : std::uint8_t {
   kInputAndN,   // {$minN: {input: "$x", n: 3}}
   kSorted,      // {$top: {output: "$x", sortBy: {y: 1}}}
   kSortedAndN,  // The same with n.
+  kMedian,      // {$median: {input: "$x", method: "approximate"}}
+  kPercentile,  // The same with p.
 };
 
 struct AccumulatorType {
@@ -46,6 +53,16 @@ struct AccumulatorType {
 
 // Throws for a name that is unknown or not supported.
 const AccumulatorType& find_accumulator(std::string_view name);
+
+// The values are still unparsed, and missing if the accumulator has no such argument.
+struct AccumulatorArguments {
+  Value input;
+  Value n;
+  Value order;
+  std::vector<double> fractions;
+};
+AccumulatorArguments read_accumulator_arguments(const AccumulatorType& type, Value spec,
+                                                const Environment& environment);
 
 struct InputAndN {
   Value input;

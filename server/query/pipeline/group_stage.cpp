@@ -20,6 +20,7 @@ struct Output {
   std::string_view name;
   const AccumulatorType* type;
   Expression input;
+  std::vector<double> fractions;
   std::optional<Expression> n;  // Evaluated on the group's _id.
   std::optional<SortPattern> order;
 };
@@ -130,6 +131,7 @@ class GroupSource final : public BlockingSource {
     ids_.push_back(id_arena_.copy(id));
     for (const Output& output : spec_->outputs) {
       AccumulatorOptions options{environment().collator, memory_};
+      options.fractions = output.fractions;
       if (output.n) {
         const DocumentView fields = id.is_document() ? id.as_document() : DocumentView();
         options.n = checked_n(output.n->evaluate(fields, scratch_), 7548607);
@@ -222,40 +224,6 @@ void parse_key(Value id, const Environment& environment, GroupSpec& spec) {
 }
 
 // An accumulator's arguments, still unparsed.
-struct AccumulatorArguments {
-  Value input;
-  Value n;
-  Value order;
-};
-
-AccumulatorArguments read_arguments(const AccumulatorType& type, Value spec) {
-  static constexpr Signature kSorted{
-      5788001, 5788002, {{{"output", 5788004}, {"sortBy", 5788005}}}};
-  static constexpr Signature kSortedAndN{
-      5788001, 5788002, {{{"n", 5788003}, {"output", 5788004}, {"sortBy", 5788005}}}};
-  switch (type.syntax) {
-    case AccumulatorSyntax::kExpression: break;
-    case AccumulatorSyntax::kEmpty:
-      if (!spec.is_document() || !spec.as_document().empty()) {
-        fail(ErrorCode::kTypeMismatch, "{} takes no arguments: give it {{}}", type.name);
-      }
-      return {1};
-    case AccumulatorSyntax::kInputAndN: {
-      const auto [input, n] = read_input_and_n(type.name, spec);
-      return {input, n};
-    }
-    case AccumulatorSyntax::kSorted: {
-      const auto given = kSorted.read(type.name, spec);
-      return {given[0], {}, given[1]};
-    }
-    case AccumulatorSyntax::kSortedAndN: {
-      const auto given = kSortedAndN.read(type.name, spec);
-      return {given[1], given[0], given[2]};
-    }
-  }
-  return {spec};
-}
-
 Output parse_output(std::string_view name, Value spec, const Environment& environment) {
   if (!spec.is_document() || !spec.as_document().front().name.starts_with('$')) {
     fail(ErrorCode{40234}, "The field '{}' must be an accumulator object", name);
@@ -269,8 +237,8 @@ Output parse_output(std::string_view name, Value spec, const Environment& enviro
   const auto [operator_name, argument] = spec.as_document().front();
   if (argument.is_array()) fail(ErrorCode{40237}, "{} takes one argument", operator_name);
   const AccumulatorType& type = find_accumulator(operator_name);
-  const auto [input, n, order] = read_arguments(type, argument);
-  Output output{name, &type, Expression::parse(input, environment)};
+  const auto [input, n, order, fractions] = read_accumulator_arguments(type, argument, environment);
+  Output output{name, &type, Expression::parse(input, environment), fractions};
   if (!n.is_missing()) {
     output.n = Expression::parse(n, environment);
     if (!n.is_string() && !n.is_document()) checked_n(n, 7548606);
