@@ -76,6 +76,32 @@ std::optional<Error> check_partition(std::span<const RemoteReply> replies) {
                "A range was changing shards at the time to read at");
 }
 
+std::vector<Target> historic_targets(RoutingCache& cache) {
+  std::vector<Target> targets = cache.fetch_shards();
+  // The version is not compared, but without one a shard would show its orphans.
+  for (Target& target : targets) target.version = ClusterTime();
+  return targets;
+}
+
+void require_same_database(RoutingCache& cache, const RoutingTable* table, const Namespace& ns,
+                           ClusterTime time) {
+  if (table != nullptr && (table->key() != nullptr || table->any_owner().version <= time)) return;
+  const Document command{
+      {"find", ns.collection()}, {"limit", 1}, {"singleBatch", true}, {"$db", ns.database()}};
+  Errand errand = Errand::read(command, {});
+  errand.route = {.read_at = time, .historic = true};
+  const std::vector<Target> targets = historic_targets(cache);
+  for (const RemoteReply& reply : errand.ask_all(targets)) {
+    // A shard does not read a collection that it has dropped since.
+    if (!reply.failed_with(ErrorCode::kQueryPlanKilled)) {
+      reply.require_ok();
+      if (cluster::OwnedRanges::of_reply(reply.body).ranges.empty()) continue;
+    }
+    fail(ErrorCode::kSnapshotUnavailable, "{} has been dropped or moved since the time to read at",
+         ns.full());
+  }
+}
+
 void take_lost_snapshot_as_stale(RemoteReply& reply) {
   if (reply.failed_with(ErrorCode::kSnapshotUnavailable)) {
     reply.error = Error(ErrorCode::kStaleConfig, reply.error->what());

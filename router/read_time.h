@@ -18,6 +18,15 @@ void reconcile(Errand errand, std::span<const Target> targets, std::vector<Remot
 // fell inside a handover, when a range had two owners or none.
 std::optional<Error> check_partition(std::span<const RemoteReply> replies);
 
+// Where to send an errand with Route::historic: any shard may have had a part of a collection.
+std::vector<Target> historic_targets(RoutingCache& cache);
+
+// For a read or a transaction's write at `time`; `table` may be null. If the database is gone, or
+// younger than that, its present shard knows nothing of an earlier one of the same name. Throws
+// Error(SnapshotUnavailable) if that had the collection.
+void require_same_database(RoutingCache& cache, const RoutingTable* table, const Namespace& ns,
+                           ClusterTime time);
+
 // A shard whose placement changed after the time cannot serve it. If the time was the router's own
 // choice, it starts over as it does for a stale table.
 void take_lost_snapshot_as_stale(RemoteReply& reply);

@@ -75,15 +75,18 @@ class QueryRouter final : public query::Collections {
       if (needs_time) anchor_without_targets(*context);
       return pipeline.run(nullptr);
     }
-    for (Routing routing(cache_, pipeline.environment().ns, IfNoDatabase::kReturnNull);;
-         routing.refresh()) {
+    const Namespace& ns = pipeline.environment().ns;
+    // The time comes first: a database made after the look-up must not show in later statements.
+    const std::optional<ClusterTime> time = transaction_ ? transaction_.get()->time() : read_at_;
+    for (Routing routing(cache_, ns, IfNoDatabase::kReturnNull);; routing.refresh()) {
+      if (time) require_same_database(cache_, routing.table(), ns, *time);
       if (routing.table() == nullptr) {
         if (needs_time) anchor_without_targets(*context);
         return pipeline.run(query::make_documents_source({}));
       }
       ReadPlan plan(*routing.table(), pipeline);
       Sources cursors = needs_time ? open_at_new_time(plan, command, *context)
-                                   : open_shards(*routing.table(), plan, command, context);
+                                   : open_shards(plan, command, context);
       if (cursors.empty()) continue;
       if (!plan.split) return std::move(cursors.front());
       const query::SplitPipeline parts = pipeline.split();
@@ -100,8 +103,7 @@ class QueryRouter final : public query::Collections {
   }
 
   // Empty if the table is stale. It may widen the plan.
-  Sources open_shards(const RoutingTable& table, ReadPlan& plan, DocumentView command,
-                      Context* context) {
+  Sources open_shards(ReadPlan& plan, DocumentView command, Context* context) {
     Errand errand = errand_for(plan, command);
     errand.route.report_time = !transaction_ && !read_at_ && plan.targets.size() > 1;
     std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
@@ -114,12 +116,12 @@ class QueryRouter final : public query::Collections {
     }
     std::ranges::for_each(replies, take_lost_snapshot_as_stale);
     open_cursors(plan.targets, std::move(replies));
-    return open_former_owners(table, plan, command);
+    return open_former_owners(plan, command);
   }
 
   // Ranges have moved since the time to read at. Each shard knows what it owned then.
-  Sources open_former_owners(const RoutingTable& table, ReadPlan& plan, DocumentView command) {
-    plan.targets.assign(table.targets().begin(), table.targets().end());
+  Sources open_former_owners(ReadPlan& plan, DocumentView command) {
+    plan.targets = historic_targets(cache_);
     plan.split = plan.split || plan.targets.size() > 1;
     Errand errand = errand_for(plan, command);
     errand.route.historic = true;

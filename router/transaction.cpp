@@ -107,10 +107,14 @@ void Transaction::require_open() const {
   }
 }
 
+ClusterTime Transaction::time() {
+  if (!has_time()) fresh_ = rounds_.next();
+  return fixed_time_ ? *fixed_time_ : fresh_->time;
+}
+
 ClusterTime Transaction::time_for(ReplicaSetClient& shard) {
-  if (fixed_time_) return *fixed_time_;
-  if (!fresh_) fresh_ = rounds_.next();
-  if (fresh_->covers(shard)) return fresh_->time;
+  const ClusterTime chosen = time();
+  if (fixed_time_ || fresh_->covers(shard)) return chosen;
 
   // It may have acknowledged writes above the time. Waiting for it here lets a new attempt succeed.
   ClusterTime own;

@@ -23,6 +23,10 @@ class Transaction {
   // Throws Error(NoSuchTransaction) or Error(TransactionCommitted).
   void require_open() const;
 
+  // The time that it reads at. That can still rise until a shard has joined.
+  ClusterTime time();
+  bool has_time() const { return fixed_time_ || fresh_; }
+
   // Makes a command a statement for that shard, which thereby joins. Its reply must go to note().
   void address(cluster::ReplicaSetClient& shard, Route& route, Builder& fields);
   // It may turn the reply into an error.

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "router/key_change.h"
+#include "router/read_time.h"
 #include "router/scattered_write.h"
+#include "router/transactions.h"
 #include "server/commands/transaction_commands.h"
 
 namespace ostraca::router {
@@ -24,6 +26,10 @@ class BatchWrite {
         ordered_(request.ordered || context.transaction),
         routing_(cache, request.collection, IfNoDatabase::kCreate),
         channel_(cache, transactions, context, args, request) {
+    if (Transaction* transaction = transaction_of(context);
+        transaction && transaction->has_time()) {
+      require_same_database(cache, routing_.table(), request.collection, transaction->time());
+    }
     pending_.reserve(request.size());
     for (std::size_t index = request.size(); index-- > 0;) {
       pending_.push_back({static_cast<StatementId>(index), channel_.entry(index)});

@@ -1,3 +1,4 @@
+#include <catch2/generators/catch_generators.hpp>
 #include <future>
 
 #include "proto/fields.h"
@@ -196,6 +197,19 @@ TEST_CASE_METHOD(TwoShards, "a snapshot session reads its time after a chunk has
   const Document then{{"readConcern", Document{{"level", "snapshot"}, {"atClusterTime", time}}}};
   const Document find{{"find", kCollection}};
   CHECK(batch_of(RawConnection(second).run(database, with_fields(find, then))).count() == 5);
+}
+
+TEST_CASE_METHOD(TwoShards, "a transaction does not take a dropped database for an empty one") {
+  client.collection(database, "plain").insert_one(Document{{"_id", 1}});
+  RawTransaction transaction(second, database);
+  REQUIRE(batch_of(transaction.run(R"({"find": "plain"})")).count() == 1);
+  client.run(database, Document{{"dropDatabase", 1}});
+  if (GENERATE(false, true)) {
+    client.admin(Document{{"enableSharding", database}, {"primaryShard", "shard1"}});
+  }
+  const char* statement = GENERATE(R"({"find": "plain"})",
+                                   R"({"delete": "plain", "deletes": [{"q": {}, "limit": 0}]})");
+  CHECK(reply_code(transaction.run(statement)) == ErrorCode::kSnapshotUnavailable);
 }
 
 TEST_CASE_METHOD(TwoShards, "a shard key changes once, however often the write is sent") {
