@@ -1,6 +1,7 @@
 #include "server/query/needed_fields.h"
 
 #include "server/query/field_path.h"
+#include "server/query/metadata.h"
 
 namespace ostraca::query {
 namespace {
@@ -21,8 +22,14 @@ void NeededFields::add(std::string_view dotted_path) {
 }
 
 void NeededFields::add(const NeededFields& other) {
+  metadata_ |= other.metadata_;
   if (other.everything_) add_everything();
   for (const std::string& path : other.paths_) add(path);
+}
+
+void NeededFields::add_metadata(MetadataSet read) {
+  metadata_ |= read;
+  if (read != 0) add(kMetadataField);
 }
 
 bool NeededFields::overlaps(std::string_view dotted_path) const {

@@ -9,6 +9,8 @@
 
 namespace ostraca::query {
 
+using MetadataSet = std::uint32_t;  // A bit for each Meta of metadata.h.
+
 // The parts of a document that some work reads: at first, none. Giving it more is always correct.
 class NeededFields {
  public:
@@ -20,6 +22,7 @@ class NeededFields {
 
   void add(std::string_view dotted_path);  // The field, and all that is below it.
   void add(const NeededFields& other);
+  void add_metadata(MetadataSet read);
   void add_everything() {
     everything_ = true;
     paths_.clear();
@@ -27,6 +30,7 @@ class NeededFields {
 
   bool needs_everything() const { return everything_; }
   bool needs_nothing() const { return !everything_ && paths_.empty(); }
+  MetadataSet metadata() const { return metadata_; }  // It is no part of "everything".
   // None lies within another. Empty if everything is needed.
   std::span<const std::string> paths() const { return paths_; }
   // Whether this field, a part of it or a field that holds it is needed.
@@ -38,6 +42,7 @@ class NeededFields {
  private:
   std::vector<std::string> paths_;
   bool everything_ = false;
+  MetadataSet metadata_ = 0;
 };
 
 }  // namespace ostraca::query

@@ -130,6 +130,7 @@ struct ScanRequest {
   NeededFields needed;
   Value hint;  // As the command gave it, or missing. A sort by $natural arrives here too.
   bool wants_sort_keys = false;  // Rows must carry the keys of `sort`.
+  MetadataSet metadata = 0;      // What documents must carry, as metadata.h describes.
 };
 
 }  // namespace ostraca::query

@@ -4,6 +4,7 @@
 
 #include "server/query/expression/names.h"
 #include "server/query/expression/operator.h"
+#include "server/query/metadata.h"
 
 namespace ostraca::query {
 namespace {
@@ -72,7 +73,13 @@ class WholeDocument final : public Node {
  public:
   explicit WholeDocument(bool is_root) : is_root_(is_root) {}
 
-  Value evaluate(Frame& frame) const override { return is_root_ ? frame.root() : frame.current(); }
+  Value evaluate(Frame& frame) const override {
+    const DocumentView document = is_root_ ? frame.root() : frame.current();
+    if (!has_metadata(document)) return document;
+    Builder visible;
+    add_without_metadata(document, visible);
+    return frame.keep_document(visible);
+  }
   void add_needed_fields(NeededFields& needed) const override { needed.add_everything(); }
 
  private:

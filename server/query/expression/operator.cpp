@@ -26,7 +26,6 @@ constexpr std::string_view kUnsupportedOperators[] = {
     "$hash",
     "$hexHash",
     "$median",
-    "$meta",
     "$percentile",
     "$serializeEJSON",
     "$sigmoid",
@@ -48,7 +47,7 @@ OperatorTable collect_operators() {
   for (const auto family :
        {accumulating_operators(), arithmetic_operators(), array_operators(), binding_operators(),
         conversion_operators(), date_operators(), date_arithmetic_operators(), logic_operators(),
-        math_operators(), object_operators(), regex_operators(), set_operators(),
+        math_operators(), meta_operators(), object_operators(), regex_operators(), set_operators(),
         string_operators()}) {
     for (const Operator& row : family) table.emplace(row.name, &row);
   }

@@ -115,6 +115,7 @@ std::span<const Operator> date_operators();
 std::span<const Operator> date_arithmetic_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> math_operators();
+std::span<const Operator> meta_operators();
 std::span<const Operator> object_operators();
 std::span<const Operator> regex_operators();
 std::span<const Operator> set_operators();

@@ -1,6 +1,7 @@
 #include "server/query/expression/frame.h"
 #include "server/query/expression/names.h"
 #include "server/query/memory_budget.h"
+#include "server/query/metadata.h"
 #include "server/query/pipeline/stage_source.h"
 
 namespace ostraca::query {
@@ -69,7 +70,8 @@ class FacetSource final : public BlockingSource {
       branch.running = branch.source->next(batch_);
       for (const Row& row : batch_.rows) {
         memory_.charge(row.document.byte_size());
-        branch.results.push(row.document);
+        add_without_metadata(row.document, branch.results.push_document());
+        branch.results.close();
       }
     }
   }

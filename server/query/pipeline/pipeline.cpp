@@ -5,6 +5,7 @@
 
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
+#include "server/query/pipeline/metadata_stages.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
 
@@ -76,6 +77,10 @@ void Pipeline::absorb_leading_stages() {
   }
 }
 
+void Pipeline::settle_metadata(bool may_read) {
+  if (may_read) route_metadata(scan_ ? &*scan_ : nullptr, stages_, *environment_);
+}
+
 void Pipeline::trace_needs() {
   if (!scan_) return;
   scan_->needed.add_everything();
@@ -90,8 +95,9 @@ Pipeline Pipeline::parse(DocumentView stages, const Environment& environment, Va
   if (pipeline.stages_.empty() || pipeline.stages_.front()->origin() == Origin::kInput) {
     pipeline.start_scan({}, hint);
     pipeline.absorb_leading_stages();
-    pipeline.trace_needs();
   }
+  pipeline.settle_metadata(may_read_metadata(stages));
+  pipeline.trace_needs();
   return pipeline;
 }
 
@@ -108,6 +114,8 @@ Pipeline Pipeline::for_find(const FindRequest& request, const Environment& envir
     pipeline.stages_.push_back(
         make_find_projection_stage(request.projection, pipeline.scan_->filter, environment));
   }
+  pipeline.settle_metadata(may_read_metadata(request.sort) ||
+                           may_read_metadata(request.projection));
   pipeline.trace_needs();
   return pipeline;
 }

@@ -76,6 +76,7 @@ class Pipeline {
   void start_scan(DocumentView filter, Value hint);
   void add_skip_and_limit(const FindRequest& request);
   void absorb_leading_stages();
+  void settle_metadata(bool may_read);
   void trace_needs();
 
   const Environment* environment_;

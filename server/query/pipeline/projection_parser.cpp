@@ -52,7 +52,8 @@ class ProjectionParser {
 
   ProjectionKind final_kind() const {
     if (dialect_ == Dialect::kAddFields) return ProjectionKind::kAddFields;
-    const bool includes = keeps_id_ || (tree_->has_first_match && !has_slice_);
+    const bool includes = keeps_id_ || (tree_->has_first_match && !has_slice_) ||
+                          (has_meta_ && dialect_ == Dialect::kProject);
     return kind_.value_or(includes ? ProjectionKind::kInclusion : ProjectionKind::kExclusion);
   }
 
@@ -155,7 +156,8 @@ class ProjectionParser {
       fail(ErrorCode{31325}, "Unknown expression {}", name);
     }
     Expression expression = Expression::parse(spec, environment_);
-    decide(ProjectionKind::kInclusion, 31252);
+    if (name != "$meta") decide(ProjectionKind::kInclusion, 31252);
+    has_meta_ = has_meta_ || name == "$meta";
     place(std::move(expression));
   }
 
@@ -219,6 +221,7 @@ class ProjectionParser {
   std::optional<ProjectionKind> kind_;
   bool keeps_id_ = false;
   bool has_slice_ = false;
+  bool has_meta_ = false;
 };
 
 }  // namespace

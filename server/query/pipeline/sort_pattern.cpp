@@ -4,16 +4,13 @@
 
 #include "server/query/expression/names.h"
 #include "server/query/memory_budget.h"
+#include "server/query/metadata.h"
 #include "server/query/pipeline/stage_source.h"
 
 namespace ostraca::query {
 namespace {
 
 bool is_descending(Value direction) {
-  if (direction.is_document()) {
-    if (direction.as_document().front().name == "$meta") unsupported("Sorting by $meta");
-    fail(ErrorCode{17312}, "$meta is the only expression that a sort may have");
-  }
   if (!direction.is_number()) fail(ErrorCode{15974}, "The direction of a sort must be a number");
   if (direction.to_long() != 1 && direction.to_long() != -1) {
     fail(ErrorCode{15975}, "$sort key ordering must be 1 (for ascending) or -1 (for descending)");
@@ -130,6 +127,11 @@ SortPattern::SortPattern(DocumentView spec, const Collator* collator)
   if (spec.empty()) fail(ErrorCode{15976}, "A sort must have at least one key");
   for (const auto& [name, direction] : spec) {
     if (size() == kMaxKeyFields) fail(ErrorCode{13103}, "too many compound keys");
+    if (direction.is_document()) {
+      descending_ |= std::uint32_t{1} << size();
+      paths_.emplace_back(parse_meta_sort(direction.as_document(), metadata_));
+      continue;
+    }
     if (is_descending(direction)) descending_ |= std::uint32_t{1} << size();
     FieldPath path = parse_field_path(name);
     if (std::find(paths_.begin(), paths_.end(), path) != paths_.end()) {
@@ -163,6 +165,7 @@ void SortPattern::append_key(std::string& key, DocumentView document) const {
 }
 
 void SortPattern::add_needed_fields(NeededFields& needed) const {
+  needed.add_metadata(metadata_);
   for (const FieldPath& path : paths_)
     needed.add(path.has_position() ? path.front() : path.dotted());
 }

@@ -20,6 +20,7 @@ class SortPattern {
   SortPattern(DocumentView spec, const Collator* collator);
 
   DocumentView spec() const { return spec_; }
+  MetadataSet metadata() const { return metadata_; }  // What it reads with $meta.
   std::size_t size() const { return paths_.size(); }
   std::span<const FieldPath> paths() const { return paths_; }
   Direction direction(std::size_t field) const {
@@ -36,6 +37,7 @@ class SortPattern {
   const Collator* collator_;
   std::vector<FieldPath> paths_;
   std::uint32_t descending_ = 0;  // A bit for each field.
+  MetadataSet metadata_ = 0;
 };
 
 // A blocking, stable sort, whose rows carry their sort keys. With a limit it holds only that many.

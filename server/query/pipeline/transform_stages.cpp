@@ -5,6 +5,7 @@
 #include "server/query/expression/expression.h"
 #include "server/query/expression/frame.h"
 #include "server/query/expression/names.h"
+#include "server/query/metadata.h"
 #include "server/query/pipeline/stage_source.h"
 #include "server/query/pipeline/transformer.h"
 
@@ -111,7 +112,10 @@ class RedactStage final : public TransformStage {
     return action != kPrune;
   }
   bool is_one_to_one() const override { return false; }
-  void trace_needs(NeededFields& needed) const override { needed.add_everything(); }
+  void trace_needs(NeededFields& needed) const override {
+    decision_.add_needed_fields(needed);
+    needed.add_everything();
+  }
 
  private:
   static constexpr std::string_view kKeep = "keep";
@@ -137,6 +141,7 @@ class RedactStage final : public TransformStage {
 
   void descend(DocumentView root, Value container, Builder& out, Arena& scratch) const {
     for (const auto& [name, value] : container.as_document()) {
+      if (name == kMetadataField) continue;
       std::string_view action = value.is_array() ? kDescend : kKeep;
       if (value.is_document()) action = decide(root, value.as_document(), scratch);
       if (action == kKeep) container.is_array() ? out.push(value) : out.add(name, value);
