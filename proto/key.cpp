@@ -171,6 +171,10 @@ void append_body(std::string& key, Value value, const Collator* collator) {
   }
 }
 
+double decode_floor(std::uint64_t ordered) {
+  return std::bit_cast<double>((ordered & kSignBit) != 0 ? ordered ^ kSignBit : ~ordered);
+}
+
 // Walks one field of a key that append_key() wrote.
 class FieldScanner {
  public:
@@ -271,6 +275,48 @@ std::string encode_key(Value value, const Collator* collator) {
 void invert_key(std::string& key, std::size_t from) {
   const char* end = key.data() + key.size();
   for (char* at = key.data() + from; at < end; ++at) *at = static_cast<char>(~*at);
+}
+
+bool is_decodable(Value value) {
+  constexpr std::int64_t kLongsInDouble = std::int64_t{1} << 53;
+  switch (value.type()) {
+    case Type::kLong: return value.as_long() > -kLongsInDouble && value.as_long() < kLongsInDouble;
+    case Type::kDouble: return std::isnormal(value.as_double()) || value.identical(0.0);
+    case Type::kString: return value.as_string().find('\0') == std::string_view::npos;
+    case Type::kInt:
+    case Type::kNull:
+    case Type::kBool:
+    case Type::kDate:
+    case Type::kTimestamp:
+    case Type::kObjectId:
+    case Type::kBinary: return true;
+    default: return false;
+  }
+}
+
+bool decodes_as_int(double number) {
+  return number >= INT32_MIN && number <= INT32_MAX && static_cast<std::int32_t>(number) == number;
+}
+
+Value decode_key(std::span<char> field, Direction direction) {
+  if (direction == Direction::kDescending) {
+    for (char& byte : field) byte = static_cast<char>(~byte);
+  }
+  const std::string_view body(field.data() + 1, field.size() - 1);
+  const auto ordered = [body] { return big_endian(load<std::uint64_t>(body.data())); };
+  switch (static_cast<Tag>(field[0])) {
+    case Tag::kNumber: {
+      const double number = decode_floor(ordered());
+      return decodes_as_int(number) ? Value(static_cast<std::int32_t>(number)) : Value(number);
+    }
+    case Tag::kString: return body.substr(0, body.size() - 2);
+    case Tag::kBool: return body[0] != 0;
+    case Tag::kDate: return Date{static_cast<std::int64_t>(ordered() ^ kSignBit)};
+    case Tag::kTimestamp: return ClusterTime::from_bits(ordered());
+    case Tag::kObjectId: return {Type::kObjectId, body};
+    case Tag::kBinary: return Binary{body.substr(5), static_cast<std::uint8_t>(body[4])};
+    default: return Value::null();
+  }
 }
 
 char key_type_byte(Type type) { return static_cast<char>(tag_of(type)); }

@@ -12,23 +12,17 @@ TableId table_field(const Fields& fields) { return static_cast<TableId>(fields.i
 
 }  // namespace
 
-Index::Index(DocumentView spec, TableId table)
-    : spec(spec),
-      table(table),
-      name(spec["name"].as_string()),
-      unique(spec["unique"].truthy() || name == "_id_"),
-      sparse(spec["sparse"].truthy()) {
-  for (const auto& [path, kind] : key_pattern()) {
-    const bool descending = kind.is_number() && kind.to_double() < 0;
-    paths.emplace_back(path);
-    fields.push_back({.direction = descending ? Direction::kDescending : Direction::kAscending,
-                      .hashed = kind.is_string()});
-  }
-}
-
 const Index* Collection::find_index(std::string_view index_name) const {
   const auto found = std::ranges::find(indexes, index_name, &Index::name);
   return found == indexes.end() ? nullptr : &*found;
+}
+
+void Collection::keep_usage_of(const Collection& earlier) {
+  for (Index& index : indexes) {
+    const auto same = std::ranges::find(earlier.indexes, index.table, &Index::table);
+    // As in MongoDB, hiding an index or showing it again starts a new count.
+    if (same != earlier.indexes.end() && same->hidden == index.hidden) index.usage = same->usage;
+  }
 }
 
 Document Collection::encode() const {
@@ -39,6 +33,7 @@ Document Collection::encode() const {
     out.push(Document{{"spec", index.spec},
                       {"table", table_value(index.table)},
                       {"ready", index.ready},
+                      {"converted", index.is_converted()},
                       {"multikey", std::int64_t{index.multikey_fields}}});
   }
   return out.close().finish();
@@ -54,6 +49,7 @@ Collection Collection::decode(DocumentView stored) {
     const Fields index_fields(entry, "index");
     Index& index =
         collection.indexes.emplace_back(index_fields.document("spec"), table_field(index_fields));
+    if (index_fields.flag("converted")) index.mark_converted();
     index.ready = index_fields.flag("ready");
     index.multikey_fields = static_cast<std::uint32_t>(index_fields.integer("multikey"));
   }

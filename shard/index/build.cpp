@@ -210,7 +210,8 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
   const bool is_new = entry.collection == nullptr;
   Collection collection = is_new ? writer.new_collection(name) : *entry.collection;
   Addition addition{.counts = {.before = collection.indexes.size(), .created_collection = is_new}};
-  for (const Document& spec : specs) {
+  for (const Document& asked : specs) {
+    const Document spec = with_collation(asked, collection.id_index().collator);
     if (const Index* same = find_same_index(collection, spec)) {
       if (same >= collection.indexes.data() + addition.counts.before) {
         fail(ErrorCode::kIndexAlreadyExists, "the index {} is asked for twice", same->name);

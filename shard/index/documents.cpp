@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "server/query/match/filter.h"
+#include "server/query/match/predicate.h"
+#include "shard/catalog/index_kind.h"
 #include "shard/index/entries.h"
 
 namespace ostraca::shard {
@@ -45,8 +48,9 @@ class EntryWriter {
     for (const std::string_view key : scratch_->old_keys.keys()) {
       if (!scratch_->new_keys.contains(key)) erase_entry(index, key);
     }
+    const bool same_value = scratch_->old_keys.value() == scratch_->new_keys.value();
     for (const std::string_view key : scratch_->new_keys.keys()) {
-      if (!scratch_->old_keys.contains(key)) put_entry(index, key, new_document);
+      if (!same_value || !scratch_->old_keys.contains(key)) put_entry(index, key, new_document);
     }
   }
 
@@ -86,13 +90,25 @@ class EntryWriter {
   }
 
   void put_entry(const Index& index, std::string_view key, DocumentView document) {
-    if (!index.unique) return writer_.put(key, {});
-    const std::optional<RecordId> holder = lock_holder(key);
-    if (holder == id_) return;
-    if (holder) throw duplicate_key_error(collection_.name, index, document, key);
-    scratch_->value.clear();
-    append_record_id(scratch_->value, id_);
-    writer_.put(key, scratch_->value);
+    if (index.unique && lock_holder(key).value_or(id_) != id_) {
+      throw duplicate_key_error(collection_.name, index, document, key);
+    }
+    if (index.prepare_unique && !had_key(key)) refuse_duplicate(index, key, document);
+    writer_.put(key, scratch_->new_keys.value());
+  }
+
+  bool had_key(std::string_view key) {
+    writer_.lock(key);
+    return writer_.read(key, scratch_->value);
+  }
+
+  void refuse_duplicate(const Index& index, std::string_view key, DocumentView document) {
+    const std::string fields(key.substr(0, key.size() - kRecordIdSize));
+    writer_.lock(fields);
+    // This gives the lock a new version, which a transaction with an older snapshot runs into.
+    writer_.erase(fields);
+    if (!index.ready || !writer_.snapshot().scan(fields, fields + kAfterAnyField)->valid()) return;
+    throw duplicate_key_error(collection_.name, index, document, fields);
   }
 
   void erase_entry(const Index& index, std::string_view key) {
@@ -110,6 +126,18 @@ class EntryWriter {
   std::unique_ptr<Scratch> scratch_;
   std::unique_ptr<Collection> changed_;
 };
+
+bool depends_on(const Index& index, FunctionRef<bool(const query::FieldPath&)> may_change) {
+  const auto reads_changed = [may_change](const query::Predicate& test) {
+    return !test.has_path() || may_change(test.path);
+  };
+  if (index.partial_filter && !index.partial_filter->empty() &&
+      query::any_leaf(*index.partial_filter->root(), reads_changed)) {
+    return true;
+  }
+  if (index.key_maker) return index.key_maker->depends_on(may_change);
+  return std::ranges::any_of(index.paths, may_change);
+}
 
 const Collection& open_existing(Writer& writer, const Namespace& name) {
   const CatalogEntry& entry = writer.open(name);
@@ -137,9 +165,11 @@ void replace_document(Writer& writer, const Namespace& name, RecordId id, Docume
   writer.replace_record(collection, id, old_document, new_document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
-    if (std::ranges::any_of(index.paths, may_change)) {
-      entries.replace(index, old_document, new_document);
-    }
+    if (depends_on(index, may_change)) entries.replace(index, old_document, new_document);
+  }
+  // An equal _id may still be of another type, which the entry notes.
+  if (!old_document["_id"].identical(new_document["_id"])) {
+    entries.replace(collection.id_index(), old_document, new_document);
   }
   entries.publish_multikey();
 }
@@ -169,7 +199,7 @@ void backfill_document(Writer& writer, const Namespace& name, std::span<const Ta
 
 std::string id_key(const Collection& collection, Value id) {
   std::string key = table_prefix(collection.id_index().table);
-  append_key(key, id);
+  append_key(key, id, Direction::kAscending, collection.id_index().collator);
   return key;
 }
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "proto/json.h"
+#include "server/query/match/filter.h"
+#include "shard/catalog/index_kind.h"
+#include "shard/index/key_notes.h"
 
 namespace ostraca::shard {
 namespace {
@@ -17,18 +20,20 @@ void append_fields(std::string& key, const Index& index, std::span<const Value> 
   for (std::size_t i = 0; i < values.size(); ++i) {
     const IndexField& field = index.fields[i];
     const Value value = stored_value(values[i]);
-    append_key(key, field.hashed ? Value(hash_for_index(value)) : value, field.direction);
+    append_key(key, field.hashed ? Value(hash_key(value, index.collator)) : value, field.direction,
+               index.collator_of(i));
   }
 }
 
 // The usual document has one key, which is found without for_each_key()'s search through arrays.
 bool find_plain_values(const Index& index, DocumentView document, std::span<Value> values) {
+  bool plain = true;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const query::FieldPath& path = index.paths[i];
     values[i] = path.lookup(document);
-    if (values[i].is_array() || (values[i].is_missing() && !path.is_top_level())) return false;
+    plain &= !values[i].is_array() && (!values[i].is_missing() || path.is_top_level());
   }
-  return true;
+  return plain;
 }
 
 void refuse_hashed_arrays(const Index& index, std::uint32_t multikey_fields) {
@@ -39,19 +44,22 @@ void refuse_hashed_arrays(const Index& index, std::uint32_t multikey_fields) {
 
 }  // namespace
 
+std::int64_t hash_key(Value value, const Collator* collator) {
+  const bool may_hold_text =
+      value.is_string() || value.type() == Type::kSymbol || value.is_document();
+  if (collator == nullptr || !may_hold_text) return hash_for_index(value);
+  return hash_for_index(encode_key(value, collator));
+}
+
 void IndexKeys::compute(const Index& index, RecordId id, DocumentView document) {
   bytes_.clear();
   ends_.clear();
   keys_.clear();
+  value_.clear();
   multikey_fields_ = 0;
-  values_.resize(index.paths.size());
-  if (find_plain_values(index, document, values_)) {
-    add(index, id, values_);
-  } else {
-    multikey_fields_ = query::for_each_key(
-        document, index.paths, [&](std::span<const Value> values) { add(index, id, values); });
-    refuse_hashed_arrays(index, multikey_fields_);
-  }
+  if (index.partial_filter && !index.partial_filter->matches(document)) return;
+  add_keys(index, id, document);
+  if (index.unique) append_record_id(value_, id);
 
   std::size_t start = 0;
   for (const std::size_t end : ends_) {
@@ -62,6 +70,26 @@ void IndexKeys::compute(const Index& index, RecordId id, DocumentView document) 
     std::ranges::sort(keys_);
     keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
   }
+}
+
+void IndexKeys::add_keys(const Index& index, RecordId id, DocumentView document) {
+  const auto add_key = [&](std::span<const Value> values) { add(index, id, values); };
+  if (index.key_maker) {
+    multikey_fields_ = index.key_maker->for_each_key(document, add_key);
+    return;
+  }
+  values_.resize(index.paths.size());
+  if (find_plain_values(index, document, values_)) {
+    add(index, id, values_);
+  } else {
+    multikey_fields_ = query::for_each_key(document, index.paths, add_key);
+    refuse_hashed_arrays(index, multikey_fields_);
+  }
+  // So that a change to an array leaves the entries of its other elements alone.
+  for (std::uint32_t rest = multikey_fields_; rest != 0; rest &= rest - 1) {
+    values_[std::countr_zero(rest)] = Value::null();
+  }
+  append_key_notes(value_, index, document, values_);
 }
 
 void IndexKeys::add(const Index& index, RecordId id, std::span<const Value> values) {
@@ -84,7 +112,7 @@ Error duplicate_key_error(const Namespace& name, const Index& index, DocumentVie
                           std::string_view key) {
   Document key_value;
   std::string candidate;
-  query::for_each_key(document, index.paths, [&](std::span<const Value> values) {
+  const auto try_key = [&](std::span<const Value> values) {
     if (!key_value.empty()) return;
     candidate.clear();
     append_fields(candidate, index, values);
@@ -94,12 +122,19 @@ Error duplicate_key_error(const Namespace& name, const Index& index, DocumentVie
       fields.add(index.paths[i].dotted(), stored_value(values[i]));
     }
     key_value = fields.finish();
-  });
+  };
+  if (index.key_maker) {
+    index.key_maker->for_each_key(document, try_key);
+  } else {
+    query::for_each_key(document, index.paths, try_key);
+  }
   // Applications parse this message.
   return {ErrorCode::kDuplicateKey,
           fmt::format("E11000 duplicate key error collection: {} index: {} dup key: {}",
                       name.full(), index.name, describe(key_value)),
-          Document{{"keyPattern", index.key_pattern()}, {"keyValue", key_value}}};
+          Document{{"keyPattern", index.key_pattern()},
+                   {"keyValue", key_value},
+                   {"collation", index.spec["collation"]}}};
 }
 
 }  // namespace ostraca::shard

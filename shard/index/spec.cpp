@@ -5,87 +5,61 @@
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/json.h"
+#include "server/query/collation.h"
+#include "server/query/match/filter.h"
+#include "server/query/match/implication.h"
+#include "shard/catalog/wildcard.h"
+#include "shard/index/spec_options.h"
 
 namespace ostraca::shard {
 namespace {
 
-constexpr int kIndexVersion = 2;
 constexpr ErrorCode kTooManyKeyFields{13103};
-constexpr ErrorCode kUniqueHashedIndex{16764};
-constexpr ErrorCode kTwoHashedFields{31303};
+constexpr ErrorCode kNoWildcardField{7246202};
 
-constexpr std::string_view kHashed = "hashed";
-constexpr std::string_view kUnsupportedKinds[] = {"2d", "2dsphere", "2dsphere_bucket", "text"};
-constexpr std::string_view kReferenceFields[] = {"$ref", "$id", "$db"};
+bool is_text_field(const Element& field) { return field.value.identical("text"); }
 
-constexpr std::string_view kOptionsOfIdIndex[] = {"key", "name", "v", "ns", "collation"};
-// MongoDB too gives "background" and "dropDups" no meaning.
-constexpr std::string_view kFlagOptions[] = {"unique",   "sparse", "background",
-                                             "dropDups", "hidden", "prepareUnique"};
-constexpr std::string_view kUnsupportedOptions[] = {"partialFilterExpression",
-                                                    "expireAfterSeconds",
-                                                    "wildcardProjection",
-                                                    "storageEngine",
-                                                    "weights",
-                                                    "default_language",
-                                                    "language_override",
-                                                    "textIndexVersion",
-                                                    "2dsphereIndexVersion",
-                                                    "bits",
-                                                    "min",
-                                                    "max",
-                                                    "bucketSize",
-                                                    "coarsestIndexedLevel",
-                                                    "finestIndexedLevel",
-                                                    "clustered"};
-
-bool is_among(std::string_view name, std::span<const std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-void check_key_path(std::string_view dotted) {
-  const query::FieldPath path(dotted);
+void check_key_path(const Element& field) {
+  const query::FieldPath path(field.name);
+  if (field.name == "_fts" && !is_text_field(field)) {
+    fail(ErrorCode::kCannotCreateIndex, "the index key '_fts' is reserved for text indexes");
+  }
+  const bool may_be_wild = field.value.is_number() || is_text_field(field);
   for (std::size_t depth = 0; depth < path.size(); ++depth) {
     const std::string_view part = path[depth];
-    if (part == "$**") unsupported("a wildcard index");
-    if (part.empty())
-      fail(ErrorCode::kCannotCreateIndex, "index key '{}' has an empty part", dotted);
-    if (part.starts_with('$') && (depth == 0 || !is_among(part, kReferenceFields))) {
-      fail(ErrorCode::kCannotCreateIndex, "a part of index key '{}' starts with '$'", dotted);
+    if (part == "$**" && may_be_wild && depth + 1 == path.size()) continue;
+    if (part.empty()) {
+      fail(ErrorCode::kCannotCreateIndex, "index key '{}' has an empty part", field.name);
+    }
+    if (part.starts_with('$') && (depth == 0 || !query::is_reference_field(part))) {
+      fail(ErrorCode::kCannotCreateIndex, "a part of index key '{}' starts with '$'", field.name);
     }
   }
 }
 
-void check_key_kind(const Element& field) {
-  const Value kind = field.value;
-  if (kind.is_number() && kind.truthy() && !kind.is_nan()) return;
-  if (kind.is_string() && kind.as_string() == kHashed) return;
-  if (kind.is_string() && is_among(kind.as_string(), kUnsupportedKinds)) {
-    unsupported(fmt::format("a {} index", kind.as_string()));
-  }
+void check_key_value(const Element& field) {
+  const Value value = field.value;
+  if (value.identical(kWildcardKind)) fail(kNoWildcardField, "a wildcard index needs a '$**' key");
+  if (value.is_string() || (value.is_number() && value.truthy() && !value.is_nan())) return;
   fail(ErrorCode::kCannotCreateIndex,
-       "index key '{}' must be a positive or negative number or \"hashed\", not {}", field.name,
-       describe(kind));
+       "index key '{}' must be a positive or negative number or a kind of index, not {}",
+       field.name, describe(value));
 }
 
-void check_key_pattern(DocumentView key, bool unique) {
+void check_key_pattern(DocumentView key) {
   if (key.empty()) fail(ErrorCode::kCannotCreateIndex, "an index needs at least one key field");
   if (key.count() > query::kMaxKeyFields) {
     fail(kTooManyKeyFields, "an index has at most {} key fields", query::kMaxKeyFields);
   }
   std::vector<std::string_view> seen;
-  int hashed = 0;
   for (const Element& field : key) {
-    check_key_kind(field);
-    check_key_path(field.name);
-    if (is_among(field.name, seen)) {
+    check_key_path(field);
+    check_key_value(field);
+    if (std::ranges::count(seen, field.name) != 0) {
       fail(ErrorCode::kCannotCreateIndex, "index key '{}' is repeated", field.name);
     }
     seen.push_back(field.name);
-    if (field.value.is_string()) ++hashed;
   }
-  if (hashed > 1) fail(kTwoHashedFields, "at most one field of an index may be hashed");
-  if (hashed > 0 && unique) fail(kUniqueHashedIndex, "a hashed index cannot be unique");
 }
 
 bool is_key_on_id(DocumentView key, int direction) {
@@ -103,43 +77,51 @@ void check_name(std::string_view name, DocumentView key) {
   }
 }
 
-void check_version(Value version) {
-  if (version.is_missing()) return;
-  if (!version.is_number()) fail(ErrorCode::kTypeMismatch, "an index's 'v' must be a number");
-  // Old dumps have version 1, which differs only in how MongoDB stores the keys.
-  if (!equal(version, 1) && !equal(version, kIndexVersion)) {
-    fail(ErrorCode::kCannotCreateIndex, "cannot create an index with v={}", describe(version));
-  }
-}
-
-void check_option(const Element& option, bool of_id_index, bool ignore_unknown) {
-  if (is_among(option.name, kOptionsOfIdIndex)) return;
-  const bool is_flag = is_among(option.name, kFlagOptions);
-  const bool known = is_flag || is_among(option.name, kUnsupportedOptions);
-  if (!known && ignore_unknown) return;
-  if (!known || of_id_index) {
-    fail(ErrorCode::kInvalidIndexSpecificationOption,
-         "The field '{}' is not valid for an {}index specification", option.name,
-         of_id_index ? "_id " : "");
-  }
-  if (is_flag && option.value.type() != Type::kBool && !option.value.is_number()) {
-    fail(ErrorCode::kTypeMismatch, "the index option '{}' must be a boolean", option.name);
-  }
-  const bool lacking = !is_flag || option.name == "hidden" || option.name == "prepareUnique";
-  if (lacking && (!is_flag || option.value.truthy())) {
-    unsupported(fmt::format("the index option {}", option.name));
-  }
-}
-
 Value required_field(DocumentView spec, std::string_view name, Type type) {
   if (!spec.has(name)) fail(ErrorCode::kFailedToParse, "an index specification needs '{}'", name);
   return Fields(spec, "index").required(name, type);
 }
 
-// MongoDB lets indexes with one key coexist if these differ.
-bool same_definition(DocumentView left, DocumentView right) {
-  return equal(left["key"], right["key"]) && left["unique"].truthy() == right["unique"].truthy() &&
-         left["sparse"].truthy() == right["sparse"].truthy();
+const Collator* collator_of(DocumentView spec) {
+  return query::parse_collation(Fields(spec, "index").document_or_empty("collation"));
+}
+
+void check_combinations(DocumentView spec, const IndexKind& kind) {
+  const auto refuse_if = [](bool wrong, std::string_view reason) {
+    if (wrong) fail(ErrorCode::kCannotCreateIndex, "{}", reason);
+  };
+  refuse_if(spec["unique"].truthy() && spec["prepareUnique"].truthy(),
+            "an index cannot have both unique and prepareUnique");
+  refuse_if(spec["sparse"].truthy() && spec.has("partialFilterExpression"),
+            "an index cannot be both sparse and partial");
+  refuse_if(spec.has("expireAfterSeconds") && spec["key"].as_document().count() > 1,
+            "a TTL index must have a single field");
+  refuse_if(spec.has("weights") && kind.name != "text", "only a text index has weights");
+  refuse_if(spec.has("collation") && equal(spec["v"], 1), "an index of version 1 has no collation");
+  refuse_if(collator_of(spec) != nullptr && !kind.allows_collation,
+            fmt::format("a {} index cannot have a collation", kind.name));
+  if (spec.has("wildcardProjection") && kind.name != kWildcardKind) {
+    fail(ErrorCode::kBadValue, "only a wildcard index has a wildcardProjection");
+  }
+}
+
+bool same_filter(const Index& left, const Index& right) {
+  if (!left.partial_filter || !right.partial_filter) {
+    return left.partial_filter == right.partial_filter;
+  }
+  return equal(left.spec["partialFilterExpression"], right.spec["partialFilterExpression"]) ||
+         (query::implies(*left.partial_filter, *right.partial_filter) &&
+          query::implies(*right.partial_filter, *left.partial_filter));
+}
+
+// Indexes may coexist only if they differ in one of these.
+bool same_signature(const Index& left, const Index& right) {
+  if (!equal(left.key_pattern(), right.key_pattern())) return false;
+  const WildcardKeys* wildcard = wildcard_of(left);
+  return left.spec["unique"].truthy() == right.spec["unique"].truthy() &&
+         left.sparse == right.sparse && left.collator == right.collator &&
+         same_filter(left, right) &&
+         (wildcard == nullptr || wildcard->scope() == wildcard_of(right)->scope());
 }
 
 bool starts_with_paths(const Index& index, DocumentView shard_key_pattern) {
@@ -166,31 +148,45 @@ Document normalize_index_spec(DocumentView spec, bool ignore_unknown) {
   const DocumentView key = required_field(spec, "key", Type::kDocument).as_document();
   const std::string_view name = required_field(spec, "name", Type::kString).as_string();
   const bool of_id_index = is_key_on_id(key, 1);
-  check_key_pattern(key, spec["unique"].truthy());
+  check_key_pattern(key);
   check_name(name, key);
-  check_version(spec["v"]);
-  for (const Element& option : spec) check_option(option, of_id_index, ignore_unknown);
-  require_simple_collation(spec["collation"]);
+  check_option_names(spec, of_id_index, ignore_unknown);
+  Document normal = normalize_options(spec);
+  const IndexKind& kind = index_kind_of(key);
+  check_combinations(normal, kind);
+  if (kind.complete_spec != nullptr) normal = normalize_options(kind.complete_spec(normal));
+  return of_id_index ? with_option(normal, "name", kIdIndexName) : normal;
+}
 
-  Builder normal;
-  normal.add("v", kIndexVersion).add("key", key).add("name", of_id_index ? kIdIndexName : name);
-  if (spec.has("background")) normal.add("background", spec["background"].truthy());
-  if (spec["unique"].truthy()) normal.add("unique", true);
-  if (spec.has("sparse")) normal.add("sparse", spec["sparse"].truthy());
-  return normal.finish();
+Document with_collation(DocumentView spec, const Collator* fallback) {
+  const bool inherits = !spec.has("collation") && !equal(spec["v"], 1);
+  const Collator* collator = inherits ? fallback : collator_of(spec);
+  const IndexKind& kind = index_kind_of(spec["key"].as_document());
+  if (collator != nullptr && !kind.allows_collation) {
+    fail(ErrorCode::kCannotCreateIndex,
+         "a {} index on a collection with a collation needs the collation {{locale: \"simple\"}}",
+         kind.name);
+  }
+  if (collator != fallback && spec["name"].identical(kIdIndexName)) {
+    fail(ErrorCode::kBadValue, "the _id index must have the collation of its collection");
+  }
+  return with_option(spec, "collation",
+                     collator ? Value(query::collation_spec(collator)) : Value());
 }
 
 const Index* find_same_index(const Collection& collection, DocumentView spec) {
-  if (const Index* namesake = collection.find_index(spec["name"].as_string())) {
-    if (namesake == &collection.id_index() || same_definition(namesake->spec, spec))
-      return namesake;
-    fail(ErrorCode::kIndexKeySpecsConflict,
+  const Index wanted(spec, TableId{});
+  if (wanted.name == kIdIndexName) return &collection.id_index();
+  if (const Index* namesake = collection.find_index(wanted.name)) {
+    const bool equivalent = same_signature(*namesake, wanted);
+    if (equivalent && same_other_options(namesake->spec, spec)) return namesake;
+    fail(equivalent ? ErrorCode::kIndexOptionsConflict : ErrorCode::kIndexKeySpecsConflict,
          "An existing index has the same name as the requested index. Requested index: {}, "
          "existing index: {}",
          describe(spec), describe(namesake->spec));
   }
   for (const Index& index : collection.indexes) {
-    if (same_definition(index.spec, spec)) {
+    if (same_signature(index, wanted)) {
       fail(ErrorCode::kIndexOptionsConflict, "Index already exists with a different name: {}",
            index.name);
     }
@@ -199,7 +195,9 @@ const Index* find_same_index(const Collection& collection, DocumentView spec) {
 }
 
 bool supports_shard_key(const Index& index, DocumentView shard_key_pattern) {
-  if (index.sparse || !starts_with_paths(index, shard_key_pattern)) return false;
+  const bool holds_everything = !index.sparse && !index.partial_filter && !index.key_maker;
+  if (!holds_everything || index.collator != nullptr) return false;
+  if (!starts_with_paths(index, shard_key_pattern)) return false;
   std::size_t position = 0;
   for (const Element& field : shard_key_pattern) {
     const IndexField& indexed = index.fields[position];
@@ -220,7 +218,11 @@ const Index* find_shard_key_index(const Collection& collection, DocumentView sha
 }
 
 void require_enforceable(const Index& index, DocumentView shard_key_pattern) {
-  if (!index.unique || index.name == kIdIndexName) return;
+  if ((!index.unique && !index.prepare_unique) || index.name == kIdIndexName) return;
+  if (index.collator != nullptr) {
+    fail(ErrorCode::kCannotCreateIndex,
+         "the unique index {} of a sharded collection needs the simple collation", index.name);
+  }
   if (starts_with_paths(index, shard_key_pattern)) return;
   fail(ErrorCode::kCannotCreateIndex, "the unique index {} does not start with the shard key {}",
        describe(index.key_pattern()), describe(shard_key_pattern));

@@ -14,6 +14,9 @@ void require_simple_collation(Value collation);
 // MongoDB does not know either are dropped if `ignore_unknown`.
 Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
 
+// Settles a normalised spec's collation: one that it does not give is `fallback`, the collection's.
+Document with_collation(DocumentView spec, const Collator* fallback);
+
 // The collection's index, ready or not, that a normalised spec asks for; null if it would be new.
 // Throws if it conflicts with one, by name or by key.
 const Index* find_same_index(const Collection& collection, DocumentView spec);

@@ -30,8 +30,10 @@ Document key_index_spec(const PrepareSharding& request) {
     name +=
         fmt::format("{}{}_{}", name.empty() ? "" : "_", path, kind.is_string() ? "hashed" : "1");
   }
-  return normalize_index_spec(Document{
-      {"key", request.key}, {"name", name}, {"unique", request.unique ? Value(true) : Value()}});
+  return normalize_index_spec(Document{{"key", request.key},
+                                       {"name", name},
+                                       {"collation", Document{{"locale", "simple"}}},
+                                       {"unique", request.unique ? Value(true) : Value()}});
 }
 
 // Returns whether an index supports the key. Throws if the indexes rule the key out.

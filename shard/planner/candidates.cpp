@@ -5,7 +5,8 @@
 #include "proto/json.h"
 #include "server/query/match/bounds.h"
 #include "server/query/pipeline/sort_pattern.h"
-#include "shard/planner/plan.h"
+#include "shard/index/entries.h"
+#include "shard/planner/access_path.h"
 
 namespace ostraca::shard {
 namespace {
@@ -29,11 +30,11 @@ struct Candidate {
 
 bool has_bit(std::uint32_t bits, std::size_t position) { return (bits >> position & 1) != 0; }
 
-IntervalSet hashes_of(const IntervalSet& values) {
+IntervalSet hashes_of(const IntervalSet& values, const Collator* collator) {
   if (!values.only_points()) return IntervalSet::all();
   std::vector<Interval> hashes;
   for (const Interval& point : values.intervals()) {
-    hashes.push_back(Interval::point(hash_for_index(point.low().value)));
+    hashes.push_back(Interval::point(hash_key(point.low().value, collator)));
   }
   return IntervalSet(std::move(hashes));
 }
@@ -51,15 +52,27 @@ bool shares_array(const Index& index, std::size_t field, std::uint32_t bounded_f
 }
 
 query::Bounds field_bounds(const Index& index, std::size_t field, const Filter& filter) {
-  query::Bounds bounds =
-      query::bounds_for(filter, {.path = index.paths[field], .multikey = index.is_multikey(field)});
-  if (index.fields[field].hashed) return {hashes_of(bounds.keys), false};
+  if (index.fields[field].derived) {
+    const AccessPath* path = find_access_path(index);
+    if (path == nullptr || path->bounds == nullptr) return {IntervalSet::all()};
+    return {path->bounds(index, field, filter)};
+  }
+  query::Bounds bounds = query::bounds_for(filter, {.path = index.paths[field],
+                                                    .multikey = index.is_multikey(field),
+                                                    .collator = index.collator});
+  if (index.fields[field].hashed) return {hashes_of(bounds.keys, index.collator), false};
   return bounds;
 }
 
 // A sparse index leaves out the keys whose fields are all missing.
 bool holds_every_match(const Candidate& candidate, const Filter& filter) {
   const Index& index = candidate.index();
+  if (index.key_maker) {
+    for (std::size_t field = 0; field < index.fields.size(); ++field) {
+      if (index.fields[field].derived && has_bit(candidate.bounded_fields, field)) return true;
+    }
+    return false;
+  }
   if (!index.sparse) return true;
   for (std::size_t field = 0; field < index.fields.size(); ++field) {
     if (index.multikey_fields == 0 && query::requires_field(filter, index.paths[field]))
@@ -73,7 +86,8 @@ bool holds_every_match(const Candidate& candidate, const Filter& filter) {
 
 // The field's key is the document's one value, so that the index has the documents in its order.
 bool is_orderly(const Index& index, std::size_t field, const query::FieldPath& path) {
-  return index.paths[field] == path && !index.fields[field].hashed && !index.is_multikey(field);
+  return index.paths[field] == path && !index.fields[field].hashed &&
+         !index.fields[field].derived && !index.is_multikey(field);
 }
 
 bool is_constant(const IndexAccess& access, const query::FieldPath& path) {
@@ -125,7 +139,7 @@ Candidate bound_index(const Index& index, const RecordSearch& search, query::Bou
   }
 
   plan.sorted = search.sort == nullptr || plan.kind == Plan::Kind::kNothing;
-  if (!plan.sorted && search.collator == nullptr) {
+  if (!plan.sorted && search.collator == index.collator) {
     const std::optional<Direction> direction = direction_for(access, *search.sort);
     plan.sorted = direction.has_value();
     plan.direction = direction.value_or(Direction::kAscending);
@@ -134,7 +148,7 @@ Candidate bound_index(const Index& index, const RecordSearch& search, query::Bou
 }
 
 std::optional<Candidate> consider(const Index& index, const RecordSearch& search) {
-  if (!index.ready) return std::nullopt;
+  if (!is_usable(index, search.filter)) return std::nullopt;
   query::Bounds leading = field_bounds(index, 0, search.filter);
   const bool narrows = !leading.keys.is_all() ||
                        (index.sparse && query::requires_field(search.filter, index.paths[0]));
@@ -221,7 +235,9 @@ Plan hinted_plan(const Collection& collection, const RecordSearch& search) {
   }
   const Index* hinted = nullptr;
   for (const Index& index : collection.indexes) {
-    if (!index.ready || !(equal(hint, index.name) || equal(hint, index.key_pattern()))) continue;
+    if (!index.ready || index.hidden ||
+        !(equal(hint, index.name) || equal(hint, index.key_pattern())))
+      continue;
     if (hinted != nullptr) {
       fail(ErrorCode::kIndexNotFound, "the hint {} fits several indexes; give a name",
            describe(hint));

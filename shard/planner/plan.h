@@ -1,11 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "server/query/match/intervals.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {
+
+class Scan;
+struct ScanContext;
 
 struct IndexAccess {
   const Index* index = nullptr;
@@ -20,11 +24,14 @@ struct IndexAccess {
 
 // A way to find the records of a search. It refers to the collection and to the filter's bytes.
 struct Plan {
-  enum class Kind : std::uint8_t { kNothing, kId, kCollection, kIndexes };
+  enum class Kind : std::uint8_t { kNothing, kId, kCollection, kIndexes, kCustom };
 
   Kind kind = Kind::kCollection;
   Value id;                          // For kId.
   std::vector<IndexAccess> indexes;  // For kIndexes: one, or several to unite.
+  // For kCustom: makes a stage that gives each record once, with its document, and applies no
+  // `residual`. It may be called more than once.
+  std::function<std::unique_ptr<Scan>(ScanContext&)> start;
   Direction direction = Direction::kAscending;
   query::Filter residual;  // What the records that it finds must still pass.
   bool sorted = false;     // They come in the order asked for, as they always do if none was.

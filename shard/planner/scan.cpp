@@ -48,6 +48,21 @@ class Union final : public Scan {
   std::unordered_set<RecordId> seen_;
 };
 
+class RecordFilter final : public Scan {
+ public:
+  RecordFilter(std::unique_ptr<Scan> input, query::Filter filter)
+      : Scan("FETCH", std::move(input)), filter_(std::move(filter)) {}
+
+ private:
+  bool step() override { return pull() && filter_.matches(record_.document); }
+
+  void describe(Builder& out, Verbosity /*verbosity*/) const override {
+    out.add("filter", filter_.to_document());
+  }
+
+  query::Filter filter_;
+};
+
 class OwnershipFilter final : public Scan {
  public:
   OwnershipFilter(std::unique_ptr<Scan> input, Ownership ownership)
@@ -148,6 +163,12 @@ std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownershi
     case Plan::Kind::kId: scan = scan_by_id(context, plan.id, std::move(plan.residual)); break;
     case Plan::Kind::kCollection:
       scan = scan_collection(context, plan.direction, std::move(plan.residual));
+      break;
+    case Plan::Kind::kCustom:
+      scan = plan.start(context);
+      if (!plan.residual.empty()) {
+        scan = std::make_unique<RecordFilter>(std::move(scan), std::move(plan.residual));
+      }
       break;
     case Plan::Kind::kIndexes:
       scan = start_indexes(context, plan);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "server/net/task.h"
+#include "shard/planner/access_path.h"
 #include "shard/planner/scan.h"
 
 namespace ostraca::shard {
@@ -60,8 +61,10 @@ std::size_t sample(ScanContext& context, const std::vector<Plan>& plans) {
 
 Plan choose_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
                  std::vector<Plan>* rejected) {
+  if (std::optional<Plan> required = required_plan(collection, search)) return std::move(*required);
   if (!has_hint(search.hint)) {
-    const Value id = search.collator == nullptr ? search.filter.equality("_id") : Value();
+    const Value id =
+        search.collator == collection.id_index().collator ? search.filter.equality("_id") : Value();
     if (!id.is_missing()) {
       return {.kind = Plan::Kind::kId, .id = id, .residual = search.filter, .sorted = true};
     }
