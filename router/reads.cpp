@@ -52,6 +52,7 @@ class QueryRouter final : public query::Collections {
                            {"cursor", Document{{"batchSize", kInnerBatchRows}}},
                            {"let", environment.variables_as_let()},
                            {"collation", query_.command["collation"]},
+                           {"allowDiskUse", query_.command["allowDiskUse"]},
                            {"readConcern", inner_read_concern()},
                            {"$db", environment.ns.database()}};
     return run(pipeline, command, nullptr);

@@ -28,6 +28,10 @@ constexpr Parameter kParameters[] = {
     {"transactionLifetimeLimitSeconds", &Parameters::transaction_lifetime_seconds, 1},
     {"localLogicalSessionTimeoutMinutes", &Parameters::session_timeout_minutes, 1,
      kMaxSessionMinutes, true},
+    {"allowDiskUseByDefault", &Parameters::allow_disk_use_by_default, 0, 1},
+    {"queryStageMemoryBytes", &Parameters::stage_memory_bytes, 1024},
+    {"queryThreads", &Parameters::query_threads, 0, 1024},
+    {"parallelScanMinDocuments", &Parameters::parallel_scan_documents, 1},
     {"enableTestCommands", &Parameters::enable_test_commands, 0, 1, true},
     {"testClockOffsetMillis", &Parameters::clock_offset_millis, INT32_MIN, INT32_MAX, true},
 };

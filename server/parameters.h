@@ -16,6 +16,10 @@ class Parameters {
   std::atomic<std::int64_t> slow_command_millis = 100;
   std::atomic<std::int64_t> transaction_lifetime_seconds = 60;
   std::atomic<std::int64_t> session_timeout_minutes = 30;
+  std::atomic<std::int64_t> allow_disk_use_by_default = 1;
+  std::atomic<std::int64_t> stage_memory_bytes = std::int64_t{100} << 20;
+  std::atomic<std::int64_t> query_threads = 0;  // Zero is one for each core.
+  std::atomic<std::int64_t> parallel_scan_documents = 8192;
   std::atomic<std::int64_t> enable_test_commands = 0;
   // Only for tests: how far this process's wall clock is to be wrong.
   std::atomic<std::int64_t> clock_offset_millis = 0;

@@ -10,6 +10,7 @@
 #include "server/counters.h"
 #include "server/cursors.h"
 #include "server/log.h"
+#include "server/machine.h"
 #include "server/net/peer.h"
 #include "server/net/sync.h"
 #include "server/parameters.h"
@@ -65,6 +66,7 @@ struct Server::Impl {
   ClusterClock clock;
   CommandTable commands;
   Parameters parameters;
+  std::unique_ptr<query::Machine> machine = make_machine(options, parameters);
   CursorTable cursors{parameters};
   SessionTable sessions{cursors, parameters};
   Counters counters;
@@ -131,6 +133,7 @@ CommandTable& Server::commands() { return impl_->commands; }
 CursorTable& Server::cursors() { return impl_->cursors; }
 SessionTable& Server::sessions() { return impl_->sessions; }
 Parameters& Server::parameters() { return impl_->parameters; }
+const query::Machine& Server::machine() const { return *impl_->machine; }
 Counters& Server::counters() { return impl_->counters; }
 Topology& Server::topology() { return impl_->topology; }
 net::Loop& Server::background_loop() { return impl_->loops.front(); }

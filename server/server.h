@@ -8,6 +8,10 @@
 
 namespace ostraca {
 
+namespace query {
+class Machine;
+}  // namespace query
+
 class CursorTable;
 class Parameters;
 class SessionTable;
@@ -42,6 +46,7 @@ class Server {
   CursorTable& cursors();
   SessionTable& sessions();
   Parameters& parameters();
+  const query::Machine& machine() const;
   Counters& counters();
   Monitoring& monitoring();
   Topology& topology();

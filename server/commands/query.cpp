@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/commands/write_request.h"
+#include "server/parameters.h"
 #include "server/query/collation.h"
 #include "server/server.h"
 
@@ -94,6 +95,15 @@ Namespace subject_of(const Arguments& args) {
   return {args.database(), query::kNoCollection};
 }
 
+void grant_resources(Environment& environment, Server& server, const Arguments& args) {
+  const Parameters& parameters = server.parameters();
+  environment.machine = &server.machine();
+  environment.memory_budget_bytes = static_cast<std::size_t>(parameters.stage_memory_bytes.load());
+  const Value asked = args["allowDiskUse"];
+  environment.allows_disk =
+      asked.is_nullish() ? parameters.allow_disk_use_by_default != 0 : asked.truthy();
+}
+
 }  // namespace
 
 std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& request) {
@@ -107,6 +117,7 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   const Arguments args(query->command, request.database());
   query->environment.ns = subject_of(args);
   query->environment.collections = &query->forwarder;
+  grant_resources(query->environment, context.server, args);
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),
                       args.document_or_empty("collation"));
   query->pipeline.emplace(form->parse(args, query->environment));

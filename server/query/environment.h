@@ -11,6 +11,7 @@
 
 namespace ostraca::query {
 
+class Machine;
 class Pipeline;
 class Source;
 
@@ -52,6 +53,8 @@ struct Environment {
   Date now;
   std::optional<ClusterTime> cluster_time;
   std::size_t memory_budget_bytes = kDefaultMemoryBudget;  // For each blocking stage.
+  const Machine* machine = nullptr;  // Without one, a query stays on its thread and in memory.
+  bool allows_disk = false;          // Whether a stage may spill past its budget. Needs a machine.
   CooperateHook cooperate_hook = nullptr;
   Collections* collections = nullptr;  // Only running a Pipeline needs it.
   std::vector<Variable> variables;     // A later one hides an earlier one of the same name.

@@ -22,6 +22,7 @@ class MemoryBudget {
          limit_bytes_);
   }
   void release(std::size_t bytes) { used_bytes_ -= bytes; }
+  std::size_t used_bytes() const { return used_bytes_; }
 
  private:
   std::string_view owner_;

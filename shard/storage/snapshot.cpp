@@ -292,8 +292,21 @@ bool Snapshot::get_stored(std::string_view key, std::string& value, ClusterTime*
   return true;
 }
 
+struct Snapshot::Confines {
+  std::string lower;
+  std::string upper;
+};
+
+void Snapshot::confine(std::string lower, std::string upper) {
+  confines_ = std::make_shared<Confines>(Confines{std::move(lower), std::move(upper)});
+}
+
 std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view upper,
                                        Direction direction) const {
+  if (confines_) {
+    lower = std::max<std::string_view>(lower, confines_->lower);
+    upper = std::min<std::string_view>(upper, confines_->upper);
+  }
   upper = std::max(lower, upper);
   std::vector<Layer> layers;
   for (const auto& transaction : undecided()) {

@@ -80,7 +80,12 @@ class Snapshot {
     overlays_.push_back(std::move(changes));
   }
 
+  // Makes scan() see only the keys in [lower, upper).
+  void confine(std::string lower, std::string upper);
+
  private:
+  struct Confines;
+
   std::span<const std::shared_ptr<const Undecided>> undecided() const;
   bool shows(const Undecided& transaction) const;
   const Change* find_unstored(std::string_view key) const;
@@ -91,6 +96,7 @@ class Snapshot {
   std::shared_ptr<const UndecidedList> undecided_;
   bool late_commits_ = false;
   std::vector<std::shared_ptr<const Overlay>> overlays_;
+  std::shared_ptr<const Confines> confines_;
 };
 
 }  // namespace ostraca::shard

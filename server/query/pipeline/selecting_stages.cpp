@@ -107,6 +107,14 @@ std::optional<Halves> SortStage::halves() const {
   return Halves{shared_from_this(), limit_ ? std::make_shared<LimitStage>(*limit_) : nullptr, true};
 }
 
+// Each range keeps its own best rows, in a share of the budget that may not be enough without the
+// disk.
+std::optional<Halves> SortStage::parallel_halves(const Environment& environment) const {
+  constexpr std::int64_t kMaxRowsPerRange = 1024;
+  if (!pattern_ || !limit_ || *limit_ > kMaxRowsPerRange || !environment.allows_disk) return {};
+  return Halves{shared_from_this(), shared_from_this()};
+}
+
 void SortStage::explain(Builder& out) const {
   if (pattern_ == nullptr) {
     out.open_document("$sample").add("size", *limit_).close();

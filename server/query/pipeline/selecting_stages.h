@@ -57,6 +57,7 @@ class SortStage final : public Stage {
   std::unique_ptr<Source> open(Opening opening) const override;
   void trace_needs(NeededFields& needed) const override;
   std::optional<Halves> halves() const override;
+  std::optional<Halves> parallel_halves(const Environment& environment) const override;
   bool preserves(std::string_view) const override { return !limit_; }
   void explain(Builder& out) const override;
 

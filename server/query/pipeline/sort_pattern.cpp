@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "proto/error.h"
 #include "server/query/expression/names.h"
-#include "server/query/memory_budget.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/stage_source.h"
+#include "server/query/sorter.h"
 
 namespace ostraca::query {
 namespace {
@@ -26,28 +27,9 @@ class SortSource final : public BlockingSource {
         pattern_(std::move(pattern)),
         limit_(limit),
         needed_(opening.needed),
-        memory_("Sort", opening.environment.memory_budget_bytes) {}
+        sorter_("Sort", opening.environment, limit) {}
 
  private:
-  struct Entry {
-    std::uint64_t key_prefix;  // Decides most comparisons without a cache miss.
-    std::uint64_t arrival;
-    Row row;
-
-    bool operator<(const Entry& other) const {
-      if (key_prefix != other.key_prefix) return key_prefix < other.key_prefix;
-      const int order = row.sort_key.compare(other.row.sort_key);
-      return order != 0 ? order < 0 : arrival < other.arrival;
-    }
-  };
-
-  static std::size_t cost(const Row& row) {
-    return sizeof(Entry) + row.document.byte_size() + row.sort_key.size();
-  }
-  static Row copy(const Row& row, Arena& arena) {
-    return {arena.copy_document(row.document), arena.copy_bytes(row.sort_key)};
-  }
-
   void absorb(std::span<const Row> rows) override {
     for (const Row& row : rows) {
       key_.clear();
@@ -56,68 +38,41 @@ class SortSource final : public BlockingSource {
       } else {
         ostraca::append_key(key_, static_cast<std::int64_t>(random_bits()));
       }
-      if (cutoff_.empty() || key_ < cutoff_) add(row.document);
+      if (sorter_.may_keep(key_)) sorter_.add({trim(row.document), key_});
     }
   }
 
-  void add(DocumentView document) {
-    if (!needed_.needs_everything()) {
-      trimmed_.reset();
-      needed_.copy_needed(document, trimmed_);
-      document = trimmed_.finish_view();
-    }
-    char prefix[sizeof(std::uint64_t)] = {};
-    key_.copy(prefix, sizeof prefix);
-    const Row row{document, key_};
-    memory_.charge(cost(row));
-    entries_.push_back({big_endian(load<std::uint64_t>(prefix)), arrivals_++, copy(row, arena_)});
-    // Going over the limit by half spreads the cost of dropping over many rows.
-    if (limit_ && std::ssize(entries_) - *limit_ > *limit_ / 2) drop_beyond_limit();
+  DocumentView trim(DocumentView document) {
+    if (needed_.needs_everything()) return document;
+    trimmed_.reset();
+    needed_.copy_needed(document, trimmed_);
+    return trimmed_.finish_view();
   }
 
-  void drop_beyond_limit() {
-    const auto last = entries_.begin() + (*limit_ - 1);
-    std::nth_element(entries_.begin(), last, entries_.end());
-    for (auto dropped = last + 1; dropped != entries_.end(); ++dropped) {
-      memory_.release(cost(dropped->row));
-    }
-    entries_.erase(last + 1, entries_.end());
-    for (Entry& entry : entries_) entry.row = copy(entry.row, spare_arena_);
-    std::swap(arena_, spare_arena_);
-    spare_arena_.clear();
-    cutoff_ = entries_.back().row.sort_key;
-  }
-
-  void finish() override {
-    std::sort(entries_.begin(), entries_.end());
-    if (limit_ && std::ssize(entries_) > *limit_) entries_.resize(*limit_);
-  }
+  void finish() override { sorted_ = sorter_.finish(); }
 
   bool emit(Batch& batch) override {
-    while (position_ < entries_.size() && !batch.full()) {
-      batch.rows.push_back(entries_[position_++].row);
-    }
-    return position_ < entries_.size();
+    const bool more = sorted_->next(batch);
+    if (!limit_ || returned() + std::ssize(batch.rows) < *limit_) return more;
+    batch.rows.resize(static_cast<std::size_t>(*limit_ - returned()));
+    return false;
   }
 
-  void describe(Builder& out, Verbosity) const override {
+  void describe(Builder& out, Verbosity verbosity) const override {
     if (pattern_ != nullptr) out.add("sortPattern", pattern_->spec());
     out.add("memLimit", Value::narrowest(std::int64_t(environment().memory_budget_bytes)));
     if (limit_) out.add("limitAmount", Value::narrowest(*limit_));
+    if (verbosity == Verbosity::kQueryPlanner) return;
+    out.add("usedDisk", sorter_.spills() > 0).add("spills", Value::narrowest(sorter_.spills()));
   }
 
   std::shared_ptr<const SortPattern> pattern_;
   std::optional<std::int64_t> limit_;
   NeededFields needed_;
-  MemoryBudget memory_;
-  std::vector<Entry> entries_;
-  Arena arena_;
-  Arena spare_arena_;
+  Sorter sorter_;
+  std::unique_ptr<Source> sorted_;
   Builder trimmed_;
   std::string key_;
-  std::string_view cutoff_;  // Once known, a key from which on no row can be within the limit.
-  std::uint64_t arrivals_ = 0;
-  std::size_t position_ = 0;
 };
 
 }  // namespace

@@ -41,7 +41,7 @@ class SortPattern {
 };
 
 // A blocking, stable sort, whose rows carry their sort keys. With a limit it holds only that many.
-// Past the environment's memory budget it throws Error(QueryExceededMemoryLimitNoDiskUseAllowed).
+// Past the environment's memory budget it spills, as a Sorter does.
 // Of each document it may keep only what is `needed`. A null pattern is a random order.
 // The environment must outlive it.
 std::unique_ptr<Source> make_sort_source(std::unique_ptr<Source> input,

@@ -44,6 +44,9 @@ class Stage : public std::enable_shared_from_this<Stage> {
   virtual void trace_needs(NeededFields& /*needed*/) const {}
   // Empty if the stage can run on each shard by itself.
   virtual std::optional<Halves> halves() const { return std::nullopt; }
+  // How the threads of a parallel scan share a stage that has halves: the first half runs on each
+  // range of records, and the second on their rows, range after range. Empty if they do not.
+  virtual std::optional<Halves> parallel_halves(const Environment&) const { return std::nullopt; }
   virtual Origin origin() const { return Origin::kInput; }
   // Whether a filter on this field may run before the stage instead of after it.
   virtual bool preserves(std::string_view /*dotted_path*/) const { return false; }
@@ -94,6 +97,7 @@ void parse_bucket(const StageSpec& spec);
 void parse_count(const StageSpec& spec);
 void parse_documents(const StageSpec& spec);
 void parse_facet(const StageSpec& spec);
+void parse_graph_lookup(const StageSpec& spec);
 void parse_group(const StageSpec& spec);
 void parse_limit(const StageSpec& spec);
 void parse_lookup(const StageSpec& spec);
