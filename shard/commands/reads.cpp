@@ -154,7 +154,7 @@ class DryWrite final : public Source {
     if (request.kind == WriteKind::kDelete) return;
     const WriteStatement& statement = request.statements.at(0);
     query::UpdateOptions options{.array_filters = statement.array_filters};
-    if (!statement.constants.empty()) options.constants = statement.constants;
+    options.constants = statement.constants;
     update_.emplace(statement.update, options, query.environment);
     upsert_ = statement.upsert;
   }
