@@ -12,6 +12,7 @@ std::optional<Error> insert_at_owner(WriteChannel& channel, Transaction& transac
   const Document command{{"insert", ns.collection()},
                          {"documents", Array{document}},
                          {"bypassEmptyTsReplacement", true},
+                         {"bypassDocumentValidation", true},  // The old owner has seen to that.
                          {"$db", ns.database()}};
   const Errand errand{.command = command, .transaction = &transaction};
   for (Routing routing(channel.cache(), ns, IfNoDatabase::kReturnNull);; routing.refresh()) {

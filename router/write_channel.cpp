@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "router/transactions.h"
-#include "server/commands/query.h"
 
 namespace ostraca::router {
 
@@ -14,7 +13,7 @@ WriteChannel::WriteChannel(RoutingCache& cache, Transactions& transactions, Cont
       context_(context),
       args_(args),
       request_(request),
-      now_(command_time(context)) {}
+      now_(write_time(context, request)) {}
 
 std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Route& route) {
   std::vector<cluster::RemoteCommand> commands;
@@ -55,6 +54,7 @@ Errand WriteChannel::errand_for(WritePart& part, const Route& route) {
       Errand::write(context_, args_.all(), repeatable ? Retry::kAlways : Retry::kIfNotRun);
   errand.route = route;
   errand.route.now = now_;
+  errand.route.itemize = request_.itemize;
   if (request_.batch_name.empty()) {
     errand.command = part.batch.documents.front();
   } else if (is_whole_request(part)) {
@@ -63,14 +63,19 @@ Errand WriteChannel::errand_for(WritePart& part, const Route& route) {
     part.batch.name = request_.batch_name;
     errand.command = command_without_batch();
     errand.sequences = {&part.batch, 1};
-    errand.route.statement_ids = {reinterpret_cast<const char*>(part.ids.data()),
-                                  part.ids.size() * sizeof(StatementId)};
+    part.encoded_ids.clear();
+    for (const StatementId id : part.ids) {
+      part.encoded_ids.put(
+          static_cast<StatementId>(request_.first_statement + static_cast<std::size_t>(id)));
+    }
+    errand.route.statement_ids = part.encoded_ids.view();
   }
   return errand;
 }
 
 bool WriteChannel::is_whole_request(const WritePart& part) const {
-  return std::ranges::equal(part.batch.documents, request_.batch, {}, &DocumentView::data,
+  return request_.first_statement == 0 &&
+         std::ranges::equal(part.batch.documents, request_.batch, {}, &DocumentView::data,
                             &DocumentView::data);
 }
 

@@ -19,6 +19,7 @@ struct WritePart {
   std::vector<StatementId> ids;  // Ascending.
   wire::Sequence batch;          // The one entry of a findAndModify is the whole command.
   std::size_t bytes = 0;
+  Buffer encoded_ids;  // For the route, while the part is on its way.
 };
 
 // Carries the parts of one client's write to the shards, and their results back.

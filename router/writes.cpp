@@ -43,6 +43,7 @@ class BatchWrite {
     }
     std::ranges::sort(result_.failures, {}, &WriteResult::Failure::index);
     std::ranges::sort(result_.upserts, {}, &WriteResult::Upsert::index);
+    std::ranges::sort(result_.items, {}, &WriteResult::Item::index);
     return std::move(result_);
   }
 
@@ -72,7 +73,9 @@ class BatchWrite {
       } else if (error) {
         result_.failures.push_back({index_of(next.id), std::move(*error)});
       } else {
-        absorb(scattered->run(), {&next.id, 1});
+        WriteResult result = scattered->run();
+        if (request_.itemize) result.items = {{0, result.count, result.modified}};
+        absorb(std::move(result), {&next.id, 1});
       }
       pending_.pop_back();
       if (!pending_.empty()) net::cooperate();
@@ -171,6 +174,9 @@ class BatchWrite {
     result_.modified += part.modified;
     for (WriteResult::Upsert& upsert : part.upserts) {
       result_.upserts.push_back({client_index(upsert.index), std::move(upsert.id)});
+    }
+    for (const WriteResult::Item& item : part.items) {
+      result_.items.push_back({client_index(item.index), item.count, item.modified});
     }
     for (WriteResult::Failure& failure : part.failures) {
       result_.failures.push_back({client_index(failure.index), std::move(failure.error)});

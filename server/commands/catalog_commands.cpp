@@ -20,12 +20,8 @@ void keep_matching(std::vector<Document>& entries, const Context& context, const
 
 Document reply_with_list(Context& context, const Arguments& args, Namespace name,
                          std::vector<Document> entries) {
-  auto query = std::make_unique<Query>();
-  query->environment.ns = std::move(name);
-  query->source = query::make_documents_source(std::move(entries));
-  FirstBatch batch = FirstBatch::of_cursor_field(args);
-  if (!batch.size) batch.size = INT64_MAX;
-  return reply_with_cursor(context, std::move(query), batch);
+  return reply_with_documents(context, std::move(name), std::move(entries),
+                              FirstBatch::of_cursor_field(args));
 }
 
 Document run_list_databases(Server& server, Context& context, const Arguments& args) {

@@ -144,6 +144,15 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   return out.add("id", static_cast<std::int64_t>(id)).close().finish();
 }
 
+Document reply_with_documents(Context& context, Namespace name, std::vector<Document> rows,
+                              FirstBatch batch) {
+  auto query = std::make_unique<Query>();
+  query->environment.ns = std::move(name);
+  query->source = query::make_documents_source(std::move(rows));
+  if (!batch.size) batch.size = kUnlimitedRows;
+  return reply_with_cursor(context, std::move(query), batch);
+}
+
 Document reply_with_next_batch(Context& context, const Arguments& args) {
   const auto id = static_cast<CursorId>(args.required(args.name(), Type::kLong).as_long());
   const std::int64_t asked = args.optional_count("batchSize").value_or(0);

@@ -17,6 +17,10 @@ struct FirstBatch {
 // Reads the first batch of an opened query, and keeps the rest as a cursor.
 Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, FirstBatch batch);
 
+// The same for rows that are at hand. By default the first batch has as many as fit.
+Document reply_with_documents(Context& context, Namespace name, std::vector<Document> rows,
+                              FirstBatch batch);
+
 Document reply_with_next_batch(Context& context, const Arguments& args);
 
 }  // namespace ostraca

@@ -27,7 +27,7 @@ constexpr std::pair<std::string_view, Part> kTransactionCommands[] = {
     {"killCursors", Part::kFollowUp},      {"hello", Part::kFollowUp},
     {"isMaster", Part::kFollowUp},         {"ismaster", Part::kFollowUp},
     {"buildInfo", Part::kFollowUp},        {"buildinfo", Part::kFollowUp},
-    {"connectionStatus", Part::kFollowUp},
+    {"connectionStatus", Part::kFollowUp}, {"bulkWrite", Part::kStatement},
 };
 
 constexpr ErrorCode kTransientCodes[] = {
@@ -45,15 +45,14 @@ std::optional<Part> part_of(std::string_view command) {
   return found == std::end(kTransactionCommands) ? std::nullopt : std::optional(found->second);
 }
 
-void check_target(const CommandTable::Row& row, const Context& context, std::string_view database,
-                  Value subject) {
+void check_target(Access access, const Context& context, std::string_view database, Value subject) {
   // A cluster's admin database is on the config servers, which take no part in transactions.
   const bool on_router = context.server.options().program == Program::kRouter;
   if (database == "config" || database == "local" || (database == "admin" && on_router)) {
     fail(ErrorCode::kOperationNotSupportedInTransaction,
          "Cannot run command against the '{}' database in a transaction.", database);
   }
-  if (row.access != Access::kRead && subject.is_string() &&
+  if (access != Access::kRead && subject.is_string() &&
       subject.as_string().starts_with("system.")) {
     fail(kSystemCollectionInTransaction,
          "Cannot write to system collection {}.{} in a transaction.", database,
@@ -116,12 +115,18 @@ void read_transaction_fields(const CommandTable::Row& row, const Envelope& envel
     fail(ErrorCode::kOperationNotSupportedInTransaction,
          "Cannot run '{}' {} a multi-document transaction.", row.name, part ? "to start" : "in");
   }
-  if (part == Part::kStatement) check_target(row, context, envelope.database, subject);
+  if (part == Part::kStatement && row.privilege.scope != Scope::kCluster) {
+    check_target(row.access, context, envelope.database, subject);
+  }
   if (!context.route) check_concerns(envelope, context, *part);
   context.transaction = {.id = {*context.session, *context.txn_number},
                          .starts = starts,
                          .ends = part == Part::kEnding};
   context.txn_number.reset();
+}
+
+void require_writable_in_transaction(const Context& context, const Namespace& name) {
+  check_target(Access::kWrite, context, name.database(), name.collection());
 }
 
 bool is_transient_in_transaction(ErrorCode code) {

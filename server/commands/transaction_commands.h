@@ -31,4 +31,7 @@ bool is_transient_in_transaction(ErrorCode code);
 // The label that tells a driver what to repeat after this error; empty if there is none.
 std::string_view error_label(const Context& context, ErrorCode code);
 
+// For a command whose collections are not its subject, which read_transaction_fields() checks.
+void require_writable_in_transaction(const Context& context, const Namespace& name);
+
 }  // namespace ostraca

@@ -1,3 +1,4 @@
+#include "server/commands/bulk_write.h"
 #include "server/commands/families.h"
 #include "server/commands/write_request.h"
 #include "server/server.h"
@@ -43,6 +44,16 @@ constexpr Field kFindAndModifyFields[] = {
     kBypassValidation,
     kKeepTimestamps,
 };
+constexpr Field kBulkWriteFields[] = {
+    {"ops", FieldType::kArray, true},
+    {"nsInfo", FieldType::kArray, true},
+    {"cursor", FieldType::kDocument},
+    {"errorsOnly", FieldType::kBool},
+    kOrdered,
+    kLet,
+    kBypassValidation,
+    kKeepTimestamps,
+};
 
 constexpr Privilege kUpdate{Action::kUpdate, Scope::kCollection};
 constexpr std::string_view kFindAndModifyHelp = "Changes or deletes one document, and returns it.";
@@ -61,6 +72,12 @@ constexpr Command<Server> kCommands[] = {
      Access::kRetryableWrite,
      kDeleteFields,
      run_write},
+    {"bulkWrite",
+     "Inserts, changes and deletes documents of several collections.",
+     {Action::kUpdate, Scope::kCluster},
+     Access::kRetryableWrite,
+     kBulkWriteFields,
+     run_bulk_write},
     {"findAndModify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,
      run_write},
     {"findandmodify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,

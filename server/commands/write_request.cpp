@@ -2,6 +2,7 @@
 
 #include "proto/limits.h"
 #include "server/commands/arguments_check.h"
+#include "server/commands/query.h"
 
 namespace ostraca {
 namespace {
@@ -63,11 +64,7 @@ void parse_batch(const Arguments& args, WriteRequest& request, WriteKind kind,
   request.kind = kind;
   request.batch_name = batch_name;
   request.batch = args.batch(batch_name);
-  if (request.batch.empty() || request.batch.size() > kMaxWriteBatchSize) {
-    fail(ErrorCode::kInvalidLength,
-         "Write batch sizes must be between 1 and {}. Got {} operations.", kMaxWriteBatchSize,
-         request.batch.size());
-  }
+  require_batch_size(request.batch.size());
   if (parse_statement == nullptr) return;
   request.statements.reserve(request.batch.size());
   for (const DocumentView entry : request.batch) {
@@ -214,6 +211,16 @@ WriteResult WriteResult::decode(const WriteRequest& request, DocumentView reply)
     result.failures.push_back({index_field(entry), read_failure(entry)});
   }
   return result;
+}
+
+void require_batch_size(std::size_t statements) {
+  if (statements != 0 && statements <= kMaxWriteBatchSize) return;
+  fail(ErrorCode::kInvalidLength, "Write batch sizes must be between 1 and {}. Got {} operations.",
+       kMaxWriteBatchSize, statements);
+}
+
+ClusterTime write_time(const Context& context, const WriteRequest& request) {
+  return request.now ? *request.now : command_time(context);
 }
 
 Document with_generated_id(DocumentView document) {

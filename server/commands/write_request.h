@@ -98,6 +98,12 @@ struct WriteResult {
   static WriteResult decode(const WriteRequest& request, DocumentView reply);
 };
 
+// Throws Error(InvalidLength) for a batch of no statements or of too many.
+void require_batch_size(std::size_t statements);
+
+// The time for $$NOW.
+ClusterTime write_time(const Context& context, const WriteRequest& request);
+
 // The document with a new ObjectId as its _id, in front.
 Document with_generated_id(DocumentView document);
 

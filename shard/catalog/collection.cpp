@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/fields.h"
+#include "shard/catalog/validation.h"
 
 namespace ostraca::shard {
 namespace {
@@ -53,6 +54,7 @@ Collection Collection::decode(DocumentView stored) {
     index.ready = index_fields.flag("ready");
     index.multikey_fields = static_cast<std::uint32_t>(index_fields.integer("multikey"));
   }
+  collection.validation = Validation::of(collection.options);
   return collection;
 }
 

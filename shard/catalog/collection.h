@@ -10,6 +10,8 @@
 
 namespace ostraca::shard {
 
+class Validation;
+
 // Among a collection's options only while it is enabled.
 inline constexpr std::string_view kImagesOption = "changeStreamPreAndPostImages";
 
@@ -30,6 +32,8 @@ struct Collection {
   TableId table{};
   std::vector<Index> indexes;  // The first is _id_.
   std::shared_ptr<Totals> totals = std::make_shared<Totals>();
+  // Derived from the options when the definition is published; null if they ask nothing.
+  std::shared_ptr<const Validation> validation;
 
   bool keeps_images() const { return options.has(kImagesOption); }
   const Index& id_index() const { return indexes.front(); }

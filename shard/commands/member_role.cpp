@@ -31,7 +31,6 @@ void MemberRole::admit(Context& context, Access access) {
   } else {
     // A write that finds nothing to do has only read, so it needs the lease as well.
     engine_.confirm_primary();
-    engine_.replica().check_write_concern(context.write_concern.members);
   }
   if (const std::optional<ClusterTime> after = context.read_concern.after) {
     if (*after > engine_.clock().latest()) {

@@ -81,7 +81,7 @@ std::optional<std::string> Modification::probe() {
   writer_.run([&] {
     sort_key.reset();
     Target target;
-    if (!lock_first_match(open_routed(writer_, command_.context, name_), target)) return;
+    if (!lock_first_match(command_.open(), target)) return;
     sort_key.emplace();
     if (sort_) sort_->append_key(*sort_key, target.document());
   });
@@ -90,7 +90,7 @@ std::optional<std::string> Modification::probe() {
 
 void Modification::change_one(StatementResult& result) {
   moved_.reset();
-  const CatalogEntry& entry = open_routed(writer_, command_.context, name_);
+  const CatalogEntry& entry = command_.open();
   Target target;
   bool found = lock_first_match(entry, target);
   if (!found && statement_.upsert && id_.is_missing()) {
@@ -122,7 +122,7 @@ void Modification::change_all(StatementResult& result) {
   TableId table{};
   writer_.run([&] {
     candidates.reset();
-    const CatalogEntry& entry = open_routed(writer_, command_.context, name_);
+    const CatalogEntry& entry = command_.open();
     if (!entry.collection) return;
     table = entry.collection->table;
     ownership = ownership_for(command_.context, entry);
@@ -241,6 +241,8 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
     check_size_and_nesting(after);
   }
   if (returning == Returning::kNewDocument) returned = project(after);
+  // A replacement is validated even if it is the same.
+  if (changed || update_->is_replacement()) command_.validate(entry, before, after);
   if (!changed) return false;
   if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
     writer_.engine().transactions().key_holds().begin_hand_over(name_,
@@ -286,6 +288,7 @@ void Modification::upsert(const CatalogEntry& entry, StatementResult& result) {
   Document rebuilt;
   const DocumentView document = prepare_new_document(
       seeded, update_->is_replacement() ? command_.timestamp_clock() : nullptr, rebuilt);
+  command_.validate(entry, {}, document);
   if (!hand_over(entry, document)) command_.insert(entry, document);
   result.count = 1;
   result.upserted_id = OwnedValue(document.front().value);

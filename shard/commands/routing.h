@@ -25,4 +25,7 @@ void check_past_route(Engine& engine, const Context& context, const Namespace& n
 // It filters nothing unless the shard has orphans or the route has ranges.
 Ownership ownership_for(const Context& context, const CatalogEntry& entry);
 
+// For a command's collectionUUID. Throws Error(CollectionUUIDMismatch).
+void require_uuid(Engine& engine, const Namespace& name, const CatalogEntry& entry, Uuid uuid);
+
 }  // namespace ostraca::shard

@@ -1,6 +1,8 @@
 #include "shard/commands/write_command.h"
 
 #include "server/fail_points.h"
+#include "shard/catalog/validation.h"
+#include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
 #include "shard/transaction/sequencer.h"
@@ -67,13 +69,28 @@ void WriteCommand::settle_delegate() {
 
 StatementId WriteCommand::id_of(std::size_t statement) const {
   if (!context.route || context.route->statement_ids.empty()) {
-    return static_cast<StatementId>(statement);
+    return static_cast<StatementId>(request.first_statement + statement);
   }
   return load<StatementId>(context.route->statement_ids.data() + statement * sizeof(StatementId));
 }
 
 std::optional<Outcome> WriteCommand::earlier_outcome(std::size_t statement) const {
   return session_ ? session_->find(id_of(statement)) : std::nullopt;
+}
+
+const CatalogEntry& WriteCommand::open() {
+  const CatalogEntry& entry = open_routed(writer, context, request.collection);
+  if (request.collection_uuid) {
+    require_uuid(writer.engine(), request.collection, entry, *request.collection_uuid);
+  }
+  return entry;
+}
+
+void WriteCommand::validate(const CatalogEntry& entry, DocumentView before,
+                            DocumentView after) const {
+  if (!entry.collection || !entry.collection->validation || request.bypass_validation) return;
+  entry.collection->validation->check(request.collection, before, after,
+                                      write_time(context, request));
 }
 
 void WriteCommand::insert(const CatalogEntry& entry, DocumentView document) {

@@ -16,6 +16,11 @@ class WriteCommand {
 
   // What an earlier attempt at a statement did, if that is on record.
   std::optional<Outcome> earlier_outcome(std::size_t statement) const;
+  // Inside a step: open_routed() for the request's collection, which must have the UUID it gives.
+  const CatalogEntry& open();
+  // Applies the collection's validator, unless the request bypasses it. `before` is empty for a new
+  // document.
+  void validate(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
   // Inside a step. The document is in its stored form.
   void insert(const CatalogEntry& entry, DocumentView document);
   // Inside a step that changes a document.

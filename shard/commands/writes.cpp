@@ -4,7 +4,6 @@
 #include "server/commands/transaction_commands.h"
 #include "server/server.h"
 #include "shard/commands/modification.h"
-#include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 
 namespace ostraca::shard {
@@ -25,13 +24,13 @@ bool note_failure(WriteCommand& command, std::size_t index, const Error& error,
 
 void insert_one(WriteCommand& command, std::size_t index) {
   if (command.earlier_outcome(index)) return;
-  const Namespace& name = command.request.collection;
-  const CatalogEntry& entry = open_routed(command.writer, command.context, name);
+  const CatalogEntry& entry = command.open();
   Document rebuilt;
   const DocumentView document =
       prepare_new_document(command.request.batch[index], command.timestamp_clock(), rebuilt);
   // A router has chosen this shard by the document as it came.
   if (!command.context.route || !rebuilt.empty()) require_owned(entry, document);
+  command.validate(entry, {}, document);
   command.insert(entry, document);
   command.record(index, {});
 }
@@ -87,8 +86,11 @@ void run_statement(WriteCommand& command, std::size_t index, query::Environment&
 
 WriteResult run_statements(WriteCommand& command) {
   query::Environment environment;
-  prepare_environment(environment, command_time(command.context), command.request.variables, {});
+  prepare_environment(environment, write_time(command.context, command.request),
+                      command.request.variables, {});
   WriteResult result;
+  const std::optional<Route>& route = command.context.route;
+  const bool itemizes = command.request.itemize || (route && route->itemize);
   bool going_on = true;
   for (std::size_t index = 0; going_on && index < command.request.size(); ++index) {
     StatementResult done;
@@ -97,6 +99,7 @@ WriteResult run_statements(WriteCommand& command) {
     } catch (const Error& error) {
       going_on = note_failure(command, index, error, result);
     }
+    if (itemizes && done.count != 0) result.items.push_back({index, done.count, done.modified});
     add(result, index, std::move(done));
   }
   return result;

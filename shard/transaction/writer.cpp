@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "shard/catalog/validation.h"
 #include "shard/transaction/lock_table.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
@@ -329,6 +330,7 @@ void Writer::set_collection(Collection collection) {
 }
 
 void Writer::copy_collection(Collection collection) {
+  collection.validation = Validation::of(collection.options);
   if (impl_->transaction != nullptr) return impl_->define_in_transaction(std::move(collection));
   const auto& before = open(collection.name).collection;
   if (before && !has_same_tables(*before, collection)) {

@@ -4,6 +4,7 @@
 #include "server/query/expression/expression.h"
 #include "server/query/match/operands.h"
 #include "server/query/match/predicate.h"
+#include "server/query/match/schema.h"
 
 namespace ostraca::query {
 namespace {
@@ -178,6 +179,9 @@ bool evaluate(const Predicate& predicate, const Subject& subject, int* position)
       return false;
     case Test::kNot: return !evaluate(predicate.children.front(), subject, nullptr);
     case Test::kExpression: return evaluate_expression(predicate, subject.value.as_document());
+    case Test::kSchema:
+      return std::get<std::shared_ptr<const Schema>>(predicate.prepared)
+          ->matches(subject.value.as_document());
     case Test::kSampleRate: return is_sampled(predicate.operand.as_double());
     default: return evaluate_path(predicate, subject, position);
   }

@@ -123,6 +123,7 @@ void Filter::add_needed_fields(NeededFields& fields) const {
   if (empty()) return;
   any_leaf(*root_, [&fields](const Predicate& leaf) {
     if (leaf.has_path()) fields.add(leaf.path.before_position());
+    if (leaf.test == Test::kSchema) fields.add_everything();
     if (leaf.test == Test::kExpression) {
       std::get<std::shared_ptr<const Expression>>(leaf.prepared)->add_needed_fields(fields);
     }

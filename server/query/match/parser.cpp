@@ -3,6 +3,7 @@
 #include "proto/error.h"
 #include "server/query/expression/expression.h"
 #include "server/query/match/operands.h"
+#include "server/query/match/schema.h"
 
 namespace ostraca::query {
 namespace {
@@ -313,6 +314,14 @@ void parse_sample_rate(const Clause& clause, Predicate& parent) {
   clause.add_to(parent).operand = rate.to_double();
 }
 
+void parse_schema(const Clause& clause, Predicate& parent) {
+  if (clause.scope.place != FilterPlace::kElemMatch) {
+    require_query(clause, ErrorCode::kQueryFeatureNotAllowed);
+  }
+  clause.add_to(parent).prepared = std::make_shared<const Schema>(
+      clause.element.value, clause.scope.environment.cooperate_hook, Type::kDocument);
+}
+
 void refuse_in_query(const Clause& clause, Predicate& parent) {
   require_query(clause, ErrorCode::kBadValue);
   if (clause.scope.place == FilterPlace::kValidator) {
@@ -330,7 +339,7 @@ constexpr Operator kTopLevelOperators[] = {
     {"$alwaysTrue", parse_constant, Test::kAnd},
     {"$alwaysFalse", parse_constant, Test::kOr},
     {"$sampleRate", parse_sample_rate, Test::kSampleRate},
-    {"$jsonSchema", refuse},
+    {"$jsonSchema", parse_schema, Test::kSchema},
     {"$text", refuse_in_query},
     {"$where", refuse_in_query},
 };

@@ -13,6 +13,7 @@
 namespace ostraca::query {
 
 class Expression;
+class Schema;
 
 // Conjuncts are sorted in this order, which is MongoDB's as explain shows it. It is visible: when
 // several conjuncts match array elements, the last one decides what "$" means.
@@ -39,6 +40,7 @@ enum class Test : std::uint8_t {
   kType,
   kExpression,  // The children are comparisons, in the total order, that it implies.
   kSampleRate,
+  kSchema,
 };
 
 struct Pattern {
@@ -62,7 +64,7 @@ struct Predicate {
   std::vector<Predicate> children;
   // The operand in the form that the test works with.
   std::variant<std::monostate, ValueSet, Pattern, Modulo, TypeSet, BitPositions,
-               std::shared_ptr<const Expression>>
+               std::shared_ptr<const Expression>, std::shared_ptr<const Schema>>
       prepared;
 
   bool is_logical() const { return test == Test::kAnd || test == Test::kOr || test == Test::kNot; }
