@@ -23,7 +23,9 @@ class Accumulator {
   // Takes in what another's save() gave, as if its values had been added here.
   virtual void merge(Value saved) { add(saved, {}); }
 
-  // Either ends its use. The value is not missing, and lies in the arena or in the accumulator.
+  // Either ends its use, but that a growing window goes on adding after the result() of those that
+  // give one number, value or object. The value is not missing, and lies in the arena or in the
+  // accumulator.
   virtual Value result(Arena& arena) = 0;
   virtual Value save(Arena& arena) { return result(arena); }
 };

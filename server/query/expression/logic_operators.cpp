@@ -1,4 +1,5 @@
 // Comparison, boolean and conditional operators, and $literal.
+#include <algorithm>
 #include <functional>
 
 #include "server/query/expression/operator.h"
@@ -86,7 +87,24 @@ NodePtr parse_if_null(const Operator& self, Value spec, Parser& parser) {
 
 NodePtr parse_literal(const Operator&, Value spec, Parser&) { return make_literal(spec); }
 
+// What $bucket groups by. Its arguments are a value, a default, and ascending boundaries.
+Value bucket(const Call& call) {
+  constexpr std::size_t kFirstBoundary = 2;
+  const Value subject = call.evaluate(0);
+  const auto boundaries = call.arguments.subspan(kFirstBoundary);
+  const auto above = std::ranges::partition_point(boundaries, [&](const NodePtr& boundary) {
+    return compare(boundary->evaluate(call.frame), subject, call.frame.collator()) <= 0;
+  });
+  if (above != boundaries.begin() && above != boundaries.end()) {
+    return above[-1]->evaluate(call.frame);
+  }
+  const Value fallback = call.evaluate(1);
+  if (fallback.is_missing()) fail(ErrorCode{7158303}, "A value is in no bucket, with no default");
+  return fallback;
+}
+
 constexpr Operator kOperators[] = {
+    {"$_internalBucket", bucket, {4}},
     {"$eq", relate<std::equal_to<>>, {2, 2}},
     {"$ne", relate<std::not_equal_to<>>, {2, 2}},
     {"$lt", relate<std::less<>>, {2, 2}},

@@ -11,11 +11,6 @@ DocumentView sum_of_ones() {
   return sum;
 }
 
-bool is_path_or_operator(Value spec) {
-  if (spec.is_string()) return spec.as_string().starts_with('$');
-  return spec.is_document() && spec.as_document().front().name.starts_with('$');
-}
-
 OwnedValue constant_of(Value spec, const Environment& environment, int code) {
   const Expression expression = Expression::parse(spec, environment);
   const std::optional<Value> value = expression.constant();
@@ -46,20 +41,19 @@ std::vector<OwnedValue> read_boundaries(Value spec, const Environment& environme
 // The expression that gives the lower boundary of a value's bucket.
 Document bucket_of(Value subject, const std::vector<OwnedValue>& boundaries, Value fallback) {
   const auto literal = [](Value value) { return Document{{"$literal", value}}; };
-  Builder choice;
-  choice.open_document("$switch").open_array("branches");
-  for (std::size_t index = 1; index < boundaries.size(); ++index) {
-    const Document low = literal(boundaries[index - 1]);
-    const Document from_low{{"$gte", Array{subject, low}}};
-    const Document below_high{{"$lt", Array{subject, literal(boundaries[index])}}};
-    choice.push(Document{{"case", Document{{"$and", Array{from_low, below_high}}}}, {"then", low}});
-  }
-  choice.close();
-  if (!fallback.is_missing()) choice.add("default", literal(fallback));
-  return choice.close().finish();
+  Builder call;
+  call.open_array("$_internalBucket").push(subject);
+  fallback.is_missing() ? call.push("$$REMOVE") : call.push(literal(fallback));
+  for (const OwnedValue& boundary : boundaries) call.push(literal(boundary));
+  return call.close().finish();
 }
 
 }  // namespace
+
+bool is_path_or_operator(Value spec) {
+  if (spec.is_string()) return spec.as_string().starts_with('$');
+  return spec.is_document() && spec.as_document().front().name.starts_with('$');
+}
 
 void parse_count(const StageSpec& spec) {
   static const Document without_id{{"_id", 0}};

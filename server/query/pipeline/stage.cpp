@@ -43,16 +43,20 @@ constexpr StageType kStageTypes[] = {
     {"$replaceRoot", parse_replace_root, kTransforms},
     {"$replaceWith", parse_replace_with, kTransforms},
     {"$bucket", parse_bucket},
+    {"$bucketAuto", parse_bucket_auto},
     {"$changeStream", parse_change_stream, kFirst},
     {"$changeStreamSplitLargeEvent", parse_split_large_event, kInStreams | kLast},
     {"$count", parse_count},
+    {"$densify", parse_densify},
     {"$documents", parse_documents, kWithoutCollection},
     {"$facet", parse_facet, kNotInFacets},
+    {"$fill", parse_fill, kInUpdates},
     {"$group", parse_group},
     {"$limit", parse_limit},
     {"$lookup", parse_lookup},
     {"$redact", parse_redact, kInStreams},
     {"$sample", parse_sample},
+    {"$setWindowFields", parse_set_window_fields},
     {"$skip", parse_skip},
     {"$sort", parse_sort},
     {"$sortByCount", parse_sort_by_count},
@@ -66,9 +70,6 @@ constexpr StageType kStageTypes[] = {
 };
 
 constexpr std::string_view kUnsupportedStages[] = {
-    "$bucketAuto",
-    "$densify",
-    "$fill",
     "$geoNear",
     "$graphLookup",
     "$listCatalog",
@@ -86,7 +87,6 @@ constexpr std::string_view kUnsupportedStages[] = {
     "$scoreFusion",
     "$search",
     "$searchMeta",
-    "$setWindowFields",
     "$vectorSearch",
 };
 

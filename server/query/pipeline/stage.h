@@ -94,9 +94,12 @@ Environment nested_environment(const Environment& outer, Namespace ns);
 
 void parse_add_fields(const StageSpec& spec);
 void parse_bucket(const StageSpec& spec);
+void parse_bucket_auto(const StageSpec& spec);
 void parse_count(const StageSpec& spec);
+void parse_densify(const StageSpec& spec);
 void parse_documents(const StageSpec& spec);
 void parse_facet(const StageSpec& spec);
+void parse_fill(const StageSpec& spec);
 void parse_graph_lookup(const StageSpec& spec);
 void parse_group(const StageSpec& spec);
 void parse_limit(const StageSpec& spec);
@@ -107,12 +110,16 @@ void parse_redact(const StageSpec& spec);
 void parse_replace_root(const StageSpec& spec);
 void parse_replace_with(const StageSpec& spec);
 void parse_sample(const StageSpec& spec);
+void parse_set_window_fields(const StageSpec& spec);
 void parse_skip(const StageSpec& spec);
 void parse_sort(const StageSpec& spec);
 void parse_sort_by_count(const StageSpec& spec);
 void parse_union_with(const StageSpec& spec);
 void parse_unset(const StageSpec& spec);
 void parse_unwind(const StageSpec& spec);
+
+// Whether an expression is written as more than a constant, as a key to group by has to be.
+bool is_path_or_operator(Value spec);
 
 StagePtr make_node_source_stage(const StageSpec& spec, Origin origin);
 StagePtr make_distinct_stage(std::string_view key);

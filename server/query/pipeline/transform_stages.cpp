@@ -177,6 +177,12 @@ StagePtr make_find_projection_stage(DocumentView spec, std::shared_ptr<const Fil
       "$project", spec, Projection::for_find(spec, std::move(filter), environment));
 }
 
+StagePtr make_add_fields_stage(Document spec, const Environment& environment) {
+  const DocumentView fields = spec;
+  return std::make_shared<ProjectionStage>(
+      "$addFields", fields, Projection::for_add_fields(fields, environment), std::move(spec));
+}
+
 StagePtr make_trim_stage(NeededFields needed) {
   return std::make_shared<TrimStage>(std::move(needed));
 }
@@ -231,6 +237,10 @@ void parse_redact(const StageSpec& spec) {
 Transformer Transformer::parse(DocumentView stages, const Environment& environment) {
   Transformer transformer;
   transformer.stages_ = parse_stages(stages, environment, StageContext::kUpdate);
+  for (const StagePtr& stage : transformer.stages_) {
+    if (dynamic_cast<const TransformStage*>(stage.get()) != nullptr) continue;
+    fail(ErrorCode::kInvalidOptions, "A stage of an update may look at only one document");
+  }
   return transformer;
 }
 

@@ -24,6 +24,8 @@ class TransformStage : public Stage {
 
 StagePtr make_find_projection_stage(DocumentView spec, std::shared_ptr<const Filter> filter,
                                     const Environment& environment);
+// An $addFields that keeps its own spec.
+StagePtr make_add_fields_stage(Document spec, const Environment& environment);
 // Drops the top-level fields that are not needed.
 StagePtr make_trim_stage(NeededFields needed);
 
