@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "configsvr/placement.h"
+#include "configsvr/rename.h"
+#include "server/commands/rename_request.h"
 
 namespace ostraca::configsvr {
 namespace {
@@ -167,11 +169,13 @@ Document fetch_collection(Runner& runner, const Arguments& args) {
 
 Document change_sharded_collection(Runner& runner, const Arguments& args) {
   const auto [ns, command] = cluster::ChangeShardedCollection::decode(args.all());
+  if (command.has("renameCollection")) return rename_collection(runner, command);
   const OperationKind& kind = kind_for(command.view().front().name);
   Runner::Turn turn = runner.wait_turn(ns.full());
   const CatalogView view = runner.cluster().catalog();
   const std::optional<CollectionEntry> collection = view.collection(ns);
   if (!collection) fail(ErrorCode::kStaleConfig, "{} is not sharded", ns.full());
+  require_uuid(ns, expected_uuid(Fields(command, "command")), collection->uuid);
 
   Change change{.uuid = collection->uuid,
                 .primary = view.require_database(ns.database()).primary,

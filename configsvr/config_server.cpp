@@ -5,6 +5,7 @@
 #include "configsvr/chunks.h"
 #include "configsvr/collections.h"
 #include "configsvr/databases.h"
+#include "configsvr/rename.h"
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
 #include "server/log.h"
@@ -20,8 +21,9 @@ constexpr std::int64_t kMaxChangelogEntries = 10'000;
 constexpr std::string_view kBalancerSetting = "balancer";
 
 constexpr const OperationKind* kOperationKinds[] = {
-    &kAddShard,      &kCreateDatabase, &kDropDatabase,     &kShardCollection, &kDropCollection,
-    &kCreateIndexes, &kDropIndexes,    &kModifyCollection, &kSplit,           &kMove};
+    &kAddShard,       &kCreateDatabase, &kDropDatabase,    &kShardCollection,
+    &kDropCollection, &kCreateIndexes,  &kDropIndexes,     &kModifyCollection,
+    &kSplit,          &kMove,           &kRenameCollection};
 
 const char* balancer_mode(bool stopped) { return stopped ? "off" : "full"; }
 

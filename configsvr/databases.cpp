@@ -131,12 +131,12 @@ Document fetch_database(Runner& runner, const Arguments& args) {
 }
 
 Document drop_database(Runner& runner, const Arguments& args) {
-  const std::string name = cluster::DropDatabase::decode(args.all()).name;
+  const auto [name, version] = cluster::DropDatabase::decode(args.all());
   require_valid_database_name(name);
   Runner::Turn turn = runner.wait_turn(name);
   const CatalogView view = runner.cluster().catalog();
   const std::optional<DatabaseEntry> database = view.database(name);
-  if (!database) return {};
+  if (!database || database->version != version) return {};
 
   ShardNames shards{database->primary};
   Builder uuids;

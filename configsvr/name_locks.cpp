@@ -1,7 +1,8 @@
 #include "configsvr/name_locks.h"
 
 #include <algorithm>
-#include <cctype>
+
+#include "proto/namespace.h"
 
 namespace ostraca::configsvr {
 
@@ -26,14 +27,6 @@ void NameLocks::Lock::wait() {
   std::unique_lock lock(locks_.mutex_);
   locks_.released_.wait_for(
       lock, [&] { return std::none_of(locks_.requests_.begin(), request_, conflicts); });
-}
-
-std::string fold_case(std::string_view name) {
-  std::string folded(name);
-  for (char& letter : folded) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return folded;
 }
 
 }  // namespace ostraca::configsvr

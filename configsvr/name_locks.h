@@ -40,7 +40,4 @@ class NameLocks {
   std::list<Request> requests_;
 };
 
-// The spelling that all of a database name's case variants share.
-std::string fold_case(std::string_view name);
-
 }  // namespace ostraca::configsvr

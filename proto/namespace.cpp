@@ -1,6 +1,7 @@
 #include "proto/namespace.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "proto/error.h"
 
@@ -84,6 +85,14 @@ void require_valid_database_name(std::string_view name) {
   if (name.empty() || std::ranges::any_of(name, is_forbidden_in_database_name)) {
     fail(ErrorCode::kInvalidNamespace, "Invalid database name: '{}'", name);
   }
+}
+
+std::string fold_case(std::string_view name) {
+  std::string folded(name);
+  for (char& letter : folded) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return folded;
 }
 
 bool is_internal_database(std::string_view name) {

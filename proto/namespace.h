@@ -30,6 +30,9 @@ class Namespace {
 
 void require_valid_database_name(std::string_view name);
 
+// The spelling that all of a database name's case variants share.
+std::string fold_case(std::string_view name);
+
 // admin and config live on the config servers, and local on each member.
 bool is_internal_database(std::string_view name);
 

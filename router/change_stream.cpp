@@ -91,7 +91,7 @@ class MergedFeed final : public ChangeFeed {
     return clock_.latest();
   }
 
-  bool add_events(query::Batch& batch) override {
+  bool add_rows(query::Batch& batch) override {
     Lock lock(mutex_);
     has_news_ = false;
     release_events(batch);

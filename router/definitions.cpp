@@ -1,5 +1,7 @@
 #include "router/definitions.h"
 
+#include "server/commands/rename_request.h"
+
 namespace ostraca::router {
 namespace {
 
@@ -45,6 +47,72 @@ Document change_existing(RoutingCache& cache, Context& context, const Arguments&
   return std::move(*reply);
 }
 
+// As listCollections shows it on the primary, which has it even if it is sharded.
+std::optional<Document> describe_collection(RoutingCache& cache, Context& context,
+                                            const Namespace& ns) {
+  const Document command{{"listCollections", 1},
+                         {"filter", Document{{"name", ns.collection()}}},
+                         {"$db", ns.database()}};
+  auto rows = list(Routing(cache, ns.database(), {}, IfNoDatabase::kReturnNull), context, command);
+  if (!rows || rows->empty()) return std::nullopt;
+  return std::move(rows->front());
+}
+
+// Runs a command that must not be repeated on a shard of the collection.
+Document run_once(RoutingCache& cache, Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  for (Routing routing(cache, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
+       routing.refresh()) {
+    const RemoteReply reply =
+        Errand::write(context, args.all(), Retry::kIfNotRun).ask(routing.table()->any_owner());
+    // It may be about the command's other name.
+    if (!is_stale(reply) || !reply.body["ns"].identical(ns.full())) return relay(context, reply);
+  }
+  fail_no_collection(ns);
+}
+
+// Runs it on each shard of the collection, and gives their replies by their addresses.
+Document run_on_each(RoutingCache& cache, Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  for (Routing routing(cache, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
+       routing.refresh()) {
+    const std::span<const Target> targets = routing.table()->targets();
+    const std::vector<RemoteReply> replies =
+        Errand::read(args.all(), context.read_preference).ask_all(targets);
+    if (any_stale(replies)) continue;
+    Builder raw;
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      raw.open_document(targets[i].shard->connection_string().to_string());
+      raw.add_all(relay(context, replies[i])).add("ok", 1.0).close();
+    }
+    return raw.finish();
+  }
+  fail_no_collection(ns);
+}
+
+// A new database is placed beside the source, so that no document has to travel.
+void place_database(RoutingCache& cache, std::string_view database, const Target& beside) {
+  if (cache.find(database, {}, IfNoDatabase::kReturnNull) != nullptr) return;
+  const Document command{
+      {"enableSharding", database}, {"primaryShard", beside.shard->name()}, {"$db", "admin"}};
+  const RemoteReply reply = Errand::read(command, {}).ask({&cache.config()});
+  if (!reply.failed_with(ErrorCode::kNamespaceExists)) reply.require_ok();
+}
+
+// Two unsharded collections are one shard's affair. Otherwise the config primary directs it.
+RemoteReply try_rename(RoutingCache& cache, Context& context, const Arguments& args,
+                       const Namespace& from, const RoutingTable& source,
+                       const RoutingTable& target) {
+  if (source.key() != nullptr || target.key() != nullptr) {
+    const Document command = cluster::ChangeShardedCollection{from, Document(args.all())}.encode();
+    return Errand::write(context, command, Retry::kIfNotRun).ask({&cache.config()});
+  }
+  if (source.any_owner().shard != target.any_owner().shard) {
+    fail(ErrorCode::kCommandFailed, "A rename needs both databases to be on the same shard");
+  }
+  return Errand::write(context, args.all(), Retry::kIfNotRun).ask(source.any_owner());
+}
+
 }  // namespace
 
 Document create_collection(RoutingCache& cache, Context& context, const Arguments& args) {
@@ -62,15 +130,84 @@ Document modify_collection(RoutingCache& cache, Context& context, const Argument
   return change_existing(cache, context, args);
 }
 
+// The drop names the collection that has the name now, so that repeating it after a failover cannot
+// remove one that has been made since.
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  return change_collection(cache, context, args, IfNoDatabase::kReturnNull).value_or(Document());
+  const Namespace ns = args.collection();
+  const std::optional<Document> found = describe_collection(cache, context, ns);
+  const Value uuid = found ? (*found)["info"].as_document()["uuid"] : Value();
+  require_uuid(ns, expected_uuid(args),
+               uuid.is_uuid() ? std::optional(uuid.as_uuid()) : std::nullopt);
+  if (!found) return {};
+  if (!uuid.is_uuid()) return run_once(cache, context, args);
+
+  Builder command;
+  for (const auto& [name, value] : args.all()) {
+    if (name != "collectionUUID") command.add(name, value);
+  }
+  const Arguments tied(command.add("collectionUUID", uuid).finish_view(), args.database());
+  try {
+    return change_collection(cache, context, tied, IfNoDatabase::kReturnNull).value_or(Document());
+  } catch (const Error& error) {
+    if (error.code() != kCollectionUuidMismatch) throw;
+    return {};
+  }
+}
+
+Document rename_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+  const RenameRequest request = RenameRequest::parse(args.all());
+  // A cached placement must not be the reason to refuse it.
+  if (request.from.database() != request.to.database()) {
+    cache.forget(request.from.database());
+    cache.forget(request.to.database());
+  }
+  for (Routing source(cache, request.from, IfNoDatabase::kReturnNull); source.table() != nullptr;
+       source.refresh()) {
+    place_database(cache, request.to.database(), source.table()->any_owner());
+    Routing target(cache, request.to, IfNoDatabase::kCreate);
+    const RemoteReply reply =
+        try_rename(cache, context, args, request.from, *source.table(), *target.table());
+    if (!is_stale(reply)) return relay(context, reply);
+    target.refresh();
+  }
+  fail_no_collection(request.from);
+}
+
+Document cap_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+  return run_once(cache, context, args);
+}
+
+Document compact(RoutingCache& cache, Context& context, const Arguments& args) {
+  const std::string_view field = args.flag("dryRun") ? "estimatedBytesFreed" : "bytesFreed";
+  std::int64_t bytes = 0;
+  for (const Element& shard : run_on_each(cache, context, args)) {
+    bytes += shard.value.as_document()[field].to_long();
+  }
+  return {{field, Value::narrowest(bytes)}};
+}
+
+Document validate(RoutingCache& cache, Context& context, const Arguments& args) {
+  const Document raw = run_on_each(cache, context, args);
+  bool valid = true;
+  for (const Element& shard : raw) valid = valid && shard.value.as_document()["valid"].truthy();
+  Builder out;
+  if (raw.view().count() == 1) {
+    for (const auto& [name, value] : raw.view().front().value.as_document()) {
+      if (name != "valid" && name != "ok") out.add(name, value);
+    }
+  }
+  return out.add("raw", raw).add("valid", valid).finish();
 }
 
 Document drop_database(RoutingCache& cache, Context& context, const Arguments& args) {
   if (is_internal_database(args.database())) {
     fail(ErrorCode::kIllegalOperation, "Cannot drop the {} database", args.database());
   }
-  const Document command = cluster::DropDatabase{std::string(args.database())}.encode();
+  cache.forget(args.database());
+  const RoutingCache::Table table = cache.find(args.database(), {}, IfNoDatabase::kReturnNull);
+  if (table == nullptr) return {};
+  const Document command =
+      cluster::DropDatabase{std::string(args.database()), *table->any_owner().version}.encode();
   const RemoteReply reply = Errand::write(context, command, Retry::kAlways).ask({&cache.config()});
   cache.forget(args.database());
   return relay(context, reply);
@@ -86,8 +223,10 @@ Document drop_indexes(RoutingCache& cache, Context& context, const Arguments& ar
 
 std::vector<Document> list_collections(RoutingCache& cache, Context& context,
                                        const Arguments& args) {
-  const Document command{
-      {"listCollections", 1}, {"filter", args["filter"]}, {"$db", args.database()}};
+  const Value name = args.document_or_empty("filter")["name"];
+  const Document command{{"listCollections", 1},
+                         {"filter", Document{{"name", name.is_string() ? name : Value()}}},
+                         {"$db", args.database()}};
   return list(Routing(cache, args.database(), {}, IfNoDatabase::kReturnNull), context, command)
       .value_or(std::vector<Document>());
 }

@@ -4,6 +4,7 @@
 
 #include "router/transactions.h"
 #include "server/cluster/remote_cursor.h"
+#include "server/commands/view_reading.h"
 
 namespace ostraca::router {
 namespace {
@@ -104,6 +105,7 @@ std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target>
   const RemoteReply* failed = nullptr;
   for (std::size_t i = 0; i < replies.size(); ++i) {
     if (!replies[i].error) {
+      ResolvedView::raise_if_in(replies[i].body);
       cursors.push_back(cluster::make_remote_cursor(*targets[i].shard, std::move(replies[i])));
     } else if (failed == nullptr || is_stale(replies[i])) {
       failed = &replies[i];

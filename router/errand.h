@@ -56,7 +56,7 @@ void take_note(Context& context, const RemoteReply& reply);
 Document relay(Context& context, const RemoteReply& reply);
 
 // The cursors of all the replies, or none if any shard answered StaleConfig. Throws any other
-// error. In both of those cases, the cursors that did open are killed.
+// error. In both of those cases, the cursors that did open are killed. Raises a view.
 std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
                                                          std::vector<RemoteReply> replies);
 

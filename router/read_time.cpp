@@ -4,6 +4,7 @@
 
 #include "server/cluster/remote_cursor.h"
 #include "server/cluster/transaction_messages.h"
+#include "server/commands/view_reading.h"
 
 namespace ostraca::router {
 namespace {
@@ -108,14 +109,18 @@ void take_lost_snapshot_as_stale(RemoteReply& reply) {
   }
 }
 
-Anchors::Anchors(RoutingCache& cache, std::vector<Namespace> names) : names_(std::move(names)) {
-  for (const Namespace& ns : names_) {
-    collections_.push_back(
-        {Routing(cache, ns, IfNoDatabase::kReturnNull), Document{{"find", ns.collection()},
-                                                                 {"batchSize", 0},
-                                                                 {"noCursorTimeout", true},
-                                                                 {"$db", ns.database()}}});
-  }
+Anchors::Anchors(RoutingCache& cache, std::vector<Namespace> names) : cache_(cache) {
+  for (const Namespace& ns : names) add(ns);
+}
+
+void Anchors::add(const Namespace& ns) {
+  if (std::ranges::count(names_, ns) != 0) return;
+  const Document command{{"find", ns.collection()},
+                         {"batchSize", 0},
+                         {"noCursorTimeout", true},
+                         {"$db", ns.database()}};
+  collections_.push_back(
+      {Routing(cache_, names_.emplace_back(ns), IfNoDatabase::kReturnNull), command});
 }
 
 void Anchors::add_shards_to(std::vector<Target>& targets) const {
@@ -139,19 +144,28 @@ void Anchors::cast(ClusterTime time, DocumentView read_preference) {
 
 bool Anchors::hold() {
   bool held = true;
+  std::vector<Namespace> behind_views;
   for (Collection& collection : collections_) {
     if (collection.sent.empty()) continue;
     std::vector<RemoteReply> replies;
     for (cluster::RemoteCommand& command : std::exchange(collection.sent, {})) {
       take_lost_snapshot_as_stale(replies.emplace_back(command.wait()));
     }
-    auto cursors = open_cursors(collection.routing.table()->targets(), std::move(replies));
+    std::vector<std::unique_ptr<query::Source>> cursors;
+    if (const std::optional<ResolvedView> view = find_view([&] {
+          cursors = open_cursors(collection.routing.table()->targets(), std::move(replies));
+        })) {
+      std::ranges::copy(view->reads, std::back_inserter(behind_views));
+      continue;
+    }
     std::ranges::move(cursors, std::back_inserter(cursors_));
     if (!cursors.empty()) continue;
     collection.routing.refresh();
     held = false;
   }
-  return held;
+  const std::size_t known = names_.size();
+  for (const Namespace& ns : behind_views) add(ns);
+  return held && names_.size() == known;
 }
 
 }  // namespace ostraca::router

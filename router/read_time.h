@@ -40,7 +40,7 @@ class Anchors {
 
   void add_shards_to(std::vector<Target>& targets) const;
   // These two make one round, in which the caller can ask for more. After false, the tables have
-  // been refreshed, and a new time is needed.
+  // been refreshed or a view has led to more names, and a new time is needed.
   void cast(ClusterTime time, DocumentView read_preference);
   bool hold();
 
@@ -51,7 +51,10 @@ class Anchors {
     std::vector<cluster::RemoteCommand> sent;
   };
 
-  std::vector<Namespace> names_;
+  void add(const Namespace& ns);
+
+  RoutingCache& cache_;
+  std::deque<Namespace> names_;
   std::deque<Collection> collections_;
   std::vector<std::unique_ptr<query::Source>> cursors_;
 };

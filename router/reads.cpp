@@ -5,8 +5,10 @@
 #include "router/change_stream.h"
 #include "router/node_sources.h"
 #include "router/read_time.h"
+#include "router/tailing.h"
 #include "router/transactions.h"
 #include "server/commands/change_feed.h"
+#include "server/commands/view_reading.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
@@ -55,7 +57,9 @@ class QueryRouter final : public query::Collections {
                            {"allowDiskUse", query_.command["allowDiskUse"]},
                            {"readConcern", inner_read_concern()},
                            {"$db", environment.ns.database()}};
-    return run(pipeline, command, nullptr);
+    std::unique_ptr<Source> rows;
+    const auto view = find_view([&] { rows = run(pipeline, command, nullptr); });
+    return view ? open_nested_view(pipeline, *view) : std::move(rows);
   }
 
   std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
@@ -187,6 +191,7 @@ void open_query(RoutingCache& cache, Context& context, Query& query) {
   QueryRouter& router = *owned;
   query.collections = std::move(owned);
   if (query.pipeline->change_stream() != nullptr) return open_change_stream(cache, context, query);
+  if (query.tailable) return open_tailable(cache, context, query);
   query.source = router.open_outermost(context);
 }
 

@@ -9,6 +9,7 @@
 #include "router/statistics.h"
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
+#include "server/commands/view_reading.h"
 
 namespace ostraca::router {
 namespace {
@@ -60,7 +61,9 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   ClusterTime operation_time() override { return server_.clock().latest(); }
 
   void open(Context& context, Query& query) override {
-    run_statement(context, [&] { open_query(cache_, context, query); });
+    run_statement(context, [&] {
+      open_through_view(context, query, [&](Query& read) { open_query(cache_, context, read); });
+    });
   }
   Document explain(Context& context, const Arguments& args, Query& query,
                    query::Verbosity verbosity) override {
@@ -81,6 +84,21 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   }
   Document drop_collection(Context& context, const Arguments& args) override {
     return router::drop_collection(cache_, context, args);
+  }
+  Document rename_collection(Context& context, const Arguments& args) override {
+    return router::rename_collection(cache_, context, args);
+  }
+  Document convert_to_capped(Context& context, const Arguments& args) override {
+    return router::cap_collection(cache_, context, args);
+  }
+  Document clone_as_capped(Context& context, const Arguments& args) override {
+    return router::cap_collection(cache_, context, args);
+  }
+  Document compact(Context& context, const Arguments& args) override {
+    return router::compact(cache_, context, args);
+  }
+  Document validate(Context& context, const Arguments& args) override {
+    return router::validate(cache_, context, args);
   }
   Document drop_database(Context& context, const Arguments& args) override {
     return router::drop_database(cache_, context, args);

@@ -21,7 +21,7 @@ struct OpenCursor {
 
   std::unique_ptr<Query> query;
   query::RowReader rows;
-  Tail* tail = nullptr;  // For a change stream: the query's source.
+  Tail* tail = nullptr;  // For a change stream or a tailable find: the query's source.
   std::optional<Uuid> session;
   std::optional<TxnNumber> transaction;
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.

@@ -3,6 +3,7 @@
 #include "server/log.h"
 #include "server/process/data_folder.h"
 #include "server/topology.h"
+#include "shard/commands/maintenance.h"
 #include "shard/commands/member_role.h"
 #include "shard/commands/sharding.h"
 #include "shard/commands/transactions.h"
@@ -75,6 +76,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   engine().attach(impl_->replica);
   replication::add_commands(server().commands(), impl_->replica);
   server().commands().add(kCommands, engine());
+  add_maintenance_commands(server().commands(), engine());
   add_sharding_commands(server(), impl_->sharding);
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });

@@ -151,10 +151,13 @@ ChangeShardedCollection ChangeShardedCollection::decode(DocumentView command) {
   return {Namespace::parse(fields.string(kName)), Document(fields.document("command"))};
 }
 
-Document DropDatabase::encode() const { return {{kName, name}, {"$db", "admin"}}; }
+Document DropDatabase::encode() const {
+  return {{kName, name}, {"version", version}, {"$db", "admin"}};
+}
 
 DropDatabase DropDatabase::decode(DocumentView command) {
-  return {std::string(Fields(command, kName).string(kName))};
+  const Fields fields(command, kName);
+  return {std::string(fields.string(kName)), fields.time("version")};
 }
 
 }  // namespace ostraca::cluster

@@ -113,7 +113,7 @@ struct FetchCollection {
 
 // {_changeShardedCollection: ns, command}. Runs a drop, collMod or change of indexes on all the
 // collection's shards, and gives the primary shard's reply, or StaleConfig if it is not sharded.
-// The router repeats it after a failover.
+// The router repeats it after a failover, unless it is a renameCollection.
 struct ChangeShardedCollection {
   static constexpr std::string_view kName = "_changeShardedCollection";
 
@@ -124,11 +124,12 @@ struct ChangeShardedCollection {
   static ChangeShardedCollection decode(DocumentView command);
 };
 
-// {_dropDatabase: name}. The reply is empty, whether or not there was one.
+// {_dropDatabase: name, version}. The reply is empty, whether or not there was one.
 struct DropDatabase {
   static constexpr std::string_view kName = "_dropDatabase";
 
   std::string name;
+  ClusterTime version;  // A repeated request must spare a database that has been made since.
 
   Document encode() const;
   static DropDatabase decode(DocumentView command);

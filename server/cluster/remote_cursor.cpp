@@ -13,8 +13,8 @@ constexpr std::size_t kTargetReplyBytes = std::size_t{1} << 20;
 
 class RemoteCursor final : public query::Source {
  public:
-  RemoteCursor(ReplicaSetClient& client, RemoteReply reply)
-      : Source("REMOTE"), client_(client), host_(reply.host) {
+  RemoteCursor(ReplicaSetClient& client, RemoteReply reply, const net::Deadline* await_until)
+      : Source("REMOTE"), client_(client), host_(reply.host), await_until_(await_until) {
     const Fields cursor = take(std::move(reply.body), "firstBatch");
     if (id_ != 0) ns_ = cursor.string("ns");
   }
@@ -52,12 +52,21 @@ class RemoteCursor final : public query::Source {
     return {.body = command, .extra = Document{{"$route", DocumentView()}}, .host = host_};
   }
 
+  Value await_time() const {
+    if (await_until_ == nullptr) return {};
+    const net::Deadline now = net::Clock::now();
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(std::max(*await_until_, now) - now);
+    return std::int64_t{left.count()};
+  }
+
   void get_more(std::size_t wanted) {
     const std::size_t fitting = rows_of_reply_ * kTargetReplyBytes / reply_.byte_size();
     const std::size_t rows = std::min(std::max(2 * rows_of_reply_, wanted), fitting);
     const Document command{{"getMore", id_},
                            {"collection", collection()},
                            {"batchSize", static_cast<std::int64_t>(rows == 0 ? wanted : rows)},
+                           {"maxTimeMS", await_time()},
                            {"$db", database()}};
     RemoteReply reply = RemoteCommand(client_, request_for(command)).wait();
     reply.require_ok();
@@ -76,6 +85,7 @@ class RemoteCursor final : public query::Source {
 
   ReplicaSetClient& client_;
   const net::Address* host_;
+  const net::Deadline* await_until_;
   std::int64_t id_ = 0;
   std::string ns_;  // Not a Namespace: it may be "db.$cmd.listCollections".
   Document reply_;
@@ -86,8 +96,9 @@ class RemoteCursor final : public query::Source {
 
 }  // namespace
 
-std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply) {
-  return std::make_unique<RemoteCursor>(client, std::move(reply));
+std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply,
+                                                  const net::Deadline* await_until) {
+  return std::make_unique<RemoteCursor>(client, std::move(reply), await_until);
 }
 
 }  // namespace ostraca::cluster

@@ -10,6 +10,8 @@ namespace ostraca::cluster {
 // The rows of a successful reply that holds a cursor, with their sort keys if it has any. Later
 // batches come from the member that answered. Dropped early, it kills the cursor without waiting.
 // It may move between loops, but must be used and destroyed in fibers.
-std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply);
+// For a cursor that awaits data, each getMore waits until what `await_until` then holds.
+std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply,
+                                                  const net::Deadline* await_until = nullptr);
 
 }  // namespace ostraca::cluster

@@ -1,10 +1,13 @@
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
+#include "server/commands/metadata_check.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
 namespace ostraca {
 namespace {
+
+constexpr ErrorCode kDropDatabaseTakesOne{5255100};
 
 template <Document (DataService::*kMember)(Context&, const Arguments&)>
 Document pass_on(Server& server, Context& context, const Arguments& args) {
@@ -26,13 +29,16 @@ Document reply_with_list(Context& context, const Arguments& args, Namespace name
 
 Document run_list_databases(Server& server, Context& context, const Arguments& args) {
   std::vector<Document> databases = server.node().data().list_databases(context);
-  keep_matching(databases, context, args);
   const bool name_only = args.flag("nameOnly");
+  if (name_only) {
+    for (Document& entry : databases) entry = {{"name", entry["name"]}};
+  }
+  keep_matching(databases, context, args);
   std::int64_t total_bytes = 0;
   Builder out;
   out.open_array("databases");
   for (const Document& database : databases) {
-    out.push(name_only ? Document{{"name", database["name"]}} : database);
+    out.push(database);
     total_bytes += database["sizeOnDisk"].to_long();
   }
   out.close();
@@ -42,10 +48,10 @@ Document run_list_databases(Server& server, Context& context, const Arguments& a
 
 Document run_list_collections(Server& server, Context& context, const Arguments& args) {
   std::vector<Document> collections = server.node().data().list_collections(context, args);
-  keep_matching(collections, context, args);
   if (args.flag("nameOnly")) {
     for (Document& entry : collections) entry = {{"name", entry["name"]}, {"type", entry["type"]}};
   }
+  keep_matching(collections, context, args);
   return reply_with_list(context, args, {args.database(), "$cmd.listCollections"},
                          std::move(collections));
 }
@@ -55,65 +61,75 @@ Document run_list_indexes(Server& server, Context& context, const Arguments& arg
                          server.node().data().list_indexes(context, args));
 }
 
-// A shard checks the first few. The others are options that no collection can have.
-constexpr std::size_t kCreateFieldsForShard = 4;
-constexpr Field kCreateFields[] = {{"collation"},
-                                   {"idIndex"},
-                                   {"autoIndexId"},
-                                   {"changeStreamPreAndPostImages", FieldType::kDocument},
-                                   {"capped"},
+Document run_drop_database(Server& server, Context& context, const Arguments& args) {
+  if (args.integer(args.name()) != 1) fail(kDropDatabaseTakesOne, "dropDatabase takes only 1");
+  return server.node().data().drop_database(context, args);
+}
+
+// For a command on an existing collection, which a name with a '$' cannot be.
+template <Document (DataService::*kMember)(Context&, const Arguments&)>
+Document pass_on_existing(Server& server, Context& context, const Arguments& args) {
+  const Value name = args.subject();
+  if (name.is_string() && name.as_string().find('$') != std::string_view::npos) {
+    fail(ErrorCode::kNamespaceNotFound, "ns does not exist: {}", name.as_string());
+  }
+  return pass_on<kMember>(server, context, args);
+}
+
+Document run_clone_as_capped(Server& server, Context& context, const Arguments& args) {
+  for (const std::string_view field : {args.name(), std::string_view("toCollection")}) {
+    if (!args[field].is_string()) args.fail_type(field, args[field], "string");
+  }
+  return server.node().data().clone_as_capped(context, args);
+}
+
+// The shard that keeps the definition checks the values: see shard/commands/collection_options.h.
+constexpr Field kCreateFields[] = {{"capped"},
                                    {"size"},
                                    {"max"},
+                                   {"changeStreamPreAndPostImages"},
+                                   {"storageEngine", FieldType::kAny, false, Api::kUnstable},
+                                   {"indexOptionDefaults", FieldType::kAny, false, Api::kUnstable},
                                    {"validator"},
                                    {"validationLevel"},
                                    {"validationAction"},
-                                   {"timeseries"},
-                                   {"expireAfterSeconds"},
                                    {"viewOn"},
                                    {"pipeline"},
-                                   {"materialized"},
+                                   {"collation"},
                                    {"clusteredIndex"},
-                                   {"storageEngine"},
-                                   {"indexOptionDefaults"},
+                                   {"expireAfterSeconds"},
+                                   {"idIndex"},
+                                   {"autoIndexId"},
+                                   {"timeseries", FieldType::kDocument},
+                                   {"materialized"},
                                    {"encryptedFields"},
                                    {"temp"},
                                    {"flags"}};
-
-bool asks_for_nothing(Value option) {
-  if (option.is_document()) return option.as_document().empty();
-  return option.is_nullish() || (option.type() == Type::kBool && !option.as_bool());
-}
-
-Document run_create(Server& server, Context& context, const Arguments& args) {
-  for (const Field& option : std::span(kCreateFields).subspan(kCreateFieldsForShard)) {
-    if (!asks_for_nothing(args[option.name])) {
-      unsupported(fmt::format("the collection option {}", option.name));
-    }
-  }
-  return server.node().data().create_collection(context, args);
-}
-
-// Only the first can be changed.
-constexpr Field kCollModFields[] = {{"changeStreamPreAndPostImages", FieldType::kDocument},
-                                    {"index"},
+constexpr Field kCollModFields[] = {{"changeStreamPreAndPostImages"},
+                                    {"index", FieldType::kDocument},
                                     {"validator"},
                                     {"validationLevel"},
                                     {"validationAction"},
                                     {"viewOn"},
                                     {"pipeline"},
                                     {"expireAfterSeconds"},
-                                    {"timeseries"},
+                                    {"timeseries", FieldType::kDocument},
                                     {"cappedSize"},
                                     {"cappedMax"},
-                                    {"dryRun"}};
-
-Document run_coll_mod(Server& server, Context& context, const Arguments& args) {
-  for (const Field& option : std::span(kCollModFields).subspan(1)) {
-    if (args.has(option.name)) unsupported(fmt::format("the option {} of collMod", option.name));
-  }
-  return server.node().data().modify_collection(context, args);
-}
-
+                                    {"dryRun", FieldType::kFlag},
+                                    {"collectionUUID", FieldType::kUuid}};
+constexpr Field kDropFields[] = {{"collectionUUID", FieldType::kUuid}};
+// No collection is temporary, so none has a use for stayTemp.
+constexpr Field kRenameFields[] = {{"to", FieldType::kString, true},
+                                   {"dropTarget"},
+                                   {"stayTemp", FieldType::kBool},
+                                   {"collectionUUID", FieldType::kUuid}};
+constexpr Field kCompactFields[] = {{"dryRun", FieldType::kBool},
+                                    {"force", FieldType::kBool},
+                                    {"freeSpaceTargetMB", FieldType::kNumber}};
+constexpr Field kMetadataFields[] = {{"apiParameters", FieldType::kDocument, true},
+                                     {"db", FieldType::kString},
+                                     {"collection", FieldType::kString}};
 constexpr Field kScaleFields[] = {{"scale", FieldType::kNumber}};
 constexpr Field kCreateIndexesFields[] = {{"indexes", FieldType::kArray, true},
                                           {"ignoreUnknownIndexOptions", FieldType::kFlag},
@@ -122,10 +138,10 @@ constexpr Field kDropIndexesFields[] = {{"index", FieldType::kAny, true}};
 // With no access control, every database and collection is an authorized one.
 constexpr Field kListDatabasesFields[] = {{"filter", FieldType::kDocument},
                                           {"nameOnly", FieldType::kFlag},
-                                          {"authorizedDatabases", FieldType::kFlag}};
+                                          {"authorizedDatabases", FieldType::kBool}};
 constexpr Field kListCollectionsFields[] = {{"filter", FieldType::kDocument},
-                                            {"nameOnly", FieldType::kFlag},
-                                            {"authorizedCollections", FieldType::kFlag},
+                                            {"nameOnly", FieldType::kBool},
+                                            {"authorizedCollections", FieldType::kBool},
                                             {"cursor", FieldType::kDocument}};
 constexpr Field kListIndexesFields[] = {{"cursor", FieldType::kDocument}};
 
@@ -135,21 +151,37 @@ constexpr Privilege kInspectDatabase{Action::kInspect, Scope::kDatabase};
 
 constexpr Command<Server> kCommands[] = {
     {"create", "Creates a collection.", kDefineCollection, Access::kWrite, kCreateFields,
-     run_create},
+     pass_on<&DataService::create_collection>},
     {"collMod", "Changes a collection's options.", kDefineCollection, Access::kWrite,
-     kCollModFields, run_coll_mod},
-    {"drop",
-     "Drops a collection.",
-     kDefineCollection,
-     Access::kWrite,
-     {},
+     kCollModFields, pass_on<&DataService::modify_collection>},
+    {"drop", "Drops a collection.", kDefineCollection, Access::kWrite, kDropFields,
      pass_on<&DataService::drop_collection>},
+    {"renameCollection",
+     "Renames a collection.",
+     {Action::kDefine, Scope::kCluster},
+     Access::kWrite,
+     kRenameFields,
+     pass_on<&DataService::rename_collection>},
+    {"convertToCapped", "Makes a collection capped.", kDefineCollection, Access::kWrite, kAnyFields,
+     pass_on_existing<&DataService::convert_to_capped>},
+    {"cloneCollectionAsCapped", "Copies a collection into a new capped one.", kDefineCollection,
+     Access::kWrite, kAnyFields, run_clone_as_capped},
+    {"compact",
+     "Frees the space of a collection's old versions.",
+     {Action::kManage, Scope::kCollection},
+     Access::kRead,
+     kCompactFields,
+     pass_on_existing<&DataService::compact>},
+    {"validate", "Checks a collection's records against its indexes.", kInspectCollection,
+     Access::kRead, kAnyFields, pass_on_existing<&DataService::validate>},
+    {"validateDBMetadata", "Lists the definitions that the Stable API would refuse.",
+     kInspectDatabase, Access::kRead, kMetadataFields, check_metadata},
     {"dropDatabase",
      "Drops a database.",
      {Action::kDefine, Scope::kDatabase},
      Access::kWrite,
      {},
-     pass_on<&DataService::drop_database>},
+     run_drop_database},
     {"createIndexes", "Builds indexes.", kDefineCollection, Access::kWrite, kCreateIndexesFields,
      pass_on<&DataService::create_indexes>},
     {"dropIndexes", "Drops indexes.", kDefineCollection, Access::kWrite, kDropIndexesFields,

@@ -56,30 +56,38 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
 void add_position(Builder& out, const OpenCursor& cursor) {
   out.add("ns", cursor.query->collection().full());
   if (cursor.snapshot_time) out.add("atClusterTime", *cursor.snapshot_time);
-  if (cursor.tail == nullptr) return;
+  if (cursor.query->feed == nullptr) return;
   out.add("postBatchResumeToken", cursor.tail->position(cursor.rows.buffered()).encode());
 }
 
-// Null unless the query is a change stream.
+// Null unless the query is a change stream or is tailable.
 Tail* add_tail(Query& query) {
-  if (query.feed == nullptr) return nullptr;
-  auto owned = std::make_unique<Tail>(std::move(query.source), *query.feed);
+  if (query.feed == nullptr && query.tailed == nullptr) return nullptr;
+  auto owned = std::make_unique<Tail>(query);
   Tail* tail = owned.get();
   tail->start_reply({});
   query.source = std::move(owned);
   return tail;
 }
 
-// A getMore's maxTimeMS says how long a change stream waits for events, and limits other cursors.
-net::Deadline start_get_more(OpenCursor& cursor, const Arguments& args) {
-  const std::optional<net::Duration> given = parse_max_time(args["maxTimeMS"]);
-  if (cursor.tail != nullptr) {
-    cursor.tail->start_reply(given.value_or(kDefaultAwaitTime));
-    return net::kNever;
+bool awaits_data(const Query& query) {
+  return query.feed != nullptr || (query.tailed != nullptr && query.command["awaitData"].truthy());
+}
+
+// A getMore's maxTimeMS says how long to wait for rows.
+net::Duration patience_of(const Arguments& args, std::optional<net::Duration> given,
+                          const Query& query) {
+  if (args.has("maxTimeMS") && !awaits_data(query)) {
+    fail(ErrorCode::kBadValue, "getMore takes maxTimeMS only for a cursor that awaits data");
   }
-  std::optional<net::Duration> limit = cursor.time_left ? cursor.time_left : given;
-  if (given) limit = std::min(*limit, *given);
-  return limit ? fail_points::deadline_for(net::Clock::now(), *limit) : net::kNever;
+  if (given) return *given;
+  return awaits_data(query) && !args.has("maxTimeMS") ? kDefaultAwaitTime : net::Duration();
+}
+
+net::Deadline start_get_more(OpenCursor& cursor, net::Duration patience) {
+  if (cursor.tail != nullptr) cursor.tail->start_reply(patience);
+  if (cursor.tail != nullptr || !cursor.time_left) return net::kNever;
+  return fail_points::deadline_for(net::Clock::now(), *cursor.time_left);
 }
 
 std::optional<net::Duration> time_left() {
@@ -137,7 +145,8 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
     cursor.transaction = transaction_number(context);
     cursor.time_left = time_left();
     cursor.never_times_out = batch.never_times_out;
-    cursor.routed = routed && tail == nullptr;  // A change stream is simply opened again.
+    cursor.routed =
+        routed && cursor.query->feed == nullptr;  // A change stream is simply opened again.
     id = context.server.cursors().add(std::make_unique<OpenCursor>(std::move(cursor)));
     context.opened_cursor = id;
   }
@@ -156,22 +165,25 @@ Document reply_with_documents(Context& context, Namespace name, std::vector<Docu
 Document reply_with_next_batch(Context& context, const Arguments& args) {
   const auto id = static_cast<CursorId>(args.required(args.name(), Type::kLong).as_long());
   const std::int64_t asked = args.optional_count("batchSize").value_or(0);
+  const std::optional<net::Duration> max_time = parse_max_time(args["maxTimeMS"]);
+  if (args.has("term")) args.required("term", Type::kLong);
 
   CursorTable::Lease lease(context.server.cursors(), id);
   OpenCursor& cursor = lease.cursor();
   lease.keep(true);
   require_owner(context, args, cursor);
+  const net::Duration patience = patience_of(args, max_time, *cursor.query);
   lease.keep(false);
 
   const net::Deadline began = net::Clock::now();
-  const net::TimeLimit limit(start_get_more(cursor, args));
+  const net::TimeLimit limit(start_get_more(cursor, patience));
   Builder out;
   try {
     fail_points::after_cursor_checkout(context);
     add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
               context.route.has_value());
   } catch (const Error& error) {
-    if (cursor.tail != nullptr) label_stream_error(context, error);
+    if (cursor.query->feed != nullptr) label_stream_error(context, error);
     throw;
   }
   add_position(out, cursor);

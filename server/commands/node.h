@@ -36,6 +36,11 @@ class DataService {
   virtual Document create_collection(Context& context, const Arguments& args) = 0;
   virtual Document modify_collection(Context& context, const Arguments& args) = 0;
   virtual Document drop_collection(Context& context, const Arguments& args) = 0;
+  virtual Document rename_collection(Context& context, const Arguments& args) = 0;
+  virtual Document convert_to_capped(Context& context, const Arguments& args) = 0;
+  virtual Document clone_as_capped(Context& context, const Arguments& args) = 0;
+  virtual Document compact(Context& context, const Arguments& args) = 0;
+  virtual Document validate(Context& context, const Arguments& args) = 0;
   virtual Document drop_database(Context& context, const Arguments& args) = 0;
   virtual Document create_indexes(Context& context, const Arguments& args) = 0;
   virtual Document drop_indexes(Context& context, const Arguments& args) = 0;

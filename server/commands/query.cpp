@@ -14,8 +14,8 @@ using query::Environment;
 using query::Pipeline;
 
 Pipeline parse_find(const Arguments& args, Environment& environment) {
-  for (const std::string_view option : {"tailable", "awaitData", "returnKey", "showRecordId",
-                                        "allowPartialResults", "oplogReplay"}) {
+  for (const std::string_view option :
+       {"returnKey", "showRecordId", "allowPartialResults", "oplogReplay"}) {
     if (args.flag(option)) unsupported(option);
   }
   for (const std::string_view option : {"min", "max"}) {
@@ -71,6 +71,18 @@ Pipeline parse_search_of_write(const Arguments& args, Environment& environment) 
                             environment);
 }
 
+bool is_tailable(const Arguments& find) {
+  if (!find.flag("tailable")) {
+    if (find.flag("awaitData")) fail(ErrorCode::kFailedToParse, "awaitData needs tailable");
+    return false;
+  }
+  const DocumentView sort = find.document_or_empty("sort");
+  if (find.flag("singleBatch") || !(sort.empty() || equal(sort, Document{{"$natural", 1}}))) {
+    fail(ErrorCode::kBadValue, "A tailable cursor takes neither singleBatch nor a sort");
+  }
+  return true;
+}
+
 struct QueryForm {
   std::string_view command;
   Pipeline (*parse)(const Arguments&, Environment&);
@@ -120,6 +132,7 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   grant_resources(query->environment, context.server, args);
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),
                       args.document_or_empty("collation"));
+  query->tailable = form->parse == parse_find && is_tailable(args);
   query->pipeline.emplace(form->parse(args, query->environment));
   return query;
 }

@@ -10,6 +10,7 @@
 namespace ostraca {
 
 class ChangeFeed;
+class Feed;
 
 // A parsed read with all that it refers to, so that a cursor can keep it past the request.
 // It never moves, and its members are destroyed from the last to the first.
@@ -38,6 +39,7 @@ struct Query {
   Forwarder forwarder{*this};
   Document command;  // As the client sent it.
   ClusterTime now;   // What $$NOW and $$CLUSTER_TIME came from.
+  bool tailable = false;
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 
@@ -45,6 +47,7 @@ struct Query {
   std::unique_ptr<query::Collections> collections;
   std::unique_ptr<query::Source> source;
   ChangeFeed* feed = nullptr;  // For a change stream: the first of the chain that `source` ends.
+  Feed* tailed = nullptr;      // Likewise for a tailable find.
 };
 
 // The time for $$NOW: the router's if it sent one.

@@ -5,6 +5,7 @@
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
 #include "server/commands/tail.h"
+#include "server/commands/view_reading.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -48,7 +49,15 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
                   unused);
   const auto query = Query::parse(context, Arguments(explained, args.database()));
   if (query->pipeline->change_stream() != nullptr) unsupported("explain of a change stream");
-  return server.node().data().explain(context, args, *query, verbosity->second);
+  if (context.route) return server.node().data().explain(context, args, *query, verbosity->second);
+  Document reply;
+  const std::optional<ResolvedView> view = find_view(
+      [&] { reply = server.node().data().explain(context, args, *query, verbosity->second); });
+  if (!view) return reply;
+  const Document command{{"explain", command_for_view(context, *query, *view)},
+                         {"verbosity", name},
+                         {"$db", args.database()}};
+  return run_explain(server, context, Arguments(command, args.database()));
 }
 
 // aggregate's own explain field means the explain command around the rest.
@@ -107,10 +116,16 @@ Document run_get_more(Server&, Context& context, const Arguments& args) {
 }
 
 Document run_kill_cursors(Server& server, Context&, const Arguments& args) {
+  if (!args.subject().is_string()) args.collection();
+  std::vector<Value> ids;
+  for (const auto& [position, id] : args.array("cursors")) {
+    if (id.is_nullish()) continue;
+    if (id.type() != Type::kLong) args.fail_type("cursors", id, "long");
+    ids.push_back(id);
+  }
   Builder killed;
   Builder not_found;
-  for (const auto& [position, id] : args.array("cursors")) {
-    if (id.type() != Type::kLong) args.fail_type("cursors", id, "long");
+  for (const Value id : ids) {
     (server.cursors().kill(CursorId{id.as_long()}) ? killed : not_found).push(id);
   }
   return {{"cursorsKilled", killed.finish_array()},
@@ -178,7 +193,8 @@ constexpr Field kDistinctFields[] = {
 constexpr Field kExplainFields[] = {{"verbosity", FieldType::kString}};
 constexpr Field kGetMoreFields[] = {{"collection", FieldType::kString, true},
                                     {"batchSize", FieldType::kNumber},
-                                    {"maxTimeMS", FieldType::kNumber}};
+                                    {"maxTimeMS", FieldType::kNumber},
+                                    {"term"}};
 constexpr Field kHurryFields[] = {{"time", FieldType::kAny, true}};
 constexpr Field kKillCursorsFields[] = {{"cursors", FieldType::kArray, true}};
 

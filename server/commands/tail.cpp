@@ -23,8 +23,12 @@ constexpr ErrorCode kResumableErrors[] = {ErrorCode::kExceededTimeLimit,
 
 }  // namespace
 
-Tail::Tail(std::unique_ptr<query::Source> pipeline, ChangeFeed& feed)
-    : Source("TAIL", std::move(pipeline)), feed_(feed), sent_(feed.position()) {}
+Tail::Tail(Query& query)
+    : Source("TAIL", std::move(query.source)),
+      changes_(query.feed),
+      feed_(changes_ != nullptr ? *changes_ : *query.tailed) {
+  if (changes_ != nullptr) sent_ = changes_->position();
+}
 
 void Tail::start_reply(net::Duration patience) {
   const net::Deadline now = net::Clock::now();
@@ -39,7 +43,7 @@ bool Tail::fetch(std::size_t wanted) {
     net::cooperate();
     more_ = input().next(fetched_);
     if (!fetched_.rows.empty() || !more_) break;
-    if (feed_.is_drained()) sent_ = feed_.position();
+    if (changes_ != nullptr && feed_.is_drained()) sent_ = changes_->position();
     if (net::Clock::now() >= search_deadline_) return false;
     if (feed_.is_drained() && (reply_has_events_ || !feed_.wait(deadline_))) return false;
   }
@@ -53,12 +57,12 @@ bool Tail::fill(query::Batch& batch) {
 }
 
 void Tail::note_sent(const query::Row& row) {
-  sent_ = query::ResumeToken::from_bytes(row.sort_key);
+  if (changes_ != nullptr) sent_ = query::ResumeToken::from_bytes(row.sort_key);
   reply_has_events_ = true;
 }
 
 query::ResumeToken Tail::position(bool has_unsent_rows) const {
-  return more_ || has_unsent_rows ? sent_ : feed_.position();
+  return more_ || has_unsent_rows ? sent_ : changes_->position();
 }
 
 void check_change_stream(const Context& context, const Arguments& args) {

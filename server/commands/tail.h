@@ -3,27 +3,29 @@
 #include "server/commands/change_feed.h"
 #include "server/commands/command.h"
 #include "server/commands/context.h"
+#include "server/commands/query.h"
 
 namespace ostraca {
 
-// The end of a change stream's pipeline, where a cursor waits for events.
+// The end of the pipeline of a change stream or a tailable find, where its cursor waits for rows.
 class Tail final : public query::Source {
  public:
-  // The feed is at the start of the pipeline.
-  Tail(std::unique_ptr<query::Source> pipeline, ChangeFeed& feed);
+  // Takes over the query's source.
+  explicit Tail(Query& query);
 
   // Starts a reply, which may wait this long for its first event.
   void start_reply(net::Duration patience);
   // Says whether next() now has rows or the end to give; it must not be called otherwise.
   bool fetch(std::size_t wanted);
   void note_sent(const query::Row& row);
-  // The client has been sent every event up to here.
+  // For a change stream: the client has been sent every event up to here.
   query::ResumeToken position(bool has_unsent_rows) const;
 
  private:
   bool fill(query::Batch& batch) override;
 
-  ChangeFeed& feed_;
+  ChangeFeed* changes_;  // The same as the feed, or null.
+  Feed& feed_;
   query::Batch fetched_;
   bool more_ = true;
   query::ResumeToken sent_;

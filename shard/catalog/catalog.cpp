@@ -1,35 +1,30 @@
 #include "shard/catalog/catalog.h"
+#include "proto/error.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <mutex>
 #include <shared_mutex>
 #include <unordered_map>
+#include <utility>
 
 namespace ostraca::shard {
 namespace {
 
 constexpr TableId kCatalogTables[] = {TableId::kDatabases, TableId::kCollections,
-                                      TableId::kPlacements};
+                                      TableId::kPlacements, TableId::kViews};
 
 std::vector<TableId> tables_of(const Collection& collection) {
   std::vector<TableId> tables{collection.table};
+  if (collection.is_capped()) tables.push_back(collection.cap_table);
   for (const Index& index : collection.indexes) tables.push_back(index.table);
   return tables;
-}
-
-std::string folded(std::string_view name) {
-  std::string lower(name);
-  for (char& letter : lower) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return lower;
 }
 
 struct NameState {
   std::shared_ptr<const Collection> collection;
   std::shared_ptr<const Placement> placement;
+  std::shared_ptr<const View> view;
   ClusterTime changed_at;
 };
 
@@ -42,7 +37,8 @@ struct DatabaseState {
 struct Contents {
   CatalogEntry entry(const NameState* name, std::string_view database) const {
     CatalogEntry entry{.changed_at = last_removal};
-    if (name != nullptr) entry = {name->collection, name->placement, {}, name->changed_at};
+    if (name != nullptr)
+      entry = {name->collection, name->placement, {}, name->changed_at, name->view};
     if (const auto found = databases.find(database); found != databases.end()) {
       entry.database = found->second.placement;
       entry.changed_at = std::max(entry.changed_at, found->second.changed_at);
@@ -50,7 +46,7 @@ struct Contents {
     return entry;
   }
 
-  void apply(const Change& row, ClusterTime time, std::vector<TableId>& dropped) {
+  void apply(const Change& row, ClusterTime time) {
     const std::string name(row.key.substr(kTablePrefixSize));
     const TableId table = table_of(row.key);
     if (table == TableId::kDatabases) {
@@ -64,37 +60,49 @@ struct Contents {
           std::make_shared<Placement>(Placement::decode(DocumentView(row.value->data())));
       return;
     }
-    replace_collection(state, row.value, dropped);
-    if (state.collection || state.placement) return;
+    if (table == TableId::kCollections) {
+      replace_collection(state, row.value);
+    } else if (row.value) {
+      state.view = std::make_shared<View>(View::decode(DocumentView(row.value->data())));
+    } else {
+      state.view = nullptr;
+    }
+    if (state.collection || state.placement || state.view) return;
     names.erase(name);
     last_removal = time;
   }
 
-  void replace_collection(NameState& state, std::optional<std::string_view> stored,
-                          std::vector<TableId>& dropped) {
+  void replace_collection(NameState& state, std::optional<std::string_view> stored) {
     std::shared_ptr<Collection> next;
-    std::vector<TableId> kept;
     if (stored) {
       next = std::make_shared<Collection>(Collection::decode(DocumentView(stored->data())));
       next->totals = totals.try_emplace(next->table, next->totals).first->second;
-      if (state.collection) next->keep_usage_of(*state.collection);
-      kept = tables_of(*next);
-      last_table = std::max(last_table, std::ranges::max(kept));
+      for (const TableId table : tables_of(*next)) {
+        ++table_changes[table];
+        last_table = std::max(last_table, table);
+      }
       count_in_database(next->name.database(), 1);
     }
     if (state.collection) {
-      for (const TableId table : tables_of(*state.collection)) {
-        if (std::ranges::find(kept, table) != kept.end()) continue;
-        dropped.push_back(table);
-        totals.erase(table);
-      }
+      for (const TableId table : tables_of(*state.collection)) --table_changes[table];
       count_in_database(state.collection->name.database(), -1);
     }
     state.collection = std::move(next);
   }
 
+  // Only after all the rows of a write set, since a rename passes tables from one row to another.
+  std::vector<TableId> take_dropped_tables() {
+    std::vector<TableId> dropped;
+    for (const auto& [table, change] : std::exchange(table_changes, {})) {
+      if (change >= 0) continue;
+      dropped.push_back(table);
+      totals.erase(table);
+    }
+    return dropped;
+  }
+
   void count_in_database(std::string_view database, int change) {
-    const auto entry = spellings.try_emplace(folded(database), database, 0).first;
+    const auto entry = spellings.try_emplace(fold_case(database), database, 0).first;
     entry->second.second += change;
     if (entry->second.second == 0) spellings.erase(entry);
   }
@@ -104,7 +112,8 @@ struct Contents {
   // By the name in lower case: a database's own spelling, and how many collections it has.
   std::unordered_map<std::string, std::pair<std::string, int>> spellings;
   std::unordered_map<TableId, std::shared_ptr<Totals>> totals;
-  ClusterTime last_removal;  // A name that is absent may have been present until then.
+  std::map<TableId, int> table_changes;  // How many more definitions name each than before.
+  ClusterTime last_removal;              // A name that is absent may have been present until then.
   TableId last_table = TableId::kFirstAllocated;
 };
 
@@ -114,6 +123,17 @@ std::optional<ClusterTime> CatalogEntry::routing_version() const {
   if (sharded()) return placement->version;
   if (database.primary) return database.version;
   return std::nullopt;
+}
+
+void CatalogEntry::refuse_view() const {
+  if (!view) return;
+  fail(ErrorCode::kCommandNotSupportedOnView, "{} is a view, not a collection", view->name.full());
+}
+
+const Collection& CatalogEntry::require_collection(const Namespace& name) const {
+  refuse_view();
+  if (!collection) fail(ErrorCode::kNamespaceNotFound, "ns does not exist: {}", name.full());
+  return *collection;
 }
 
 struct Catalog::Impl {
@@ -151,9 +171,26 @@ std::vector<CatalogEntry> Catalog::list(std::string_view database) const {
   return entries;
 }
 
+std::vector<std::shared_ptr<const View>> Catalog::list_views(std::string_view database) const {
+  const std::string prefix = std::string(database) + '.';
+  const std::shared_lock lock(impl_->mutex);
+  const auto& names = impl_->contents.names;
+  std::vector<std::shared_ptr<const View>> views;
+  for (auto name = names.lower_bound(prefix);
+       name != names.end() && name->first.starts_with(prefix); ++name) {
+    if (name->second.view) views.push_back(name->second.view);
+  }
+  return views;
+}
+
+bool Catalog::has_database(std::string_view database) const {
+  const std::shared_lock lock(impl_->mutex);
+  return impl_->contents.spellings.contains(fold_case(database));
+}
+
 std::optional<std::string> Catalog::find_case_variant(std::string_view database) const {
   const std::shared_lock lock(impl_->mutex);
-  const auto found = impl_->contents.spellings.find(folded(database));
+  const auto found = impl_->contents.spellings.find(fold_case(database));
   if (found == impl_->contents.spellings.end() || found->second.first == database) return {};
   return found->second.first;
 }
@@ -167,12 +204,11 @@ TableId Catalog::allocate_table() const {
 
 CatalogEntry Catalog::read(const Snapshot& snapshot, const Namespace& name) {
   Contents contents;
-  std::vector<TableId> dropped;
   std::string value;
   for (const TableId table : kCatalogTables) {
     const std::string key =
         row_key(table, table == TableId::kDatabases ? name.database() : name.full());
-    if (snapshot.get(key, value)) contents.apply({key, value}, snapshot.time(), dropped);
+    if (snapshot.get(key, value)) contents.apply({key, value}, snapshot.time());
   }
   return contents.entry(&contents.names[name.full()], name.database());
 }
@@ -187,22 +223,21 @@ bool Catalog::is_row(std::string_view key) {
 
 void Catalog::load(const Snapshot& snapshot, ClusterTime time, TableId last_table) {
   Contents contents{.last_removal = time, .last_table = last_table};
-  std::vector<TableId> dropped;
   for (const TableId table : kCatalogTables) {
     for (const auto row = snapshot.scan(table_prefix(table), table_end(table)); row->valid();
          row->next()) {
-      contents.apply({row->key(), row->value()}, time, dropped);
+      contents.apply({row->key(), row->value()}, time);
     }
   }
+  contents.table_changes.clear();
   const std::lock_guard lock(impl_->mutex);
   impl_->contents = std::move(contents);
 }
 
 std::vector<TableId> Catalog::apply(const std::vector<Change>& rows, ClusterTime time) {
-  std::vector<TableId> dropped;
   const std::lock_guard lock(impl_->mutex);
-  for (const Change& row : rows) impl_->contents.apply(row, time, dropped);
-  return dropped;
+  for (const Change& row : rows) impl_->contents.apply(row, time);
+  return impl_->contents.take_dropped_tables();
 }
 
 TableId Catalog::last_table() const {

@@ -7,6 +7,7 @@
 
 #include "shard/catalog/collection.h"
 #include "shard/catalog/placement.h"
+#include "shard/catalog/view.h"
 #include "shard/storage/snapshot.h"
 
 namespace ostraca::shard {
@@ -16,12 +17,20 @@ struct CatalogEntry {
   std::shared_ptr<const Collection> collection;
   std::shared_ptr<const Placement> placement;
   DatabasePlacement database;
-  ClusterTime changed_at;  // No part of it is newer than this.
+  ClusterTime changed_at;            // No part of it is newer than this.
+  std::shared_ptr<const View> view;  // Never together with a collection.
 
   bool sharded() const { return placement && placement->key; }
   bool frozen() const { return placement && placement->frozen; }
   // What a router must send to be served; empty if no router should come here.
   std::optional<ClusterTime> routing_version() const;
+
+  std::optional<Uuid> uuid() const {
+    return collection ? std::optional(collection->uuid) : std::nullopt;
+  }
+  void refuse_view() const;  // Throws Error(CommandNotSupportedOnView).
+  // The same, or Error(NamespaceNotFound) if there is no collection either.
+  const Collection& require_collection(const Namespace& name) const;
 };
 
 // The applied rows of the catalog's tables, decoded and in memory.
@@ -35,6 +44,8 @@ class Catalog {
   DatabasePlacement find_database(std::string_view database) const;
   // The entries that have a collection, by name. An empty `database` means all.
   std::vector<CatalogEntry> list(std::string_view database = {}) const;
+  std::vector<std::shared_ptr<const View>> list_views(std::string_view database) const;
+  bool has_database(std::string_view database) const;  // In any letter case.
   // An existing database whose name differs from this one only in letter case.
   std::optional<std::string> find_case_variant(std::string_view database) const;
   TableId allocate_table() const;

@@ -29,6 +29,7 @@ void Collection::keep_usage_of(const Collection& earlier) {
 Document Collection::encode() const {
   Builder out;
   out.add("ns", name.full()).add("uuid", uuid).add("options", options);
+  if (is_capped()) out.add("capTable", table_value(cap_table));
   out.add("table", table_value(table)).open_array("indexes");
   for (const Index& index : indexes) {
     out.push(Document{{"spec", index.spec},
@@ -46,6 +47,7 @@ Collection Collection::decode(DocumentView stored) {
                         .uuid = fields.uuid("uuid"),
                         .options = Document(fields.document("options")),
                         .table = table_field(fields)};
+  collection.cap_table = static_cast<TableId>(fields.optional_integer("capTable").value_or(0));
   for (const DocumentView entry : fields.documents("indexes")) {
     const Fields index_fields(entry, "index");
     Index& index =

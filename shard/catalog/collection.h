@@ -34,7 +34,10 @@ struct Collection {
   std::shared_ptr<Totals> totals = std::make_shared<Totals>();
   // Derived from the options when the definition is published; null if they ask nothing.
   std::shared_ptr<const Validation> validation;
+  TableId cap_table{};  // If it is capped: has one row, for shard/index/capped.h.
 
+  bool is_capped() const { return cap_table != TableId{}; }
+  bool is_clustered() const { return options.has("clusteredIndex"); }
   bool keeps_images() const { return options.has(kImagesOption); }
   const Index& id_index() const { return indexes.front(); }
   const Index* find_index(std::string_view index_name) const;

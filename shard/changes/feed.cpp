@@ -121,7 +121,7 @@ class LogFeed final : public ChangeFeed {
   }
 
  private:
-  bool add_events(query::Batch& batch) override {
+  bool add_rows(query::Batch& batch) override {
     check_role();
     generation_ = log_.generation();
     for (bool has_scanned = false; !batch.full();) {
@@ -222,6 +222,7 @@ class CurrentCollections final : public query::Collections {
 
 void open_change_stream(Engine& engine, const Context& context, Query& query,
                         const query::Pipeline& pipeline) {
+  engine.catalog().find(query.collection()).refuse_view();
   auto feed = std::make_unique<LogFeed>(engine, context, *pipeline.change_stream());
   query.feed = feed.get();
   query.collections = std::make_unique<CurrentCollections>(engine);

@@ -26,7 +26,8 @@ constexpr EventType kEventTypes[] = {{},
                                      {"modify", true},
                                      {"shardCollection", true},
                                      {"drop"},
-                                     {"dropDatabase"}};
+                                     {"dropDatabase"},
+                                     {"rename"}};
 
 // A session's "uid" is the SHA-256 of its user's name, which is empty with no access control.
 constexpr std::string_view kAnonymousUser =
@@ -35,6 +36,15 @@ constexpr std::string_view kAnonymousUser =
 
 const EventType& type_of(const LoggedEvent& event) {
   return kEventTypes[static_cast<std::size_t>(event.kind)];
+}
+
+bool is_of_view(const LoggedEvent& event) {
+  return event.subject.uuid == Uuid() && event.kind != EventKind::kDropDatabase;
+}
+
+std::string new_name(const LoggedEvent& rename) {
+  const DocumentView to = rename.document["to"].as_document();
+  return fmt::format("{}.{}", to["db"].as_string(), to["coll"].as_string());
 }
 
 void add_heading(const query::ResumeToken& token, std::string_view type, Builder& out) {
@@ -89,18 +99,22 @@ void add_document_fields(const LoggedEvent& event, DocumentView after, const Cha
 }  // namespace
 
 bool is_shown(const LoggedEvent& event, const ChangeStreamSpec& spec) {
-  return (spec.expanded || !type_of(event).is_expanded) && spec.watches(event.subject.name);
+  if (!spec.expanded && type_of(event).is_expanded) return false;
+  if (is_of_view(event) && !(spec.expanded && spec.collection.empty())) return false;
+  return spec.watches(event.subject.name) ||
+         (event.kind == EventKind::kRename && spec.watches(new_name(event)));
 }
 
 bool invalidates(const LoggedEvent& event, const ChangeStreamSpec& spec) {
   if (spec.database.empty()) return false;
-  return event.kind == (spec.collection.empty() ? EventKind::kDropDatabase : EventKind::kDrop);
+  if (spec.collection.empty()) return event.kind == EventKind::kDropDatabase;
+  return event.kind == EventKind::kDrop || event.kind == EventKind::kRename;
 }
 
 void render_event(const LoggedEvent& event, const EventSetting& setting,
                   const ChangeStreamSpec& spec, Builder& out) {
   add_heading(setting.token, type_of(event).name, out);
-  if (spec.expanded && event.kind != EventKind::kDropDatabase) {
+  if (spec.expanded && event.subject.uuid != Uuid()) {
     out.add("collectionUUID", event.subject.uuid);
   }
   if (const std::optional<TransactionId>& transaction = setting.transaction) {
@@ -112,7 +126,12 @@ void render_event(const LoggedEvent& event, const EventSetting& setting,
     return add_document_fields(event, setting.new_document, spec, out);
   }
   add_namespace(event.subject.name, out);
-  out.add_all(event.document);
+  if (event.kind != EventKind::kRename) {
+    out.add_all(event.document);
+    return;
+  }
+  out.add("to", event.document["to"]);
+  if (spec.expanded) out.add("operationDescription", event.document);
 }
 
 void render_invalidation(const query::ResumeToken& token, Builder& out) {

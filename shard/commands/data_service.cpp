@@ -1,6 +1,9 @@
 #include "shard/commands/data_service.h"
 
+#include "server/commands/view_reading.h"
+#include "shard/commands/capping.h"
 #include "shard/commands/definitions.h"
+#include "shard/commands/maintenance.h"
 #include "shard/commands/reads.h"
 #include "shard/commands/statistics.h"
 #include "shard/commands/writes.h"
@@ -12,7 +15,9 @@ class LocalData final : public DataService {
  public:
   explicit LocalData(Engine& engine) : engine_(engine) {}
 
-  void open(Context& context, Query& query) override { shard::open(engine_, context, query); }
+  void open(Context& context, Query& query) override {
+    open_through_view(context, query, [&](Query& read) { shard::open(engine_, context, read); });
+  }
   Document explain(Context& context, const Arguments& args, Query& query,
                    query::Verbosity verbosity) override {
     return shard::explain(engine_, context, args, query, verbosity);
@@ -29,6 +34,21 @@ class LocalData final : public DataService {
   }
   Document drop_collection(Context& context, const Arguments& args) override {
     return shard::drop_collection(engine_, context, args);
+  }
+  Document rename_collection(Context& context, const Arguments& args) override {
+    return shard::rename_collection(engine_, context, args);
+  }
+  Document convert_to_capped(Context& context, const Arguments& args) override {
+    return shard::convert_to_capped(engine_, context, args);
+  }
+  Document clone_as_capped(Context& context, const Arguments& args) override {
+    return shard::clone_as_capped(engine_, context, args);
+  }
+  Document compact(Context& context, const Arguments& args) override {
+    return shard::compact(engine_, context, args);
+  }
+  Document validate(Context& context, const Arguments& args) override {
+    return shard::validate(engine_, context, args);
   }
   Document drop_database(Context& context, const Arguments& args) override {
     return shard::drop_database(engine_, context, args);

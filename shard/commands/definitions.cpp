@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "proto/json.h"
+#include "server/commands/rename_request.h"
 #include "server/server.h"
+#include "shard/commands/collection_options.h"
 #include "shard/commands/routing.h"
 #include "shard/index/spec.h"
+#include "shard/migration/renaming.h"
 #include "shard/replication/replica.h"
 #include "shard/transaction/transaction_table.h"
+#include "shard/view/views.h"
 
 namespace ostraca::shard {
 namespace {
@@ -15,28 +19,11 @@ namespace {
 constexpr std::string_view kEveryIndex = "*";
 constexpr ErrorCode kUnsatisfiableCommitQuorum{278};
 
-void check_collection_options(const Arguments& args) {
-  if (!args.flag("autoIndexId", true)) unsupported("a collection without an _id index");
-  require_simple_collation(args["collation"]);
-  if (args.has("idIndex") &&
-      !equal(normalize_index_spec(args.document("idIndex"))["name"], kIdIndexName)) {
-    fail(ErrorCode::kBadValue, "the key of idIndex must be {{_id: 1}}");
-  }
-}
-
-// As a create or collMod leaves them.
-Document options_after(const Fields& command, DocumentView before) {
-  if (!command.has(kImagesOption)) return Document(before);
-  const Fields images(command.document(kImagesOption), kImagesOption);
-  if (!images.allow_only({"enabled"}).required("enabled", Type::kBool).as_bool()) return {};
-  return {{kImagesOption, Document{{"enabled", true}}}};
-}
-
 // The config server would go on sending routers here.
 void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
   if (!entry.sharded()) return;
-  fail(ErrorCode::kIllegalOperation, "{} is sharded, so it can be dropped only through a router",
-       name.full());
+  fail(ErrorCode::kIllegalOperation,
+       "{} is sharded, so it can be dropped or renamed only through a router", name.full());
 }
 
 // Nothing could rebuild the cluster's catalog.
@@ -112,19 +99,19 @@ class IndexSelection {
 
 Document create_collection(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  check_collection_options(args);
-  const Document options = options_after(args, {});
+  const Document options = options_for_create(name, args);
   Writer writer(engine, context.last_write, transaction_of(context));
   writer.run([&] {
-    if (const auto& existing = open_routed(writer, context, name).collection) {
+    const CatalogEntry& entry = open_routed(writer, context, name);
+    if (entry.collection || entry.view) {
       if (context.transaction) fail(ErrorCode::kNamespaceExists, "{} already exists", name.full());
-      if (existing->options.bytes() == options.bytes()) return;
+      const Document& existing = entry.view ? entry.view->options : entry.collection->options;
+      if (existing.bytes() == options.bytes()) return;
       fail(ErrorCode::kNamespaceExists, "{} already exists, but with different options",
            name.full());
     }
-    Collection collection = writer.new_collection(name);
-    collection.options = options;
-    writer.set_collection(std::move(collection));
+    if (options.has("viewOn")) return define_view(writer, name, options);
+    writer.set_collection(writer.new_collection(name, options));
   });
   return {};
 }
@@ -142,10 +129,15 @@ void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
   writer.run([&] {
     precondition(writer);
     const CatalogEntry& entry = writer.open(name);
-    if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns does not exist");
-    Collection collection = *entry.collection;
-    collection.options = options_after(Fields(command, "collMod"), collection.options);
-    writer.events().add_modification(entry, Document{{kImagesOption, command[kImagesOption]}});
+    const Fields fields(command, "collMod");
+    require_uuid(name, expected_uuid(fields), entry.uuid());
+    if (entry.view) {
+      return define_view(writer, name, modify_options(name, entry.view->options, fields));
+    }
+    Collection collection = entry.require_collection(name);
+    collection.options = modify_options(name, collection.options, fields);
+    if (fields.has("index")) unsupported("the option index of collMod");
+    writer.events().add_modification(entry, changes_in(fields));
     writer.set_collection(std::move(collection));
   });
 }
@@ -158,13 +150,33 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
   writer.run([&] {
     reply = Document();
     const CatalogEntry& entry = open_routed(writer, context, name);
+    require_uuid(name, expected_uuid(args), entry.uuid());
     refuse_sharded(entry, name);
+    if (entry.view) {
+      reply = Document{{"ns", name.full()}};
+      return drop_view(writer, name);
+    }
     if (!entry.collection) return;
+    if (name.collection() == kViewsCollection) drop_all_views(writer, name.database());
     reply = Document{{"nIndexesWas", Value::narrowest(std::ssize(entry.collection->indexes))},
                      {"ns", name.full()}};
     writer.drop_collection(name);
   });
   return reply;
+}
+
+Document rename_collection(Engine& engine, Context& context, const Arguments& args) {
+  const RenameRequest request = RenameRequest::parse(args.all());
+  refuse_catalog(context, request.from.database());
+  refuse_catalog(context, request.to.database());
+  Writer writer(engine, context.last_write);
+  writer.run([&] {
+    refuse_sharded(open_routed(writer, context, request.from), request.from);
+    refuse_sharded(open_beside_routed(writer, context, request.to), request.to);
+    check_rename(writer, request);
+    writer.rename_collection(request.from, request.to);
+  });
+  return {};
 }
 
 Document drop_database(Engine& engine, Context& context, const Arguments& args) {
@@ -179,7 +191,9 @@ Document drop_database(Engine& engine, Context& context, const Arguments& args) 
     const Namespace& name = entries[i].collection->name;
     const CatalogEntry& entry = open_routed(writer, context, name);
     refuse_sharded(entry, name);
-    if (entry.collection) writer.drop_collection(name);
+    if (!entry.collection) return;
+    if (name.collection() == kViewsCollection) drop_all_views(writer, name.database());
+    writer.drop_collection(name);
   });
   if (!entries.empty()) writer.run([&] { writer.events().add_database_drop(args.database()); });
   return {};
@@ -229,6 +243,7 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
   writer.run([&] {
     precondition(writer);
     const CatalogEntry& entry = writer.open(name);
+    entry.refuse_view();
     if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns not found {}", name.full());
     Collection collection = *entry.collection;
     before = std::ssize(collection.indexes);
@@ -245,25 +260,39 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
 std::vector<Document> list_collections(Engine& engine, Context& context, const Arguments& args) {
   // No collection has this name, so it is the database's version that is checked.
   read_routed(engine, context, {args.database(), "$cmd.listCollections"});
+  const Value name = args.document_or_empty("filter")["name"];
+  return describe_collections(engine, args.database(), name);
+}
+
+std::vector<Document> describe_collections(const Engine& engine, std::string_view database,
+                                           Value only) {
+  const auto is_wanted = [only](const Namespace& name) {
+    return !only.is_string() || only.as_string() == name.collection();
+  };
   std::vector<Document> rows;
-  for (const CatalogEntry& entry : engine.catalog().list(args.database())) {
+  for (const CatalogEntry& entry : engine.catalog().list(database)) {
     const Collection& collection = *entry.collection;
-    rows.push_back(Document{{"name", collection.name.collection()},
-                            {"type", "collection"},
-                            {"options", collection.options},
-                            {"info", Document{{"readOnly", false}, {"uuid", collection.uuid}}},
-                            {"idIndex", collection.id_index().spec}});
+    if (!is_wanted(collection.name)) continue;
+    rows.push_back(
+        {{"name", collection.name.collection()},
+         {"type", "collection"},
+         {"options", collection.options},
+         {"info", Document{{"readOnly", false}, {"uuid", collection.uuid}}},
+         {"idIndex", collection.is_clustered() ? Value() : Value(collection.id_index().spec)}});
+  }
+  for (const auto& view : engine.catalog().list_views(database)) {
+    if (!is_wanted(view->name)) continue;
+    rows.push_back({{"name", view->name.collection()},
+                    {"type", "view"},
+                    {"options", view->options},
+                    {"info", Document{{"readOnly", true}}}});
   }
   return rows;
 }
 
 std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  const CatalogEntry entry = read_routed(engine, context, name).entry;
-  if (!entry.collection) {
-    fail(ErrorCode::kNamespaceNotFound, "ns does not exist: {}", name.full());
-  }
-  return index_specs(*entry.collection);
+  return index_specs(read_routed(engine, context, name).entry.require_collection(name));
 }
 
 std::vector<Document> index_specs(const Collection& collection) {

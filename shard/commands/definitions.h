@@ -11,6 +11,7 @@ namespace ostraca::shard {
 Document create_collection(Engine& engine, Context& context, const Arguments& args);
 Document modify_collection(Engine& engine, Context& context, const Arguments& args);
 Document drop_collection(Engine& engine, Context& context, const Arguments& args);
+Document rename_collection(Engine& engine, Context& context, const Arguments& args);
 Document drop_database(Engine& engine, Context& context, const Arguments& args);
 Document create_indexes(Engine& engine, Context& context, const Arguments& args);
 Document drop_indexes(Engine& engine, Context& context, const Arguments& args);
@@ -27,6 +28,10 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                       DocumentView command, Precondition precondition);
 void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
                        DocumentView command, Precondition precondition);
+
+// As listCollections shows them. If `only` is a string, it is the one name wanted.
+std::vector<Document> describe_collections(const Engine& engine, std::string_view database,
+                                           Value only = {});
 
 // The specs of the ready indexes, _id_ first.
 std::vector<Document> index_specs(const Collection& collection);

@@ -123,7 +123,7 @@ void Modification::change_all(StatementResult& result) {
   writer_.run([&] {
     candidates.reset();
     const CatalogEntry& entry = command_.open();
-    if (!entry.collection) return;
+    if (!entry.collection) return entry.refuse_view();
     table = entry.collection->table;
     ownership = ownership_for(command_.context, entry);
     candidates = search(entry, ownership);
@@ -173,7 +173,10 @@ RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ow
 }
 
 bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
-  if (!entry.collection) return false;
+  if (!entry.collection) {
+    entry.refuse_view();
+    return false;
+  }
   const Ownership ownership = ownership_for(command_.context, entry);
   if (!id_.is_missing()) {
     const std::optional<RecordId> id = find_record_id(writer_, *entry.collection, id_);

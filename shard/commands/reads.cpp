@@ -8,8 +8,10 @@
 #include "shard/changes/feed.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
+#include "shard/commands/tailing.h"
 #include "shard/planner/scan_source.h"
 #include "shard/transaction/transaction_table.h"
+#include "shard/view/views.h"
 
 namespace ostraca::shard {
 namespace {
@@ -29,7 +31,9 @@ class LocalCollections final : public query::Collections {
   std::unique_ptr<Source> open(const Pipeline& pipeline) override {
     if (pipeline.scan() == nullptr) return pipeline.run(nullptr);
     const query::Environment& environment = pipeline.environment();
-    return pipeline.run(open_scan({read(environment.ns)}, *pipeline.scan(), environment));
+    ReadView view = read(environment.ns);
+    if (view.entry.view) return open_nested_view(pipeline, resolve_view(engine_, view));
+    return pipeline.run(open_scan({std::move(view)}, *pipeline.scan(), environment));
   }
 
   std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
@@ -122,6 +126,7 @@ const Pipeline& local_part(const Context& context, const Query& query,
 const Source* start(Engine& engine, Context& context, Query& query, const Pipeline& pipeline,
                     Sources* rejected) {
   const ReadScope scope = choose_scope(engine, context, query.collection());
+  if (scope.view.entry.view && pipeline.scan() != nullptr) resolve_view(engine, scope.view).raise();
   if (pipeline.has_stages()) {
     const Transaction* transaction = transaction_of(context);
     query.collections = std::make_unique<LocalCollections>(
@@ -129,7 +134,15 @@ const Source* start(Engine& engine, Context& context, Query& query, const Pipeli
         transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot});
   }
   std::unique_ptr<Source> scan;
-  if (pipeline.scan() != nullptr) {
+  if (query.tailable) {
+    if (context.transaction || context.read_concern.at) {
+      fail(ErrorCode::kInvalidOptions, "A tailable cursor cannot keep to a snapshot");
+    }
+    std::unique_ptr<Feed> feed = tail_collection(engine, scope.view, *pipeline.scan());
+    query.tailed = feed.get();
+    scan = std::move(feed);
+  }
+  if (pipeline.scan() != nullptr && !scan) {
     scan = open_scan(scope, *pipeline.scan(), query.environment, rejected);
   }
   if (reports_time(context)) report_time(engine, context, scope.view);

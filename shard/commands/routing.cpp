@@ -11,11 +11,14 @@ constexpr ErrorCode kCollectionUuidMismatch{361};
 
 bool is_versioned(const Context& context) { return context.route && context.route->version; }
 
-void require_version(const Context& context, const Namespace& name, const CatalogEntry& entry) {
-  if (entry.routing_version() == context.route->version) return;
+[[noreturn]] void fail_stale(const Namespace& name) {
   throw Error(ErrorCode::kStaleConfig,
               fmt::format("the router and this shard differ on the placement of {}", name.full()),
               Document{{"ns", name.full()}});
+}
+
+void require_version(const Context& context, const Namespace& name, const CatalogEntry& entry) {
+  if (entry.routing_version() != context.route->version) fail_stale(name);
 }
 
 }  // namespace
@@ -25,6 +28,15 @@ const CatalogEntry& open_routed(Writer& writer, const Context& context, const Na
   if (!is_versioned(context)) return entry;
   if (entry.frozen()) writer.retry_after_catalog_change(name);
   require_version(context, name, entry);
+  return entry;
+}
+
+const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,
+                                       const Namespace& name) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!is_versioned(context)) return entry;
+  if (entry.frozen()) writer.retry_after_catalog_change(name);
+  if (entry.sharded() || !entry.database.primary) fail_stale(name);
   return entry;
 }
 

@@ -11,6 +11,10 @@ namespace ostraca::shard {
 
 // Writer::open() with that check, inside a step.
 const CatalogEntry& open_routed(Writer& writer, const Context& context, const Namespace& name);
+// For a command's second name, of which the route has no version. It must be an unsharded name of
+// this shard.
+const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,
+                                       const Namespace& name);
 
 // Engine::read() with that check.
 ReadView read_routed(Engine& engine, const Context& context, const Namespace& name);

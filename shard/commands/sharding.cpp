@@ -4,6 +4,7 @@
 #include "shard/migration/inspection.h"
 #include "shard/migration/placements.h"
 #include "shard/migration/recipient.h"
+#include "shard/migration/renaming.h"
 
 namespace ostraca::shard {
 namespace {
@@ -50,6 +51,17 @@ Document serve(Sharding& sharding, Stamp& last_write, const ChangeIndexes& reque
   return reply.encode();
 }
 
+Document serve(Sharding& sharding, Stamp& last_write, const Freeze& request) {
+  freeze_name(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const FinishRename& request) {
+  finish_rename(sharding.engine, last_write, request);
+  sharding.cleaner.wake();
+  return {};
+}
+
 Document serve(Sharding& sharding, Stamp& /*last_write*/, const FindMedian& request) {
   return find_median(sharding.engine, request).encode();
 }
@@ -93,6 +105,8 @@ constexpr Command<Sharding> kCommands[] = {
     row<DescribeCollection>(Access::kRead, "Gives a collection's definition."),
     row<PrepareSharding>(Access::kWrite, "Freezes a collection and checks it against a shard key."),
     row<ChangeIndexes>(Access::kWrite, "Changes the indexes or options of a sharded collection."),
+    row<Freeze>(Access::kWrite, "Holds back the requests for a collection that is being renamed."),
+    row<FinishRename>(Access::kWrite, "Renames this shard's part of a collection."),
     row<FindMedian>(Access::kRead, "Finds the middle shard key of a range."),
     row<DeleteOrphans>(Access::kWrite, "Deletes the documents that this shard does not own."),
     row<ReceiveRange>(Access::kWrite, "Copies a range from another shard."),

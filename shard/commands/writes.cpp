@@ -113,6 +113,9 @@ WriteResult write(Engine& engine, Context& context, const WriteRequest& request)
       request.collection.full() == "config.operations") {
     fail(ErrorCode::kIllegalOperation, "config.operations is read-only");
   }
+  if (request.collection.collection() == kViewsCollection) {
+    fail(ErrorCode::kInvalidNamespace, "{} is read-only", request.collection.full());
+  }
   WriteCommand command(engine, context, request);
   return request.kind == WriteKind::kInsert ? run_inserts(command) : run_statements(command);
 }

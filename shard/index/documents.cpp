@@ -5,6 +5,7 @@
 #include "server/query/match/filter.h"
 #include "server/query/match/predicate.h"
 #include "shard/catalog/index_kind.h"
+#include "shard/index/capped.h"
 #include "shard/index/entries.h"
 
 namespace ostraca::shard {
@@ -145,12 +146,7 @@ const Collection& open_existing(Writer& writer, const Namespace& name) {
   return *entry.collection;
 }
 
-}  // namespace
-
-RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document) {
-  const CatalogEntry& entry = writer.open(name);
-  if (!entry.collection) writer.set_collection(writer.new_collection(name));
-  const Collection& collection = *entry.collection;
+RecordId insert_with_entries(Writer& writer, const Collection& collection, DocumentView document) {
   const RecordId id = writer.insert_record(collection, document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : collection.indexes) entries.insert(index, document);
@@ -158,10 +154,36 @@ RecordId insert_document(Writer& writer, const Namespace& name, DocumentView doc
   return id;
 }
 
+std::int64_t size_of(DocumentView document) { return std::ssize(document.bytes()); }
+
+void note_capped_change(Writer& writer, const Namespace& name, int documents, std::int64_t bytes) {
+  CappedSize size(writer, name);
+  size.add(documents, bytes);
+  size.save();
+}
+
+}  // namespace
+
+RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!entry.collection) writer.set_collection(writer.new_collection(name));
+  if (!entry.collection->is_capped())
+    return insert_with_entries(writer, *entry.collection, document);
+  CappedSize size(writer, name);
+  const RecordId id = insert_with_entries(writer, *entry.collection, document);
+  size.add(1, size_of(document));
+  size.trim();
+  size.save();
+  return id;
+}
+
 void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
                       DocumentView new_document,
                       FunctionRef<bool(const query::FieldPath&)> may_change) {
   const Collection& collection = open_existing(writer, name);
+  if (collection.is_capped()) {
+    note_capped_change(writer, name, 0, size_of(new_document) - size_of(old_document));
+  }
   writer.replace_record(collection, id, old_document, new_document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
@@ -182,6 +204,12 @@ void replace_document(Writer& writer, const Namespace& name, RecordId id, Docume
 
 void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document) {
   const Collection& collection = open_existing(writer, name);
+  if (collection.is_capped()) note_capped_change(writer, name, -1, -size_of(old_document));
+  erase_with_entries(writer, collection, id, old_document);
+}
+
+void erase_with_entries(Writer& writer, const Collection& collection, RecordId id,
+                        DocumentView old_document) {
   writer.erase_record(collection, id, old_document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : collection.indexes) entries.erase(index, old_document);

@@ -11,7 +11,7 @@
 // that cannot be indexed, and may replace the entry's collection to mark an index multikey.
 namespace ostraca::shard {
 
-// Creates the collection if there is none.
+// Creates the collection if there is none, and makes room in a capped one.
 RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document);
 
 // For these the caller holds the record's lock, and has read `old_document` under it.
@@ -23,6 +23,9 @@ void replace_document(Writer& writer, const Namespace& name, RecordId id, Docume
 void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
                       DocumentView new_document);
 void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document);
+// The same without the upkeep of a capped collection's size.
+void erase_with_entries(Writer& writer, const Collection& collection, RecordId id,
+                        DocumentView old_document);
 
 // Writes the entries of a locked record in indexes that are being built. It may be repeated.
 void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,

@@ -73,6 +73,9 @@ bool freeze_for_sharding(Engine& engine, Stamp& last_write, const PrepareShardin
       }
       writer.set_collection(std::move(collection));
     }
+    if (entry.collection->is_capped()) {
+      fail(ErrorCode::kInvalidOptions, "can't shard the capped collection {}", name.full());
+    }
     if (has_unready_index(*entry.collection)) writer.retry_after_catalog_change(name);
     needs_index = !check_indexes(*entry.collection, request);
     freeze(writer, name);

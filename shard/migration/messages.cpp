@@ -117,6 +117,25 @@ SetCollectionPlacement SetCollectionPlacement::decode(DocumentView command) {
   return decoded;
 }
 
+Document Freeze::encode() const {
+  return start(kName, ns).add("fence", fence).add("rename", rename).finish();
+}
+
+Freeze Freeze::decode(DocumentView command) {
+  const Request request(command, kName);
+  return {request.ns(), request.time("fence"), Document(request.document("rename"))};
+}
+
+Document FinishRename::encode() const {
+  return start(kName, ns).add("uuid", uuid).add("to", to.full()).add("version", version).finish();
+}
+
+FinishRename FinishRename::decode(DocumentView command) {
+  const Request request(command, kName);
+  return {request.ns(), request.uuid("uuid"), Namespace::parse(request.string("to")),
+          request.time("version")};
+}
+
 Document DescribeCollection::encode() const { return start(kName, ns).finish(); }
 
 DescribeCollection DescribeCollection::decode(DocumentView command) {

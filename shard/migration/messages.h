@@ -121,6 +121,33 @@ struct ChangeIndexes {
   static ChangeIndexes decode(DocumentView command);
 };
 
+// Makes routed requests for a name wait until its placement is next published.
+struct Freeze {
+  static constexpr std::string_view kName = "_freeze";
+
+  Namespace ns;
+  ClusterTime fence;
+  // For the primary shard: a renameCollection command. It fails unless that could be done.
+  Document rename;
+
+  Document encode() const;
+  static Freeze decode(DocumentView command);
+};
+
+// Gives this shard's part of a collection, if it has one, the name `to`, and drops its part of the
+// collection that had that name. Both names get the version, which ends their freezes.
+struct FinishRename {
+  static constexpr std::string_view kName = "_finishRename";
+
+  Namespace ns;
+  Uuid uuid;
+  Namespace to;
+  ClusterTime version;
+
+  Document encode() const;
+  static FinishRename decode(DocumentView command);
+};
+
 struct FindMedian {
   static constexpr std::string_view kName = "_findMedian";
 

@@ -108,8 +108,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
     // The config primary checked for this, so a direct connection has made it in the meantime.
     log::warning("Replacing a collection {} that the cluster does not know", name.full());
   }
-  Collection collection = writer.new_collection(name, definition.uuid);
-  collection.options = definition.options;
+  Collection collection = writer.new_collection(name, definition.options, definition.uuid);
   for (const Document& spec : definition.indexes) {
     collection.indexes.emplace_back(normalize_index_spec(spec), writer.new_table());
   }
@@ -156,7 +155,12 @@ void set_database_placement(Engine& engine, Stamp& last_write,
   });
   if (request.primary) return;
 
-  // No routed request can add to the list now. A repeated request finishes what the first began.
+  // No routed request can add to the lists now. A repeated request finishes what the first began.
+  const auto views = engine.catalog().list_views(request.name);
+  writer.run(views.size(), [&](std::size_t i) {
+    const CatalogEntry& entry = writer.open(views[i]->name);
+    if (entry.view && entry.database.version == request.version) writer.drop_view(views[i]->name);
+  });
   const std::vector<CatalogEntry> entries = engine.catalog().list(request.name);
   writer.run(entries.size(), [&](std::size_t i) {
     const Namespace& name = entries[i].collection->name;

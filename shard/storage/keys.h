@@ -19,6 +19,7 @@ enum class TableId : std::uint32_t {
   kOutcomes = 5,
   kDroppedTables = 6,
   kTransactions = 7,
+  kViews = 8,
   kFirstAllocated = 16,  // Collections and indexes; an id is never reused.
 };
 

@@ -9,6 +9,7 @@
 
 #include "proto/error.h"
 #include "server/process/files.h"
+#include "shard/storage/compaction.h"
 #include "shard/storage/database.h"
 #include "shard/storage/undecided.h"
 
@@ -66,6 +67,11 @@ struct Store::Impl {
       database->drop_table(table_of(row->key().substr(kTablePrefixSize)), true);
     }
     return opened;
+  }
+
+  std::shared_ptr<Database> current_database() {
+    const std::lock_guard lock(mutex);
+    return current->database;
   }
 
   // With the mutex held.
@@ -194,10 +200,15 @@ void Store::drop_table(TableId table, ClusterTime time) {
 }
 
 std::int64_t Store::approximate_bytes(TableId table) const {
-  std::unique_lock lock(impl_->mutex);
-  const std::shared_ptr<Database> database = impl_->current->database;
-  lock.unlock();
-  return database->approximate_bytes(table);
+  return impl_->current_database()->approximate_bytes(table);
+}
+
+std::int64_t Store::compact(TableId table) const {
+  return shard::compact(*impl_->current_database(), table);
+}
+
+std::int64_t Store::reclaimable_bytes(TableId table) const {
+  return shard::reclaimable_bytes(*impl_->current_database(), table);
 }
 
 bool Store::wants_flush() const {

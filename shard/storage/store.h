@@ -37,6 +37,10 @@ class Store {
   // The table's keys vanish, and their space comes back after the next flush.
   void drop_table(TableId table, ClusterTime time);
   std::int64_t approximate_bytes(TableId table) const;
+  // Rewrites the files that hold the table, without the versions that no read needs any more, and
+  // gives the bytes freed. It blocks.
+  std::int64_t compact(TableId table) const;
+  std::int64_t reclaimable_bytes(TableId table) const;  // A guess at that, from the deletions.
 
   bool wants_flush() const;
   // flushed_marker() gives `marker` once all that is committed now is on disk.

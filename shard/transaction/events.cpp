@@ -28,8 +28,8 @@ Document describe(DocumentView operation) { return {{"operationDescription", ope
 Document describe_creation(const Collection& collection) {
   Builder out;
   out.open_document("operationDescription").add_all(collection.options);
-  out.add("idIndex", collection.id_index().spec).close();
-  return out.add("nsType", "collection").finish();
+  if (!collection.is_clustered()) out.add("idIndex", collection.id_index().spec);
+  return out.close().add("nsType", "collection").finish();
 }
 
 Value find_dotted(DocumentView document, std::string_view path) {
@@ -115,15 +115,31 @@ void EventWriter::add_placement(const CatalogEntry& entry, const Placement& next
   add_details(EventKind::kShardCollection, *entry.collection, describe(operation));
 }
 
+void EventWriter::add_view(const CatalogEntry& entry, const View& next) {
+  Builder details;
+  details.add("operationDescription", next.options);
+  if (!entry.view) details.add("nsType", "view");
+  add_details(entry.view ? EventKind::kModify : EventKind::kCreate,
+              EventSubject{.name = next.name.full()}, details.finish_view());
+}
+
+void EventWriter::add_rename(const CatalogEntry& entry, const Namespace& to,
+                             const CatalogEntry& replaced) {
+  if (!reports_definitions(entry)) return;
+  const Document operation{
+      {"to", Document{{"db", to.database()}, {"coll", to.collection()}}},
+      {"dropTarget", replaced.collection ? Value(replaced.collection->uuid) : Value()}};
+  add_details(EventKind::kRename, *entry.collection, operation);
+}
+
 void EventWriter::add_drop(const CatalogEntry& entry) {
+  if (entry.view) add_details(EventKind::kDrop, EventSubject{.name = entry.view->name.full()}, {});
   if (!entry.collection || !reports_definitions(entry)) return;
   add_details(EventKind::kDrop, *entry.collection, {});
 }
 
 void EventWriter::add_database_drop(std::string_view database) {
-  add_subject({.name = database});
-  bytes_.put(EventKind::kDropDatabase);
-  bytes_.append(DocumentView().bytes());
+  add_details(EventKind::kDropDatabase, EventSubject{.name = database}, {});
 }
 
 void EventWriter::truncate(std::size_t size) {
@@ -154,7 +170,11 @@ void EventWriter::add_subject(const EventSubject& subject) {
 }
 
 void EventWriter::add_details(EventKind kind, const Collection& collection, DocumentView details) {
-  add_subject({.name = collection.name.full(), .uuid = collection.uuid});
+  add_details(kind, EventSubject{.name = collection.name.full(), .uuid = collection.uuid}, details);
+}
+
+void EventWriter::add_details(EventKind kind, const EventSubject& subject, DocumentView details) {
+  add_subject(subject);
   bytes_.put(kind);
   bytes_.append(details.bytes());
 }

@@ -17,6 +17,7 @@ namespace ostraca::shard {
 struct CatalogEntry;
 struct Collection;
 struct Placement;
+struct View;
 
 // Each event is this byte and then what its comment names.
 enum class EventKind : std::uint8_t {
@@ -33,11 +34,12 @@ enum class EventKind : std::uint8_t {
   kShardCollection,
   kDrop,
   kDropDatabase,
+  kRename,
 };
 
 struct EventSubject {
   std::string_view name;  // "database.collection", or a database.
-  Uuid uuid;
+  Uuid uuid;              // All zeros for a database or a view.
   TableId table{};
   bool keeps_images = false;
   DocumentView shard_key;  // Empty unless it is sharded.
@@ -71,6 +73,8 @@ class EventWriter {
   // For a collMod that names these options, even if it changes none.
   void add_modification(const CatalogEntry& entry, DocumentView options);
   void add_placement(const CatalogEntry& entry, const Placement& next);
+  void add_view(const CatalogEntry& entry, const View& next);
+  void add_rename(const CatalogEntry& entry, const Namespace& to, const CatalogEntry& replaced);
   void add_drop(const CatalogEntry& entry);
   void add_database_drop(std::string_view database);
 
@@ -81,6 +85,7 @@ class EventWriter {
   void begin(EventKind kind, const CatalogEntry& entry);
   void add_subject(const EventSubject& subject);
   void add_details(EventKind kind, const Collection& collection, DocumentView details);
+  void add_details(EventKind kind, const EventSubject& subject, DocumentView details);
   void add_index_changes(const Collection* before, const Collection& after);
 
   Buffer bytes_;

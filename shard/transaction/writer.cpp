@@ -43,7 +43,7 @@ struct OpenName {
 };
 
 bool has_same_tables(const Collection& left, const Collection& right) {
-  return left.table == right.table &&
+  return left.table == right.table && left.cap_table == right.cap_table &&
          std::ranges::equal(left.indexes, right.indexes, {}, &Index::table, &Index::table);
 }
 
@@ -61,6 +61,16 @@ void mark_multikey(Engine& engine, const Collection& marked) {
     }
     writer.set_collection(std::move(collection));
   });
+}
+
+Document id_index_spec(DocumentView options) {
+  Builder spec;
+  if (const Value clustered = options["clusteredIndex"]; clustered.is_document()) {
+    spec.add_all(clustered.as_document()).add("clustered", true);
+  } else {
+    spec.add("v", 2).add("key", Document{{"_id", 1}}).add("name", "_id_");
+  }
+  return spec.add("collation", options["collation"]).finish();
 }
 
 std::int64_t size_of(DocumentView document) {
@@ -190,6 +200,34 @@ struct Writer::Impl {
     const std::size_t hash = CatalogUse::of(name).name_hash;
     const auto found = std::ranges::find(uses, hash, &CatalogUse::name_hash);
     return found != uses.end() ? *found : uses.emplace_back(CatalogUse{hash});
+  }
+
+  // Changed by whatever may make a database appear or vanish, so that of two that differ only in
+  // letter case, the second sees the first. No name has a space in its database part.
+  CatalogUse& use_spelling(const Namespace& name) { return use(' ' + fold_case(name.database())); }
+
+  void require_creatable(const Namespace& name) {
+    name.require_creatable();
+    if (name.database() == "local") unsupported("The unreplicated database \"local\"");
+    use_spelling(name).changed |= !engine.catalog().has_database(name.database());
+    if (const auto variant = engine.catalog().find_case_variant(name.database())) {
+      fail(ErrorCode::kDatabaseDifferCase,
+           "db already exists with different case already have: [{}] trying to create [{}]",
+           *variant, name.database());
+    }
+  }
+
+  void put_collection(Collection collection) {
+    writes.put(Catalog::row_key(TableId::kCollections, collection.name.full()),
+               collection.encode().bytes());
+    CatalogEntry& entry = change(collection.name);
+    entry.collection = std::make_shared<Collection>(std::move(collection));
+  }
+
+  void erase_collection(const Namespace& name) {
+    writes.erase(Catalog::row_key(TableId::kCollections, name.full()));
+    use_spelling(name).changed = true;
+    change(name).collection.reset();
   }
 
   CatalogEntry& open(const Namespace& name) {
@@ -336,21 +374,56 @@ void Writer::copy_collection(Collection collection) {
   if (before && !has_same_tables(*before, collection)) {
     impl_->require_no_transactions(collection.name);
   }
-  put(Catalog::row_key(TableId::kCollections, collection.name.full()), collection.encode().bytes());
-  CatalogEntry& entry = impl_->change(collection.name);
-  entry.collection = std::make_shared<Collection>(std::move(collection));
+  impl_->put_collection(std::move(collection));
 }
 
 void Writer::drop_collection(const Namespace& name) {
   impl_->require_no_transactions(name);
   events().add_drop(open(name));
-  erase(Catalog::row_key(TableId::kCollections, name.full()));
-  impl_->change(name).collection.reset();
+  impl_->erase_collection(name);
+}
+
+void Writer::rename_collection(const Namespace& from, const Namespace& to) {
+  impl_->require_creatable(to);
+  impl_->require_no_transactions(from);
+  impl_->require_no_transactions(to);
+  Collection moved = *open(from).collection;
+  moved.name = to;
+  if (from.database() == to.database()) {
+    events().add_rename(open(from), to, open(to));
+  } else {
+    moved.uuid = Uuid::generate();
+    events().add_drop(open(to));
+    events().add_definition({.database = open(to).database}, moved);
+    events().add_drop(open(from));
+  }
+  impl_->erase_collection(from);
+  impl_->put_collection(std::move(moved));
+}
+
+void Writer::set_view(View view) {
+  impl_->require_creatable(view.name);
+  // One of them may have created a collection of this name.
+  impl_->require_no_transactions(view.name);
+  events().add_view(open(view.name), view);
+  put(Catalog::row_key(TableId::kViews, view.name.full()), view.encode().bytes());
+  CatalogEntry& entry = impl_->change(view.name);
+  entry.view = std::make_shared<View>(std::move(view));
+}
+
+void Writer::drop_view(const Namespace& name) {
+  events().add_drop(open(name));
+  erase(Catalog::row_key(TableId::kViews, name.full()));
+  impl_->change(name).view.reset();
 }
 
 void Writer::set_placement(const Namespace& name, Placement placement) {
   if (placement.frozen && !open(name).frozen()) impl_->require_no_transactions(name, true);
   events().add_placement(open(name), placement);
+  copy_placement(name, std::move(placement));
+}
+
+void Writer::copy_placement(const Namespace& name, Placement placement) {
   put(Catalog::row_key(TableId::kPlacements, name.full()), placement.encode().bytes());
   impl_->change(name).placement = std::make_shared<Placement>(std::move(placement));
 }
@@ -365,21 +438,19 @@ void Writer::set_database(std::string_view database, DatabasePlacement placement
   impl_->use(database).changed = true;
 }
 
-Collection Writer::new_collection(const Namespace& name, Uuid uuid) {
-  name.require_creatable();
-  if (name.database() == "local") unsupported("The unreplicated database \"local\"");
-  if (const auto variant = engine_.catalog().find_case_variant(name.database())) {
-    fail(ErrorCode::kDatabaseDifferCase,
-         "db already exists with different case already have: [{}] trying to create [{}]", *variant,
-         name.database());
-  }
-  Collection collection{.name = name, .uuid = uuid, .table = new_table()};
-  collection.indexes.emplace_back(
-      Document{{"v", 2}, {"key", Document{{"_id", 1}}}, {"name", "_id_"}}, new_table());
+Collection Writer::new_collection(const Namespace& name, DocumentView options, Uuid uuid) {
+  open(name).refuse_view();
+  impl_->require_creatable(name);
+  Collection collection{
+      .name = name, .uuid = uuid, .options = Document(options), .table = new_table()};
+  collection.indexes.emplace_back(id_index_spec(options), new_table());
+  if (options.has("capped")) collection.cap_table = new_table();
   return collection;
 }
 
 replication::Term Writer::term() const { return impl_->term; }
+
+bool Writer::in_transaction() const { return impl_->transaction != nullptr; }
 
 EventWriter& Writer::events() { return impl_->writes.events(); }
 

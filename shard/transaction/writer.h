@@ -71,12 +71,19 @@ class Writer {
   // The same for a copy of another shard's collection, of which change streams hear nothing.
   void copy_collection(Collection collection);
   void drop_collection(const Namespace& name);
+  // Moves a collection with its tables, over any that has the new name. It gets a new uuid in
+  // another database. Neither name's placement changes.
+  void rename_collection(const Namespace& from, const Namespace& to);
+  void set_view(View view);
+  void drop_view(const Namespace& name);
   void set_placement(const Namespace& name, Placement placement);
+  void copy_placement(const Namespace& name, Placement placement);  // With no event.
   DatabasePlacement open_database(std::string_view database);
   void set_database(std::string_view database, DatabasePlacement placement);
   // A definition with new tables and the _id index, for set_collection(). Throws if the name may
-  // not be created.
-  Collection new_collection(const Namespace& name, Uuid uuid = Uuid::generate());
+  // not be created. The options are in their stored form.
+  Collection new_collection(const Namespace& name, DocumentView options = {},
+                            Uuid uuid = Uuid::generate());
   TableId new_table();
 
   // Logs outcomes of retryable writes, as OutcomeTable encodes them, with the step's changes.
@@ -86,6 +93,7 @@ class Writer {
 
   Engine& engine() { return engine_; }
   replication::Term term() const;
+  bool in_transaction() const;
 
  private:
   struct Impl;

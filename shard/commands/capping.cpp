@@ -1,0 +1,91 @@
+#include "shard/commands/capping.h"
+
+#include "shard/commands/collection_options.h"
+#include "shard/commands/routing.h"
+#include "shard/index/capped.h"
+#include "shard/index/documents.h"
+#include "shard/planner/records.h"
+
+namespace ostraca::shard {
+namespace {
+
+std::int64_t size_asked_for(const Arguments& args) {
+  const std::int64_t bytes = args["size"].is_number() ? args.integer("size") : 0;
+  if (bytes < 1) fail(ErrorCode::kInvalidOptions, "{} needs a positive size", args.name());
+  if (bytes > kMaxCappedBytes) fail(ErrorCode::kBadValue, "size is at most {}", kMaxCappedBytes);
+  return bytes;
+}
+
+const Collection& open_source(Writer& writer, const Context& context, const Namespace& name) {
+  const CatalogEntry& entry = open_routed(writer, context, name);
+  if (entry.sharded()) {
+    fail(ErrorCode::kIllegalOperation, "{} is sharded, and so cannot be capped", name.full());
+  }
+  return entry.require_collection(name);
+}
+
+void require_same(const CatalogEntry& entry, const Namespace& name, const Uuid& uuid) {
+  if (entry.uuid() == uuid) return;
+  fail(ErrorCode::kQueryPlanKilled, "{} was dropped or renamed meanwhile", name.full());
+}
+
+}  // namespace
+
+// The records stay where they are, so writers need not wait for a copy.
+Document convert_to_capped(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  const std::int64_t bytes = size_asked_for(args);
+  if (name.collection().starts_with("system.")) {
+    fail(ErrorCode::kBadValue, "The system collection {} cannot be capped", name.full());
+  }
+  const Uuid uuid = Uuid::generate();
+  Writer writer(engine, context.last_write);
+  writer.run([&] {
+    Collection collection = open_source(writer, context, name);
+    if (collection.is_clustered()) unsupported("convertToCapped of a clustered collection");
+    collection.uuid = uuid;
+    collection.options = capped_options(collection.options, bytes);
+    collection.indexes.erase(collection.indexes.begin() + 1, collection.indexes.end());
+    if (!collection.is_capped()) collection.cap_table = writer.new_table();
+    writer.events().add_drop(writer.open(name));
+    writer.events().add_definition({.database = writer.open(name).database}, collection);
+    writer.copy_collection(std::move(collection));
+  });
+  for (bool more = true; more;) {
+    writer.run([&] {
+      require_same(writer.open(name), name, uuid);
+      CappedSize size(writer, name);
+      more = size.trim();
+      size.save();
+    });
+  }
+  return {};
+}
+
+Document clone_as_capped(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace from = args.collection();
+  const Namespace to(args.database(), args.string("toCollection"));
+  const std::int64_t bytes = size_asked_for(args);
+  const Uuid uuid = Uuid::generate();
+  std::optional<RecordStream> records;
+  Writer writer(engine, context.last_write);
+  writer.run([&] {
+    const Document options = capped_options(open_source(writer, context, from).options, bytes);
+    if (open_beside_routed(writer, context, to).collection) {
+      fail(ErrorCode::kNamespaceExists, "The target {} already exists", to.full());
+    }
+    writer.set_collection(writer.new_collection(to, options, uuid));
+    records = find_records(writer.snapshot(), writer.open(from).collection, {});
+  });
+  for (std::span<const Record> batch; !(batch = records->next()).empty();) {
+    writer.run(batch.size(), [&](std::size_t at) {
+      const CatalogEntry& entry = writer.open(to);
+      require_same(entry, to, uuid);
+      const RecordId id = insert_document(writer, to, batch[at].document);
+      writer.events().add_insert(entry, id);
+    });
+  }
+  return {};
+}
+
+}  // namespace ostraca::shard

@@ -1,0 +1,190 @@
+#include "shard/commands/maintenance.h"
+
+#include <algorithm>
+
+#include "proto/digest.h"
+#include "proto/hex.h"
+#include "server/commands/query.h"
+#include "server/query/match/filter.h"
+#include "server/server.h"
+#include "shard/commands/routing.h"
+#include "shard/index/audit.h"
+#include "shard/planner/records.h"
+#include "shard/storage/store.h"
+
+namespace ostraca::shard {
+namespace {
+
+void check_validate_options(const Arguments& args) {
+  const auto asks = [&args](std::string_view option) { return args[option].truthy(); };
+  if (asks("repair") || asks("fixMultikey")) {
+    fail(ErrorCode::kInvalidOptions, "A member of a replica set cannot repair its own copy");
+  }
+  if (asks("metadata") && (asks("full") || asks("checkBSONConformance") || asks("background"))) {
+    fail(ErrorCode::kInvalidOptions, "validate takes no other option with metadata");
+  }
+}
+
+void add_list(Builder& out, std::string_view name, const std::vector<Document>& examples) {
+  out.open_array(name);
+  for (const Document& example : examples) out.push(example);
+  out.close();
+}
+
+// Gives whether there are none.
+bool add_errors(Builder& out, const Audit& audit) {
+  Builder errors;
+  if (audit.invalid_records != 0) {
+    errors.push(fmt::format("{} records are corrupt", audit.invalid_records));
+  }
+  for (const Audit::OfIndex& found : audit.indexes) {
+    if (found.valid()) continue;
+    errors.push(fmt::format("The index {} lacks {} entries and has {} too many{}",
+                            found.index->name, found.missing, found.extra,
+                            found.lacks_multikey ? ", and is not marked multikey" : ""));
+  }
+  const bool valid = errors.empty();
+  out.add("errors", errors.finish_array());
+  add_list(out, "extraIndexEntries", audit.extra_entries);
+  add_list(out, "missingIndexEntries", audit.missing_entries);
+  add_list(out, "corruptRecords", audit.corrupt_records);
+  return valid;
+}
+
+void add_indexes(Builder& out, const Audit& audit) {
+  Builder counts;
+  Builder details;
+  for (const Audit::OfIndex& found : audit.indexes) {
+    const Index& index = *found.index;
+    counts.add(index.name, Value::narrowest(found.entries));
+    details.add(index.name, Document{{"valid", found.valid()},
+                                     {"spec", index.spec},
+                                     {"isMultikey", index.multikey_fields != 0}});
+  }
+  out.add("nIndexes", Value::narrowest(std::ssize(audit.indexes)));
+  out.add("keysPerIndex", counts.finish()).add("indexDetails", details.finish());
+}
+
+// In the order of _id, so that members and MongoDB agree whatever the order of insertion.
+std::string hash_documents(const ReadView& view) {
+  const Document by_id{{"_id", 1}};
+  Digest digest(Digest::Kind::kMd5);
+  RecordStream records = find_records(view.snapshot, view.entry.collection, {.hint = by_id});
+  for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
+    for (const Record& record : batch) digest.add(record.document.bytes());
+  }
+  return to_hex(digest.finish());
+}
+
+std::vector<std::string_view> names_to_hash(const Arguments& args) {
+  std::vector<std::string_view> names;
+  if (!args["collections"].is_array()) return names;
+  for (const Element& name : args.array("collections")) {
+    if (!name.value.is_string()) fail(ErrorCode::kBadValue, "collections must hold only strings");
+    names.push_back(name.value.as_string());
+  }
+  return names;
+}
+
+Document run_db_hash(Engine& engine, Context& context, const Arguments& args) {
+  const net::Deadline began = net::Clock::now();
+  const std::vector<std::string_view> wanted = names_to_hash(args);
+  const std::optional<ClusterTime> time = context.read_concern.at;
+  const Snapshot snapshot = time ? engine.snapshot_at(*time) : engine.store().latest();
+  Digest total(Digest::Kind::kMd5);
+  Builder hashes;
+  Builder capped;
+  Builder uuids;
+  for (const CatalogEntry& listed : engine.catalog().list(args.database())) {
+    const Namespace& ns = listed.collection->name;
+    const std::string_view name = ns.collection();
+    if (!wanted.empty() && std::ranges::count(wanted, name) == 0) continue;
+    const ReadView view{snapshot, engine.entry_at(snapshot, ns)};
+    if (!view.entry.collection) continue;
+    const std::string hash = hash_documents(view);
+    total.add(hash);
+    hashes.add(name, hash);
+    uuids.add(name, view.entry.collection->uuid);
+    if (view.entry.collection->is_capped()) capped.push(name);
+  }
+  const std::int64_t millis = (net::Clock::now() - began) / std::chrono::milliseconds(1);
+  return {{"host", fmt::format("{}:{}", net::host_name(), context.server.options().port)},
+          {"collections", hashes.finish()},
+          {"capped", capped.finish_array()},
+          {"uuids", uuids.finish()},
+          {"md5", to_hex(total.finish())},
+          {"timeMillis", Value::narrowest(millis)}};
+}
+
+constexpr Command<Engine> kCommands[] = {
+    {"dbHash",
+     "Hashes the documents of a database.",
+     {Action::kInspect, Scope::kDatabase},
+     Access::kRead,
+     kAnyFields,
+     run_db_hash},
+};
+
+}  // namespace
+
+// It blocks no reads or writes, so `force` has nothing to override.
+Document compact(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  const std::optional<std::int64_t> target = args.optional_integer("freeSpaceTargetMB");
+  if (target && *target < 1) fail(ErrorCode::kBadValue, "freeSpaceTargetMB must be at least 1");
+  const CatalogEntry entry = read_routed(engine, context, name).entry;
+  std::vector<TableId> tables{entry.require_collection(name).table};
+  for (const Index& index : entry.collection->indexes) tables.push_back(index.table);
+
+  std::int64_t estimate = 0;
+  for (const TableId table : tables) estimate += engine.store().reclaimable_bytes(table);
+  if (args.flag("dryRun")) return {{"estimatedBytesFreed", Value::narrowest(estimate)}};
+  std::int64_t freed = 0;
+  if (estimate >> 20 >= target.value_or(0)) {
+    net::run_blocking([&] {
+      for (const TableId table : tables) freed += engine.store().compact(table);
+    });
+  }
+  return {{"bytesFreed", Value::narrowest(freed)}};
+}
+
+// It reads a snapshot and always checks everything, so `background`, `full` and
+// `checkBSONConformance` ask for what it does anyway.
+Document validate(Engine& engine, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  check_validate_options(args);
+  const ReadView view = read_routed(engine, context, name);
+  const Collection& collection = view.entry.require_collection(name);
+  const Fields options(collection.options, "options");
+  query::Environment environment;
+  prepare_environment(environment, command_time(context), {},
+                      options.document_or_empty("collation"));
+  const query::Filter validator =
+      query::parse_filter(options.document_or_empty("validator"), environment);
+
+  Builder out;
+  out.add("ns", name.full()).add("uuid", collection.uuid);
+  Audit audit;
+  std::int64_t noncompliant = 0;
+  if (args["metadata"].truthy()) {
+    for (const Index& index : collection.indexes) audit.indexes.push_back({&index});
+  } else {
+    net::run_blocking([&] {
+      audit = audit_collection(view.snapshot, collection, [&](DocumentView document) {
+        noncompliant += validator.matches(document) ? 0 : 1;
+      });
+    });
+    out.add("nInvalidDocuments", Value::narrowest(audit.invalid_records));
+    out.add("nNonCompliantDocuments", Value::narrowest(noncompliant));
+    out.add("nrecords", Value::narrowest(audit.records));
+  }
+  add_indexes(out, audit);
+  out.open_array("warnings");
+  if (noncompliant != 0) out.push("Some documents do not pass the collection's validator");
+  const bool valid = add_errors(out.close(), audit);
+  return out.add("valid", valid).add("repaired", false).add("repairMode", "None").finish();
+}
+
+void add_maintenance_commands(CommandTable& table, Engine& engine) { table.add(kCommands, engine); }
+
+}  // namespace ostraca::shard

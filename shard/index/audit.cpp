@@ -1,0 +1,127 @@
+#include "shard/index/audit.h"
+
+#include "proto/hex.h"
+#include "proto/validate.h"
+#include "server/net/task.h"
+#include "shard/index/entries.h"
+
+namespace ostraca::shard {
+namespace {
+
+constexpr std::size_t kShownKeyBytes = 256;
+
+std::optional<DocumentView> sound_document(std::string_view record) {
+  if (!record.starts_with(static_cast<char>(RecordFormat::kWholeDocument))) return std::nullopt;
+  try {
+    return validate_document(record.substr(sizeof(RecordFormat)));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void add_example(std::vector<Document>& examples, const Index* index, std::string_view key) {
+  if (examples.size() == Audit::kMaxExamples) return;
+  examples.push_back({{"indexName", index != nullptr ? Value(index->name) : Value()},
+                      {"key", to_hex(key.substr(kTablePrefixSize, kShownKeyBytes))}});
+}
+
+class Auditor {
+ public:
+  Auditor(const Snapshot& snapshot, const Collection& collection)
+      : snapshot_(snapshot), collection_(collection) {
+    for (const Index& index : collection.indexes) {
+      if (index.ready) audit_.indexes.push_back({&index});
+    }
+    found_.resize(audit_.indexes.size());
+  }
+
+  Audit run(FunctionRef<void(DocumentView)> visit) {
+    for (const auto record = scan(collection_.table); record->valid(); record->next()) {
+      net::check_interrupt();
+      ++audit_.records;
+      const std::optional<DocumentView> document = sound_document(record->value());
+      if (document && find_entries(trailing_record_id(record->key()), *document)) {
+        visit(*document);
+      } else {
+        ++audit_.invalid_records;
+        add_example(audit_.corrupt_records, nullptr, record->key());
+      }
+    }
+    for (std::size_t at = 0; at < found_.size(); ++at)
+      count_entries(audit_.indexes[at], found_[at]);
+    snapshot_.require_live(collection_.table);
+    return std::move(audit_);
+  }
+
+ private:
+  std::unique_ptr<Cursor> scan(TableId table) const {
+    return snapshot_.scan(table_prefix(table), table_end(table));
+  }
+
+  // False for a document that the index could not have taken.
+  bool compute_keys(const Index& index, RecordId id, DocumentView document) {
+    try {
+      keys_.compute(index, id, document);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  bool find_entries(RecordId id, DocumentView document) {
+    for (std::size_t at = 0; at < found_.size(); ++at) {
+      Audit::OfIndex& state = audit_.indexes[at];
+      if (!compute_keys(*state.index, id, document)) return false;
+      state.lacks_multikey |= (keys_.multikey_fields() & ~state.index->multikey_fields) != 0;
+      for (const std::string_view key : keys_.keys()) {
+        const bool is_there = snapshot_.get(key, value_);
+        found_[at] += is_there ? 1 : 0;
+        if (is_there && value_ == keys_.value()) continue;
+        ++state.missing;
+        add_example(audit_.missing_entries, state.index, key);
+      }
+    }
+    return true;
+  }
+
+  // If an index has as many entries as the records have asked for, none needs looking up.
+  void count_entries(Audit::OfIndex& state, std::int64_t found) {
+    const Index& index = *state.index;
+    for (const auto entry = scan(index.table); entry->valid(); entry->next()) {
+      net::check_interrupt();
+      ++state.entries;
+    }
+    snapshot_.require_live(index.table);
+    if (state.entries == found) return;
+    for (const auto entry = scan(index.table); entry->valid(); entry->next()) {
+      net::check_interrupt();
+      if (has_record(index, entry->key(), entry->value())) continue;
+      ++state.extra;
+      add_example(audit_.extra_entries, &index, entry->key());
+    }
+  }
+
+  bool has_record(const Index& index, std::string_view key, std::string_view value) {
+    if ((index.unique ? value : key).size() < kRecordIdSize) return false;
+    const RecordId id = entry_record_id(index, key, value);
+    if (!snapshot_.get(record_key(collection_.table, id), value_)) return false;
+    const std::optional<DocumentView> document = sound_document(value_);
+    return document && compute_keys(index, id, *document) && keys_.contains(key);
+  }
+
+  const Snapshot& snapshot_;
+  const Collection& collection_;
+  Audit audit_;
+  std::vector<std::int64_t> found_;  // For each index, the entries that some record has asked for.
+  IndexKeys keys_;
+  std::string value_;
+};
+
+}  // namespace
+
+Audit audit_collection(const Snapshot& snapshot, const Collection& collection,
+                       FunctionRef<void(DocumentView)> visit) {
+  return Auditor(snapshot, collection).run(visit);
+}
+
+}  // namespace ostraca::shard
