@@ -9,6 +9,7 @@
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
 #include "server/log.h"
+#include "shard/commands/settings.h"
 
 namespace ostraca::configsvr {
 namespace {
@@ -77,12 +78,13 @@ constexpr Command<Runner> kRouterCommands[] = {
     row<cluster::DropDatabase, drop_database>(Access::kWrite, "Drops a database on every shard."),
 };
 
-void keep_catalog_tidy(Cluster& cluster) {
+void keep_catalog_tidy(Cluster& cluster, SharedSettings& settings) {
   while (true) {
     try {
       follow_shards(cluster);
       const std::int64_t excess = cluster.catalog().count(Table::kChangelog) - kMaxChangelogEntries;
       if (excess > 0) erase_matching(cluster.engine, Table::kChangelog, {}, excess);
+      settings.spread();
     } catch (const Error& error) {
       net::check_interrupt();
       log::warning("Could not tidy the catalog: {}", error.what());
@@ -102,7 +104,9 @@ ConfigServer::ConfigServer(const Options& options)
   cluster::add_sharding_commands(member_.server().commands(), *this);
   member_.server().commands().add(kRouterCommands, runner_);
   member_.engine().add_primary_duty(cluster_.loop, [this] { runner_.lead(); });
-  member_.engine().add_primary_duty(cluster_.loop, [this] { keep_catalog_tidy(cluster_); });
+  member_.engine().add_primary_duty(cluster_.loop,
+                                    [this] { keep_catalog_tidy(cluster_, settings_); });
+  member_.settings().on_change = [this] { settings_.spread(); };
   try {
     member_.start();
   } catch (const std::exception&) {
@@ -116,7 +120,9 @@ ConfigServer::~ConfigServer() { member_.stop(); }
 Document ConfigServer::run(ShardingCommand command, Context& /*context*/, const Arguments& args) {
   const auto* row = std::ranges::find(kHandlers, command, [](const auto& it) { return it.first; });
   INVARIANT(row != std::end(kHandlers));
-  return row->second(runner_, args);
+  Document reply = row->second(runner_, args);
+  if (command == ShardingCommand::kAddShard) settings_.spread();
+  return reply;
 }
 
 }  // namespace ostraca::configsvr

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "configsvr/runner.h"
+#include "configsvr/shared_settings.h"
 #include "server/cluster/sharding_commands.h"
 #include "shard/member.h"
 
@@ -19,6 +20,7 @@ class ConfigServer final : private cluster::ShardingService {
   shard::Member member_;
   Cluster cluster_;
   Runner runner_;
+  SharedSettings settings_{cluster_, member_.settings()};
 };
 
 }  // namespace ostraca::configsvr

@@ -1,6 +1,8 @@
 #include "router/node_sources.h"
 
 #include "proto/fields.h"
+#include "server/monitoring/activity.h"
+#include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca::router {
@@ -44,6 +46,24 @@ std::vector<Document> from_shards(RoutingCache& cache, const NodeSourceRequest& 
     }
   }
   return {};
+}
+
+// An id names its shard, for killOp, and a shard's client is a router.
+std::vector<Document> shard_operations(RoutingCache& cache, const NodeSourceRequest& request,
+                                       DocumentView read_preference) {
+  std::vector<Document> rows = from_shards(cache, request, read_preference);
+  for (Document& row : rows) {
+    Builder out;
+    for (const auto& [name, value] : row) {
+      if (name == "opid") {
+        out.add(name, fmt::format("{}:{}", row["shard"].as_string(), value.to_long()));
+      } else {
+        out.add(name == "client" ? "client_s" : name, value);
+      }
+    }
+    row = out.finish();
+  }
+  return rows;
 }
 
 Document shard_share(DocumentView coll_stats) {
@@ -91,11 +111,18 @@ std::vector<Document> data_distribution(RoutingCache& cache, const NodeSourceReq
 
 }  // namespace
 
-std::vector<Document> gather_node_source(RoutingCache& cache, const NodeSourceRequest& request,
+std::vector<Document> gather_node_source(Server& server, RoutingCache& cache,
+                                         const NodeSourceRequest& request,
                                          DocumentView read_preference) {
   if (request.name == "$shardedDataDistribution") {
     return data_distribution(cache, request, read_preference);
   }
+  if (request.name == "$currentOp") {
+    const auto spec = query::CurrentOpSpec::parse(request.spec);
+    if (spec.all_nodes && !spec.local) unsupported("$currentOp with targetAllNodes");
+    if (!spec.local) return shard_operations(cache, request, read_preference);
+  }
+  if (auto rows = list_activity(server, request)) return std::move(*rows);
   return from_shards(cache, request, read_preference);
 }
 

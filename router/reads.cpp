@@ -31,7 +31,8 @@ bool lost_snapshot(const RemoteReply& reply) {
 class QueryRouter final : public query::Collections {
  public:
   QueryRouter(RoutingCache& cache, const Context& context, const Query& query)
-      : cache_(cache),
+      : server_(context.server),
+        cache_(cache),
         query_(query),
         read_preference_(context.read_preference),
         transaction_(context),
@@ -63,7 +64,12 @@ class QueryRouter final : public query::Collections {
   }
 
   std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
-    return query::make_documents_source(gather_node_source(cache_, request, read_preference_));
+    if (transaction_) {
+      fail(ErrorCode::kOperationNotSupportedInTransaction, "{} cannot run in a transaction",
+           request.name);
+    }
+    return query::make_documents_source(
+        gather_node_source(server_, cache_, request, read_preference_));
   }
 
  private:
@@ -168,6 +174,7 @@ class QueryRouter final : public query::Collections {
     anchors_->cast(*read_at_, read_preference_);
   }
 
+  Server& server_;
   RoutingCache& cache_;
   const Query& query_;
   Document read_preference_;

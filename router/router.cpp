@@ -1,5 +1,6 @@
 #include "router/router.h"
 
+#include "router/administration.h"
 #include "router/definitions.h"
 #include "router/explain.h"
 #include "router/presence.h"
@@ -37,6 +38,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     cluster::add_sharding_commands(server.commands(), *this);
     add_router_commands(server.commands(), cache_);
     add_transaction_commands(server.commands(), transactions_);
+    add_administration_commands(server.commands(), administration_);
     connect_sessions(server, cache_, transactions_);
   }
 
@@ -146,6 +148,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   cluster::ShardRegistry shards_;
   RoutingCache cache_;
   Transactions transactions_;
+  RouterAdministration administration_{cache_};
   net::TaskGroup tasks_;
 };
 

@@ -3,8 +3,10 @@
 #include "proto/limits.h"
 #include "server/commands/dispatcher.h"
 #include "server/log.h"
+#include "server/monitoring/monitoring.h"
 #include "server/net/stream.h"
 #include "server/net/sync.h"
+#include "server/parameters.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -16,6 +18,7 @@ constexpr std::size_t kMaxRoutedMessageBytes = kMaxMessageBytes + (std::size_t{4
 constexpr std::size_t kMaxRunningCommands = 8192;
 constexpr std::size_t kMaxRunningBytes = std::size_t{128} << 20;
 constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
+constexpr std::size_t kMaxKeptMetadataBytes = 4096;
 constexpr std::size_t kKeptOutputBytes = std::size_t{256} << 10;
 
 // Broken framing ends the connection; a bad document inside a sound frame gets a reply.
@@ -33,12 +36,18 @@ std::optional<Error> parse_request(std::string_view frame, wire::Message& reques
 
 bool wants_reply(const wire::Message& request) { return (request.flags & wire::kMoreToCome) == 0; }
 
-std::string application_of(DocumentView handshake) {
-  Value found = handshake;
-  for (const std::string_view field : {"client", "application", "name"}) {
+std::string application_of(DocumentView client) {
+  Value found = client;
+  for (const std::string_view field : {"application", "name"}) {
     found = found.is_document() ? found.as_document()[field] : Value();
   }
   return std::string(found.is_string() ? found.as_string() : "");
+}
+
+void count_request(Server& server, std::string_view frame) {
+  Counters& counters = server.counters();
+  counters.add(Count::kRequests);
+  counters.add(Count::kBytesIn, frame.size());
 }
 
 class MultiplexedConversation {
@@ -66,6 +75,7 @@ class MultiplexedConversation {
 
  private:
   void serve(std::string_view frame) {
+    count_request(server_, frame);
     try {
       wire::Message request;
       const std::optional<Error> defect = parse_request(frame, request);
@@ -74,8 +84,11 @@ class MultiplexedConversation {
       if (context.hang_up) {
         socket_.shut_down();
       } else if (wants_reply(request)) {
-        wire::append_message(writer_.output(), 0, request.header.request_id,
+        Buffer& output = writer_.output();
+        const std::size_t start = output.size();
+        wire::append_message(output, 0, request.header.request_id,
                              {.body = reply.body, .extra = reply.trailer});
+        server_.counters().add(Count::kBytesOut, output.size() - start);
       }
     } catch (const Error& error) {
       log::warning("Closing the connection from {}: {}", connection_.peer, error.what());
@@ -102,12 +115,13 @@ class Conversation {
       : server_(server),
         socket_(std::move(socket)),
         reader_(socket_, kMaxMessageBytes),
-        connection_{.id = id, .peer = socket_.peer_name()} {}
+        connection_{.id = id, .peer = socket_.peer_name(), .uuid = Uuid::generate()} {}
 
   const std::string& peer() const { return connection_.peer; }
 
   void run() {
     for (std::string_view frame; !(frame = reader_.next()).empty();) {
+      count_request(server_, frame);
       wire::Message request;
       if (const std::optional<Error> defect = parse_request(frame, request)) {
         Context context(server_, connection_);
@@ -125,10 +139,17 @@ class Conversation {
   }
 
  private:
+  void introduce(Value client) {
+    if (client.is_document() && client.bytes().size() <= kMaxKeptMetadataBytes) {
+      connection_.client = Document(client.as_document());
+      connection_.application = application_of(connection_.client);
+    }
+    listing_.emplace(server_.monitoring().operations, connection_);
+  }
+
   // Returns whoever is to have the socket from now on, if anyone.
   std::function<void(net::Socket)> serve(wire::Message& request) {
-    if (std::exchange(first_command_, false))
-      connection_.application = application_of(request.body);
+    if (!listing_) introduce(request.body["client"]);
     for (Document repeated;; request.body = repeated) {
       Context context(server_, connection_);
       const Reply reply = dispatch(context, request);
@@ -163,6 +184,7 @@ class Conversation {
           {.body = reply.body, .extra = reply.trailer, .flags = more ? wire::kMoreToCome : 0});
     }
     if (request.compressor) output_ = wire::compress_message(output_.view(), *request.compressor);
+    server_.counters().add(Count::kBytesOut, output_.size());
     socket_.write(output_.view());
     if (output_.capacity() > kKeptOutputBytes) output_ = Buffer();
   }
@@ -173,17 +195,21 @@ class Conversation {
   Connection connection_;
   Buffer output_;
   std::int32_t last_reply_id_ = 0;
-  bool first_command_ = true;
+  std::optional<OperationTable::Listing> listing_;  // From its first command on.
 };
 
 }  // namespace
 
 void converse(Server& server, net::Socket socket, std::int64_t connection_id) {
   Conversation conversation(server, std::move(socket), connection_id);
+  if (log::enabled(log::Component::kNetwork)) {
+    log::info("Connection {} comes from {}", connection_id, conversation.peer());
+  }
   try {
     conversation.run();
   } catch (const Error& error) {
     if (is_retryable(error.code())) return;  // The peer left, or this process is leaving.
+    if (server.parameters().quiet) return;
     log::info("Closing the connection from {}: {}", conversation.peer(), error.what());
   }
 }

@@ -92,6 +92,14 @@ void CursorTable::inspect(CursorId id, FunctionRef<void(const OpenCursor&)> visi
   if (const auto entry = entries_.find(id); entry != entries_.end()) visit(*entry->second.cursor);
 }
 
+void CursorTable::for_each_idle(
+    FunctionRef<void(CursorId, const OpenCursor&, net::Deadline)> visit) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, entry] : entries_) {
+    if (entry.user == nullptr) visit(id, *entry.cursor, entry.last_used);
+  }
+}
+
 void CursorTable::close_idle() {
   const net::Deadline now = net::Clock::now();
   const std::chrono::milliseconds timeout(parameters_.cursor_timeout_millis);

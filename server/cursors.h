@@ -21,7 +21,8 @@ struct OpenCursor {
 
   std::unique_ptr<Query> query;
   query::RowReader rows;
-  Tail* tail = nullptr;  // For a change stream or a tailable find: the query's source.
+  query::Examined examined;  // For the batches so far.
+  Tail* tail = nullptr;      // For a change stream or a tailable find: the query's source.
   std::optional<Uuid> session;
   std::optional<TxnNumber> transaction;
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.
@@ -61,6 +62,8 @@ class CursorTable {
   bool kill(CursorId id);
   // Calls `visit`, which must not suspend, if there is such a cursor, even one that is in use.
   void inspect(CursorId id, FunctionRef<void(const OpenCursor&)> visit) const;
+  // `visit`, which must not suspend, is also told when the cursor was last used.
+  void for_each_idle(FunctionRef<void(CursorId, const OpenCursor&, net::Deadline)> visit) const;
   void close_idle();
   // The owners of the cursors that have noCursorTimeout; some may be repeated.
   std::vector<Uuid> sessions_with_untimed_cursors() const;

@@ -4,11 +4,14 @@
 #include <spdlog/sinks/basic_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <algorithm>
 #include <atomic>
+#include <deque>
 #include <mutex>
 
 #include "proto/error.h"
 #include "proto/hex.h"
+#include "proto/json.h"
 
 namespace ostraca::log {
 namespace {
@@ -18,7 +21,19 @@ constexpr const char* kPattern = "%Y-%m-%dT%H:%M:%S.%e%z %L %v";
 constexpr spdlog::level::level_enum kLevels[] = {spdlog::level::debug, spdlog::level::info,
                                                  spdlog::level::warn, spdlog::level::err};
 
-std::atomic<Level> least_level = Level::kInfo;
+constexpr std::string_view kSeverities[] = {"D1", "I", "W", "E"};
+constexpr std::size_t kRecentLines = 1024;
+constexpr std::size_t kRecentLineBytes = 1024;
+
+std::atomic<Level> least_level = Level::kInfo;  // While the verbosity is zero.
+std::atomic<int> whole_verbosity = 0;
+std::atomic<int> component_verbosities[] = {kInheritedVerbosity, kInheritedVerbosity};
+
+struct Line {
+  Date time;
+  Level level;
+  std::string text;
+};
 
 // An empty path means standard output.
 std::unique_ptr<spdlog::logger> make_logger(const std::string& path, bool append) {
@@ -39,6 +54,8 @@ std::unique_ptr<spdlog::logger> make_logger(const std::string& path, bool append
 struct Output {
   std::mutex mutex;
   std::unique_ptr<spdlog::logger> logger = make_logger("", true);
+  std::deque<Line> recent;
+  std::int64_t written = 0;
 };
 
 // Never destroyed, since other threads may still log while the process exits.
@@ -60,9 +77,14 @@ std::string escape(std::string_view message) {
   return escaped;
 }
 
-}  // namespace
+// Cuts between two characters.
+std::string_view start_of(std::string_view line) {
+  std::size_t size = std::min(line.size(), kRecentLineBytes);
+  while (size > 0 && size < line.size() && (line[size] & 0xC0) == 0x80) --size;
+  return line.substr(0, size);
+}
 
-void open(const std::string& path, bool append, Level least) {
+void open_file(const std::string& path, bool append) {
   try {
     std::unique_ptr<spdlog::logger> logger = make_logger(path, append);
     const std::lock_guard lock(output().mutex);
@@ -70,16 +92,52 @@ void open(const std::string& path, bool append, Level least) {
   } catch (const spdlog::spdlog_ex& problem) {
     fail(ErrorCode::kFileNotOpen, "cannot open the log: {}", problem.what());
   }
-  least_level = least;
 }
 
-bool enabled(Level level) { return level >= least_level.load(std::memory_order_relaxed); }
+}  // namespace
+
+void reopen(const std::string& path) { open_file(path, true); }
+
+void open(const std::string& path, bool append, Level least) {
+  open_file(path, append);
+  least_level = std::max(least, Level::kInfo);
+  whole_verbosity = least == Level::kDebug ? 1 : 0;
+}
+
+bool enabled(Level level) { return verbosity() > 0 || level >= least_level; }
+
+int verbosity() { return whole_verbosity; }
+int verbosity(Component component) { return component_verbosities[static_cast<int>(component)]; }
+void set_verbosity(int verbosity) { whole_verbosity = verbosity; }
+void set_verbosity(Component component, int verbosity) {
+  component_verbosities[static_cast<int>(component)] = verbosity;
+}
+
+bool enabled(Component component) {
+  const int own = verbosity(component);
+  return (own == kInheritedVerbosity ? verbosity() : own) > 0;
+}
+
+Recent recent() {
+  std::unique_lock lock(output().mutex);
+  const std::deque<Line> lines = output().recent;
+  Recent recent{output().written};
+  lock.unlock();
+  for (const Line& line : lines) {
+    recent.lines.push_back(to_json(Document{
+        {"t", line.time}, {"s", kSeverities[static_cast<int>(line.level)]}, {"msg", line.text}}));
+  }
+  return recent;
+}
 
 void write(Level level, std::string_view message) {
   if (!enabled(level)) return;
   const std::string line = escape(message);
   const std::lock_guard lock(output().mutex);
   output().logger->log(kLevels[static_cast<int>(level)], spdlog::string_view_t(line));
+  ++output().written;
+  output().recent.push_back({Date::now(), level, std::string(start_of(line))});
+  if (output().recent.size() > kRecentLines) output().recent.pop_front();
 }
 
 }  // namespace ostraca::log

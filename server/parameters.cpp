@@ -5,6 +5,7 @@
 
 #include "proto/error.h"
 #include "proto/json.h"
+#include "server/log.h"
 #include "server/version.h"
 
 namespace ostraca {
@@ -28,7 +29,6 @@ constexpr Parameter kParameters[] = {
     {"transactionLifetimeLimitSeconds", &Parameters::transaction_lifetime_seconds, 1},
     {"localLogicalSessionTimeoutMinutes", &Parameters::session_timeout_minutes, 1,
      kMaxSessionMinutes, true},
-    {"allowDiskUseByDefault", &Parameters::allow_disk_use_by_default, 0, 1},
     {"queryStageMemoryBytes", &Parameters::stage_memory_bytes, 1024},
     {"queryThreads", &Parameters::query_threads, 0, 1024},
     {"parallelScanMinDocuments", &Parameters::parallel_scan_documents, 1},
@@ -47,6 +47,97 @@ std::optional<std::int64_t> to_number(Value value) {
   return number;
 }
 
+constexpr int kMaxVerbosity = 5;
+constexpr std::size_t kMaxDescriptorBytes = 64;
+constexpr std::pair<std::string_view, log::Component> kComponents[] = {
+    {"command", log::Component::kCommand}, {"network", log::Component::kNetwork}};
+
+int to_verbosity(Value value, int least) {
+  std::optional<std::int64_t> number;
+  if (value.is_number() && !value.is_nan()) number = value.to_long();
+  if (value.type() == Type::kBool) number = value.as_bool();
+  if (!number || *number < least || *number > INT32_MAX) {
+    fail(ErrorCode::kBadValue, "{} is not a verbosity", describe(value));
+  }
+  return std::clamp(static_cast<int>(*number), log::kInheritedVerbosity, kMaxVerbosity);
+}
+
+OwnedValue get_verbosities(const Parameters&) {
+  Builder out;
+  out.add("verbosity", log::verbosity());
+  for (const auto& [name, component] : kComponents) {
+    out.add(name, Document{{"verbosity", log::verbosity(component)}});
+  }
+  return OwnedValue(out.finish_view());
+}
+
+void set_verbosities(Parameters&, Value value) {
+  if (!value.is_document()) fail(ErrorCode::kTypeMismatch, "logComponentVerbosity is an object");
+  int whole = log::verbosity();
+  std::vector<std::pair<log::Component, int>> changes;
+  for (const auto& [name, setting] : value.as_document()) {
+    if (name == "verbosity") {
+      whole = std::max(to_verbosity(setting, INT32_MIN), 0);
+      continue;
+    }
+    const auto* known = std::ranges::find(kComponents, name, [](auto& row) { return row.first; });
+    if (known == std::end(kComponents)) fail(ErrorCode::kBadValue, "The log has no part {}", name);
+    const bool wrapped = setting.is_document() && setting.as_document().count() == 1;
+    const Value level = wrapped ? setting.as_document()["verbosity"] : setting;
+    changes.emplace_back(known->second, to_verbosity(level, INT32_MIN));
+  }
+  log::set_verbosity(whole);
+  for (const auto& [component, verbosity] : changes) log::set_verbosity(component, verbosity);
+}
+
+void set_descriptor(Parameters& parameters, Value value) {
+  if (!value.is_string()) fail(ErrorCode::kTypeMismatch, "A service's descriptor is a string");
+  if (value.as_string().size() > kMaxDescriptorBytes) {
+    fail(ErrorCode::kOverflow, "A service's descriptor has at most {} bytes", kMaxDescriptorBytes);
+  }
+  parameters.set_service_descriptor(value.as_string());
+}
+
+// One that is not a plain number.
+struct OtherParameter {
+  std::string_view name;
+  OwnedValue (*get)(const Parameters&);
+  void (*set)(Parameters&, Value) = nullptr;
+  bool at_start_up = true;
+};
+
+template <std::atomic<bool> Parameters::* kFlag>
+constexpr OtherParameter flag(std::string_view name) {
+  return {
+      name, [](const Parameters& all) { return OwnedValue((all.*kFlag).load()); },
+      [](Parameters& all, Value value) { all.*kFlag = value.truthy() && to_number(value) != 0; }};
+}
+
+constexpr OtherParameter kOtherParameters[] = {
+    {"featureCompatibilityVersion",
+     [](const Parameters&) {
+       return OwnedValue(Document{{"version", kFeatureCompatibilityVersion}});
+     },
+     nullptr, false},
+    {"authenticationMechanisms", [](const Parameters&) { return OwnedValue(Array{}); }, nullptr,
+     false},
+    {"automationServiceDescriptor",
+     [](const Parameters& all) { return OwnedValue(all.service_descriptor()); }, set_descriptor},
+    {"logLevel", [](const Parameters&) { return OwnedValue(log::verbosity()); },
+     [](Parameters&, Value value) { log::set_verbosity(to_verbosity(value, 0)); }},
+    {"logComponentVerbosity", get_verbosities, set_verbosities, false},
+    flag<&Parameters::allow_disk_use_by_default>("allowDiskUseByDefault"),
+    flag<&Parameters::quiet>("quiet"),
+};
+
+[[noreturn]] void fail_unknown(std::string_view name) {
+  fail(ErrorCode::kInvalidOptions, "attempted to set unrecognized parameter [{}]", name);
+}
+
+[[noreturn]] void fail_fixed(std::string_view name) {
+  fail(ErrorCode::kIllegalOperation, "not allowed to change [{}] now", name);
+}
+
 }  // namespace
 
 void Parameters::finish_start_up() {
@@ -56,29 +147,52 @@ void Parameters::finish_start_up() {
   started_ = true;
 }
 
-Document Parameters::all() const {
-  Builder out;
-  out.add("featureCompatibilityVersion", Document{{"version", kFeatureCompatibilityVersion}});
-  for (const Parameter& parameter : kParameters) {
-    out.add(parameter.name, (this->*parameter.value).load());
+std::vector<Parameters::Entry> Parameters::all() const {
+  std::vector<Entry> entries;
+  for (const OtherParameter& other : kOtherParameters) {
+    entries.push_back({other.name, other.get(*this), other.at_start_up, other.set != nullptr});
   }
-  return out.finish();
+  for (const Parameter& parameter : kParameters) {
+    const OwnedValue value(Value::narrowest(this->*parameter.value));
+    entries.push_back({parameter.name, value, true, !parameter.only_at_start_up});
+  }
+  return entries;
 }
 
-std::int64_t Parameters::set(std::string_view name, Value value) {
+OwnedValue Parameters::get(std::string_view name) const {
+  for (Entry& entry : all()) {
+    if (entry.name == name) return std::move(entry.value);
+  }
+  fail_unknown(name);
+}
+
+std::string Parameters::service_descriptor() const {
+  const std::lock_guard lock(mutex_);
+  return service_descriptor_;
+}
+
+void Parameters::set_service_descriptor(std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  service_descriptor_ = text;
+}
+
+void Parameters::set(std::string_view name, Value value) {
+  const auto* other = std::ranges::find(kOtherParameters, name, &OtherParameter::name);
+  if (other != std::end(kOtherParameters)) {
+    if (other->set == nullptr || (!started_ && !other->at_start_up)) fail_fixed(name);
+    // The command line has only text.
+    const std::optional<std::int64_t> number = started_ ? std::nullopt : to_number(value);
+    return other->set(*this, number && !get(name).get().is_string() ? Value(*number) : value);
+  }
   const auto* parameter = std::ranges::find(kParameters, name, &Parameter::name);
-  if (parameter == std::end(kParameters)) {
-    fail(ErrorCode::kInvalidOptions, "attempted to set unrecognized parameter [{}]", name);
-  }
-  if (started_ && parameter->only_at_start_up) {
-    fail(ErrorCode::kIllegalOperation, "not allowed to change [{}] at runtime", name);
-  }
+  if (parameter == std::end(kParameters)) fail_unknown(name);
+  if (started_ && parameter->only_at_start_up) fail_fixed(name);
   const std::optional<std::int64_t> number = to_number(value);
   if (!number || *number < parameter->least || *number > parameter->greatest) {
     fail(ErrorCode::kBadValue, "{} must be a whole number from {} to {}, not {}", name,
          parameter->least, parameter->greatest, describe(value));
   }
-  return (this->*parameter->value).exchange(*number);
+  this->*parameter->value = *number;
 }
 
 }  // namespace ostraca

@@ -2,7 +2,10 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "proto/document.h"
 
@@ -16,10 +19,11 @@ class Parameters {
   std::atomic<std::int64_t> slow_command_millis = 100;
   std::atomic<std::int64_t> transaction_lifetime_seconds = 60;
   std::atomic<std::int64_t> session_timeout_minutes = 30;
-  std::atomic<std::int64_t> allow_disk_use_by_default = 1;
+  std::atomic<bool> allow_disk_use_by_default = true;
   std::atomic<std::int64_t> stage_memory_bytes = std::int64_t{100} << 20;
   std::atomic<std::int64_t> query_threads = 0;  // Zero is one for each core.
   std::atomic<std::int64_t> parallel_scan_documents = 8192;
+  std::atomic<bool> quiet = false;  // Keeps broken connections out of the log.
   std::atomic<std::int64_t> enable_test_commands = 0;
   // Only for tests: how far this process's wall clock is to be wrong.
   std::atomic<std::int64_t> clock_offset_millis = 0;
@@ -30,11 +34,24 @@ class Parameters {
 
   // Once the settings of the command line are in. Throws Error if they do not go together.
   void finish_start_up();
-  Document all() const;
-  // Takes a number or its text, and returns the old value. Throws Error.
-  std::int64_t set(std::string_view name, Value value);
+  struct Entry {
+    std::string_view name;
+    OwnedValue value;
+    bool at_start_up;  // When it can be set.
+    bool at_run_time;
+  };
+  std::vector<Entry> all() const;
+  // Both throw Error. A number may also be given as its text.
+  OwnedValue get(std::string_view name) const;
+  void set(std::string_view name, Value value);
+
+  // hello reports it, if it is not empty.
+  std::string service_descriptor() const;
+  void set_service_descriptor(std::string_view text);
 
  private:
+  mutable std::mutex mutex_;
+  std::string service_descriptor_;
   bool started_ = false;
 };
 

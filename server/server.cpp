@@ -1,19 +1,18 @@
 #include "server/server.h"
 
-#include <sched.h>
-
 #include <deque>
 
 #include "server/commands/dispatcher.h"
 #include "server/commands/families.h"
 #include "server/conversation.h"
-#include "server/counters.h"
 #include "server/cursors.h"
 #include "server/log.h"
 #include "server/machine.h"
+#include "server/monitoring/monitoring.h"
 #include "server/net/peer.h"
 #include "server/net/sync.h"
 #include "server/parameters.h"
+#include "server/process/resources.h"
 #include "server/sessions.h"
 #include "server/topology.h"
 
@@ -21,11 +20,6 @@ namespace ostraca {
 namespace {
 
 constexpr std::chrono::seconds kCursorSweepInterval{4};
-
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 }  // namespace
 
@@ -69,7 +63,8 @@ struct Server::Impl {
   std::unique_ptr<query::Machine> machine = make_machine(options, parameters);
   CursorTable cursors{parameters};
   SessionTable sessions{cursors, parameters};
-  Counters counters;
+  Monitoring monitoring{options, parameters};
+  Counters& counters = monitoring.counters;
   Topology topology;
   Node* node = nullptr;
   std::deque<net::Listener> listeners;
@@ -86,6 +81,8 @@ Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   add_connection_commands(*this);
   add_session_commands(*this);
   add_process_commands(*this);
+  add_parameter_commands(*this);
+  add_monitoring_commands(*this);
   add_read_commands(*this);
   add_write_commands(*this);
   add_catalog_commands(*this);
@@ -135,6 +132,7 @@ SessionTable& Server::sessions() { return impl_->sessions; }
 Parameters& Server::parameters() { return impl_->parameters; }
 const query::Machine& Server::machine() const { return *impl_->machine; }
 Counters& Server::counters() { return impl_->counters; }
+Monitoring& Server::monitoring() { return impl_->monitoring; }
 Topology& Server::topology() { return impl_->topology; }
 net::Loop& Server::background_loop() { return impl_->loops.front(); }
 

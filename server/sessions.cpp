@@ -19,18 +19,20 @@ bool SessionSet::contains(const Uuid& id) const {
   return !ids_ || std::ranges::binary_search(*ids_, id);
 }
 
-void SessionTable::Stripe::note_use(const Uuid& id) {
-  if (const auto timed = last_used.find(id); timed != last_used.end()) {
-    timed->second = net::Clock::now();
+void SessionTable::Stripe::note_use(const Uuid& id, net::Deadline now) {
+  if (const auto known = last_used.find(id); known != last_used.end()) {
+    known->second = now;
+  } else if (last_used.size() < kMaxListedInStripe) {
+    last_used.emplace(id, now);
   }
 }
 
-SessionTable::Use::Use(SessionTable& table, const Uuid& id)
+SessionTable::Use::Use(SessionTable& table, const Uuid& id, net::Deadline now)
     : stripe_(table.stripe_of(id)), id_(id), task_(net::current_task()) {
   const std::lock_guard lock(stripe_.mutex);
   place_ = stripe_.running.size();
   stripe_.running.push_back(this);
-  stripe_.note_use(id_);
+  stripe_.note_use(id_, now);
 }
 
 SessionTable::Use::~Use() {
@@ -48,10 +50,24 @@ SessionTable::Stripe& SessionTable::stripe_of(const Uuid& id) {
 void SessionTable::refresh(const Uuid& id) {
   Stripe& stripe = stripe_of(id);
   const std::lock_guard lock(stripe.mutex);
-  stripe.note_use(id);
+  stripe.note_use(id, net::Clock::now());
+}
+
+std::vector<std::pair<Uuid, net::Deadline>> SessionTable::list() {
+  std::vector<std::pair<Uuid, net::Deadline>> all;
+  for (Stripe& stripe : stripes_) {
+    const std::lock_guard lock(stripe.mutex);
+    all.insert(all.end(), stripe.last_used.begin(), stripe.last_used.end());
+  }
+  return all;
 }
 
 void SessionTable::end(const SessionSet& sessions) {
+  for (const Uuid& id : sessions.ids().value_or(std::vector<Uuid>())) {
+    Stripe& stripe = stripe_of(id);
+    const std::lock_guard lock(stripe.mutex);
+    stripe.last_used.erase(id);
+  }
   cursors_.kill_if([&](const OpenCursor& cursor) {
     return cursor.session && sessions.contains(*cursor.session);
   });
@@ -85,11 +101,11 @@ void SessionTable::expire_idle() {
   std::vector<Uuid> alive;
   for (Stripe& stripe : stripes_) {
     const std::lock_guard lock(stripe.mutex);
-    std::erase_if(stripe.last_used, [&](const auto& row) { return !holders.contains(row.first); });
-    for (const Use* use : stripe.running) stripe.note_use(use->id_);
+    for (const Use* use : stripe.running) stripe.note_use(use->id_, now);
     for (const auto& [id, used] : stripe.last_used) {
-      (used + timeout < now ? expired : alive).push_back(id);
+      if (holders.contains(id)) (used + timeout < now ? expired : alive).push_back(id);
     }
+    std::erase_if(stripe.last_used, [&](const auto& row) { return row.second + timeout < now; });
   }
   if (!expired.empty()) end(SessionSet(std::move(expired)));
   if (now - last_announced_ < timeout / kAnnouncementsInTimeout) return;

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "proto/scalars.h"
@@ -31,10 +31,11 @@ class SessionSet {
 };
 
 // What sessions hold in this process. A session is only an id that the client chose, so one that
-// runs nothing and holds nothing costs nothing. Thread-safe; call it from fibers.
+// runs nothing and holds nothing costs only the time of its last use. Thread-safe; call it from
+// fibers.
 //
 // Transactions and most cursors have time limits of their own. A cursor with noCursorTimeout lasts
-// until its session has been idle for the session timeout, so only those sessions are timed.
+// until its session has been idle for the session timeout.
 class SessionTable {
   struct Stripe;
 
@@ -45,7 +46,7 @@ class SessionTable {
   // A command that runs in a session: it counts as use, and kill() interrupts it.
   class Use {
    public:
-    Use(SessionTable& table, const Uuid& id);
+    Use(SessionTable& table, const Uuid& id, net::Deadline now = net::Clock::now());
     ~Use();
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
@@ -75,18 +76,28 @@ class SessionTable {
   void end(const SessionSet& sessions);
   // Also interrupts their commands, other than the caller's.
   void kill(const SessionSet& sessions);
+  // Those used within the session timeout, and when.
+  std::vector<std::pair<Uuid, net::Deadline>> list();
   // For one background task, every few seconds.
   void expire_idle();
 
  private:
   static constexpr std::size_t kStripes = 32;
+  // Past this, a stripe takes note only of sessions that have a cursor to time.
+  static constexpr std::size_t kMaxListedInStripe = 4096;
+
+  struct Hash {
+    std::size_t operator()(const Uuid& id) const noexcept {
+      return std::hash<std::string_view>()({id.bytes.data(), id.bytes.size()});
+    }
+  };
 
   struct Stripe {
-    void note_use(const Uuid& id);
+    void note_use(const Uuid& id, net::Deadline now);
 
     std::mutex mutex;
     std::vector<Use*> running;
-    std::map<Uuid, net::Deadline> last_used;  // Of the sessions that are timed.
+    std::unordered_map<Uuid, net::Deadline, Hash> last_used;
   };
 
   Stripe& stripe_of(const Uuid& id);

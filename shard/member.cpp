@@ -3,8 +3,10 @@
 #include "server/log.h"
 #include "server/process/data_folder.h"
 #include "server/topology.h"
+#include "shard/commands/administration.h"
 #include "shard/commands/maintenance.h"
 #include "shard/commands/member_role.h"
+#include "shard/commands/settings.h"
 #include "shard/commands/sharding.h"
 #include "shard/commands/transactions.h"
 #include "shard/index/build.h"
@@ -60,13 +62,15 @@ struct Member::Impl {
                  .log_retention_bytes = options.log_retention_bytes,
                  .on_change = [this] { server.topology().announce_change(); }},
                 engine.state_machine()),
-        role(engine, options.replica_set.empty()) {}
+        role(engine, settings, options.replica_set.empty()) {}
 
   DataFolder folder;
   Server server;
   Engine engine;
   replication::Replica replica;
+  Settings settings{server, engine};
   MemberRole role;
+  std::unique_ptr<Administration> administration = add_administration(server, engine, settings);
   Sharding sharding{engine};
   TransactionCommands transactions{server, engine};
   bool stopped = false;
@@ -103,6 +107,7 @@ void Member::stop() {
 }
 
 Server& Member::server() { return impl_->server; }
+Settings& Member::settings() { return impl_->settings; }
 Engine& Member::engine() { return impl_->engine; }
 
 }  // namespace ostraca::shard

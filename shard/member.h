@@ -7,6 +7,7 @@
 namespace ostraca::shard {
 
 class Engine;
+class Settings;
 
 // A member of a replica set: all of ostraca-shard, and what ostraca-configsvr adds to.
 class Member {
@@ -21,6 +22,7 @@ class Member {
 
   Server& server();
   Engine& engine();
+  Settings& settings();
 
  private:
   struct Impl;

@@ -3,14 +3,19 @@
 #include <algorithm>
 
 #include "server/cluster/read_preference.h"
+#include "server/commands/refused_commands.h"
 #include "server/server.h"
 
 namespace ostraca {
 namespace {
 
+constexpr ErrorCode kApiVersionRequired{4886600};
+
 struct Reading {
   Context& context;
   Envelope envelope;
+  bool has_api_version = false;
+  bool has_api_options = false;
 };
 
 struct GenericField {
@@ -51,15 +56,20 @@ void read_route(Reading& reading, Value route) {
   reading.context.route = Route::decode(route.as_document());
 }
 
-void read_api_version(Reading&, Value version) {
+void read_api_version(Reading& reading, Value version) {
   if (version.as_string() != "1") fail(ErrorCode::kAPIVersionError, "API version must be \"1\"");
+  reading.has_api_version = true;
 }
 
-void refuse_strict_api(Reading&, Value strict) {
-  if (strict.truthy()) unsupported("apiStrict");
+void read_api_strict(Reading& reading, Value strict) {
+  reading.context.strict_api = strict.truthy();
+  reading.has_api_options = true;
 }
 
-// A comment shows in the log of slow commands, and API version 1 deprecates nothing.
+// API version 1 deprecates nothing.
+void read_api_deprecation(Reading& reading, Value) { reading.has_api_options = true; }
+
+// A comment shows in currentOp, the profile and the log, with the rest of the command.
 void read_nothing(Reading&, Value) {}
 
 // The most frequent come first.
@@ -88,8 +98,8 @@ constexpr GenericField kGenericFields[] = {
     {"maxTimeMS", FieldType::kNumber, read_time_limit},
     {"comment", FieldType::kAny, read_nothing},
     {"apiVersion", FieldType::kString, read_api_version},
-    {"apiStrict", FieldType::kBool, refuse_strict_api},
-    {"apiDeprecationErrors", FieldType::kBool, read_nothing},
+    {"apiStrict", FieldType::kBool, read_api_strict},
+    {"apiDeprecationErrors", FieldType::kBool, read_api_deprecation},
 };
 
 constexpr std::uint32_t types(std::initializer_list<Type> listed) {
@@ -179,6 +189,21 @@ class OwnFields {
   std::uint64_t seen_ = 0;
 };
 
+void check_api(const CommandTable::Row& row, const Fields& arguments, const Reading& reading) {
+  if (!reading.has_api_version) {
+    fail(kApiVersionRequired, "apiStrict and apiDeprecationErrors need an apiVersion");
+  }
+  if (!reading.context.strict_api) return;
+  if (row.api != Api::kVersion1) {
+    fail(ErrorCode::kAPIStrictError, "The command {} is not in API version 1", row.name);
+  }
+  for (const Field& field : row.fields) {
+    if (field.api == Api::kVersion1 || !arguments.has(field.name)) continue;
+    fail(ErrorCode::kAPIStrictError, "The field {} of {} is not in API version 1", field.name,
+         row.name);
+  }
+}
+
 // A router passes the client's concerns on with whatever it makes of the command.
 void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
                     const Context& context) {
@@ -186,6 +211,8 @@ void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
   const Action action = row.privilege.action;
   const bool finds = action == Action::kFind && row.access != Access::kWrite;
   const bool never_writes = action == Action::kConnect || action == Action::kInspect ||
+                            (action == Action::kManage && row.access == Access::kNone &&
+                             !row.name.starts_with("replSet")) ||
                             (finds && row.name != "aggregate" && row.name != "explain");
   if (envelope.has_write_concern && never_writes) {
     fail(ErrorCode::kInvalidOptions, "{} does not take a writeConcern", row.name);
@@ -219,6 +246,7 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
     if (!own.accept(sequence.name, Value::array({}))) own.refuse_unless_open(sequence.name);
   }
   own.require_all();
+  if (reading.has_api_options) check_api(row, arguments, reading);
   if (reading.envelope.has_write_concern || reading.envelope.has_read_concern) {
     check_concerns(row, reading.envelope, context);
   }
@@ -231,6 +259,16 @@ void check_fields(const Fields& document, std::span<const Field> fields) {
     if (!own.accept(name, value)) own.refuse_unless_open(name);
   }
   own.require_all();
+}
+
+Document own_fields(const Arguments& args) {
+  Builder own;
+  for (const auto& [name, value] : args.all()) {
+    const bool generic =
+        std::ranges::find(kGenericFields, name, &GenericField::name) != std::end(kGenericFields);
+    if (!generic && name != args.name()) own.add(name, value);
+  }
+  return own.finish();
 }
 
 std::optional<net::Duration> parse_max_time(Value max_time) {
@@ -246,7 +284,7 @@ std::optional<net::Duration> parse_max_time(Value max_time) {
 
 const CommandTable::Row& require_command(const CommandTable& table, std::string_view name) {
   const CommandTable::Row* row = table.find(name);
-  if (row == nullptr) fail(ErrorCode::kCommandNotFound, "no such command: '{}'", name);
+  if (row == nullptr) refuse_command(name);
   return *row;
 }
 

@@ -23,7 +23,10 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
 // The same for a document inside a command, which has no generic fields.
 void check_fields(const Fields& document, std::span<const Field> fields);
 
-// The row for a command's name. Throws Error(CommandNotFound).
+// A command without its first field and the generic ones.
+Document own_fields(const Arguments& args);
+
+// The row for a command's name. Throws as refuse_command() does.
 const CommandTable::Row& require_command(const CommandTable& table, std::string_view name);
 
 // Empty if the maxTimeMS is missing or zero. Throws Error(FailedToParse) or Error(BadValue).

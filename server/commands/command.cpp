@@ -5,6 +5,12 @@
 namespace ostraca {
 namespace {
 
+// findAndModify counts as a command.
+constexpr std::pair<std::string_view, Traffic> kTraffic[] = {
+    {"find", Traffic::kQuery},    {"getMore", Traffic::kGetMore}, {"insert", Traffic::kInsert},
+    {"update", Traffic::kUpdate}, {"delete", Traffic::kRemove},
+};
+
 std::string_view require_name(const Arguments& args) {
   const Value name = args.subject();
   if (!name.is_string()) {
@@ -29,6 +35,9 @@ std::vector<DocumentView> Arguments::batch(std::string_view name) const {
 
 void CommandTable::add(Row row) {
   const std::string_view name = row.name;
+  for (const auto& [command, traffic] : kTraffic) {
+    if (command == name) row.traffic = traffic;
+  }
   INVARIANT(rows_.emplace(name, std::move(row)).second);
 }
 

@@ -2,6 +2,7 @@
 
 #include "proto/limits.h"
 #include "server/commands/families.h"
+#include "server/net/peer.h"
 #include "server/parameters.h"
 #include "server/server.h"
 #include "server/topology.h"
@@ -14,8 +15,16 @@ constexpr ErrorCode kAwaitNeedsBothFields{31368};
 constexpr ErrorCode kCounterFromTheFuture{31382};
 constexpr ErrorCode kNegativeAwaitTime{31373};
 
-bool is_loopback(std::string_view peer) {
-  return peer.starts_with("127.0.0.1:") || peer.starts_with("[::1]:");
+// There are no users yet, so the answer is always to name no mechanism.
+void check_user_name(const Arguments& args) {
+  const Value user = args["saslSupportedMechs"];
+  if (user.is_missing()) return;
+  if (!user.is_string() && !user.is_document())
+    args.fail_type("saslSupportedMechs", user, "string");
+  const bool whole = user.is_string()
+                         ? user.as_string().find('.') != std::string_view::npos
+                         : user.as_document().has("user") && user.as_document().has("db");
+  if (!whole) fail(ErrorCode::kBadValue, "saslSupportedMechs must name a database and a user");
 }
 
 // Returns whether this is a hello that waits for a change.
@@ -48,12 +57,13 @@ void add_compressors(Builder& out, const Server& server, const Arguments& args) 
 }
 
 Document run_hello(Server& server, Context& context, const Arguments& args) {
+  check_user_name(args);
   Topology& topology = server.topology();
   const bool awaited = await_change(topology, args);
   // The counter is read first, so a change in between is reported again, never missed.
   const std::int64_t counter = topology.counter();
   const Node::Description node =
-      server.node().describe(args.has("client") && !is_loopback(context.connection.peer));
+      server.node().describe(args.has("client") && !net::is_loopback(context.connection.peer));
   const Document version{{"processId", topology.process_id()},
                          {"counter", node.provisional ? std::int64_t{0} : counter}};
   if (awaited && context.exhaust_allowed) {
@@ -76,6 +86,9 @@ Document run_hello(Server& server, Context& context, const Arguments& args) {
           Value::narrowest(server.parameters().session_timeout_minutes));
   out.add("connectionId", Value::narrowest(context.connection.id));
   out.add("minWireVersion", 0).add("maxWireVersion", kMaxWireVersion).add("readOnly", false);
+  if (const std::string service = server.parameters().service_descriptor(); !service.empty()) {
+    out.add("automationServiceDescriptor", service);
+  }
   add_compressors(out, server, args);
   return out.finish();
 }
@@ -86,12 +99,13 @@ Document run_whats_my_uri(Server&, Context& context, const Arguments&) {
   return {{"you", context.connection.peer}};
 }
 
-Document run_connection_status(Server&, Context&, const Arguments& args) {
+Document run_connection_status(Server&, Context& context, const Arguments& args) {
   const Array none;
   return {{"authInfo", Document{{"authenticatedUsers", none},
                                 {"authenticatedUserRoles", none},
                                 {"authenticatedUserPrivileges",
-                                 args.flag("showPrivileges") ? Value(none) : Value()}}}};
+                                 args.flag("showPrivileges") ? Value(none) : Value()}}},
+          {"uuid", context.connection.uuid}};
 }
 
 constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
@@ -99,11 +113,12 @@ constexpr std::string_view kHelloHelp = "Describes this server, at once or when 
 constexpr Field kConnectionStatusFields[] = {{"showPrivileges", FieldType::kFlag}};
 
 constexpr Command<Server> kCommands[] = {
-    {"hello", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
+    {"hello", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello, Api::kVersion1},
     {"isMaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
     {"ismaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
-    {"ping", "Answers at once.", kAnyone, Access::kNone, kAnyFields, run_ping},
-    {"whatsmyuri", "Gives the client's address.", kAnyone, Access::kNone, {}, run_whats_my_uri},
+    {"ping", "Answers at once.", kAnyone, Access::kNone, kAnyFields, run_ping, Api::kVersion1},
+    {"whatsmyuri", "Gives the client's address.", kAnyone, Access::kNone, kAnyFields,
+     run_whats_my_uri},
     {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,
      kConnectionStatusFields, run_connection_status},
 };

@@ -24,7 +24,8 @@ constexpr ErrorCode kNotTheCursorsTransaction{50740};
 
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
-               bool routed) {
+               Context& context) {
+  const bool routed = context.route.has_value();
   const std::size_t byte_limit = routed ? kRoutedBatchBytes : kMaxDocumentBytes;
   std::optional<Builder> sort_keys;
   out.open_array(name);
@@ -48,7 +49,11 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     }
     if (cursor.tail != nullptr) cursor.tail->note_sent(*row);
     cursor.rows.pop();
+    ++context.effort.rows_returned;
   }
+  const query::Examined before = std::exchange(cursor.examined, cursor.query->source->examined());
+  context.effort.keys_examined = cursor.examined.keys - before.keys;
+  context.effort.documents_examined = cursor.examined.documents - before.documents;
   out.close();
   if (sort_keys) out.add("sortKeys", sort_keys->finish_array());
 }
@@ -135,7 +140,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   cursor.tail = tail;
   cursor.snapshot_time = context.read_concern.at;
   Builder out;
-  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, routed);
+  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, context);
   // A router's single batch may be larger than the pieces in which it gets it.
   const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
   add_position(out, cursor);
@@ -181,7 +186,7 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   try {
     fail_points::after_cursor_checkout(context);
     add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
-              context.route.has_value());
+              context);
   } catch (const Error& error) {
     if (cursor.query->feed != nullptr) label_stream_error(context, error);
     throw;

@@ -1,13 +1,12 @@
 #include "server/commands/dispatcher.h"
 
-#include "proto/json.h"
 #include "proto/limits.h"
 #include "server/commands/arguments_check.h"
+#include "server/commands/refused_commands.h"
 #include "server/commands/transaction_commands.h"
-#include "server/counters.h"
 #include "server/fail_points.h"
 #include "server/log.h"
-#include "server/parameters.h"
+#include "server/monitoring/monitoring.h"
 #include "server/server.h"
 #include "server/sessions.h"
 
@@ -28,6 +27,10 @@ void check_use(const CommandTable::Row& row, Context& context, const Envelope& e
   const std::string_view database = envelope.database;
   if (database.data() == nullptr) fail(kMissingDatabase, "OP_MSG requests require a $db argument");
   require_valid_database_name(database);
+  if (row.privilege.action == Action::kInternal &&
+      context.server.options().program == Program::kRouter) {
+    refuse_command(row.name);
+  }
   if (row.privilege.scope == Scope::kCluster && database != "admin") {
     fail(ErrorCode::kUnauthorized, "{} may only be run against the admin database.", row.name);
   }
@@ -67,14 +70,28 @@ Document run_admitted(const CommandTable::Row& row, Context& context, const Argu
   return body;
 }
 
-void log_if_slow(const Context& context, const Arguments& args, net::Deadline began) {
-  const auto taken =
-      std::chrono::duration_cast<std::chrono::milliseconds>(net::Clock::now() - began).count();
-  if (taken < context.server.parameters().slow_command_millis) return;
-  log::info("Slow command from {}: {} {} on {} took {} ms{}{}", context.connection.peer,
-            args.name(), describe(args.subject()), args.database(), taken,
-            args.has("comment") ? ", comment: " : "",
-            args.has("comment") ? describe(args["comment"]) : "");
+void account(const Operation& operation, const Document* reply, const Error* error) {
+  const net::Duration taken = net::Clock::now() - operation.began;
+  Monitoring& monitoring = operation.context.server.monitoring();
+  monitoring.usage.record(operation, taken);
+  monitoring.profiler.observe(operation, taken, reply, error);
+  if (operation.row.privilege.action != Action::kDefine || error != nullptr) return;
+  const bool drops_database = operation.row.name == "dropDatabase";
+  if (drops_database) monitoring.profiler.forget(operation.args.database());
+  if (drops_database || operation.row.name == "drop") {
+    monitoring.usage.forget(operation.args.database(), operation.collection());
+  }
+}
+
+Document run_limited(const Operation& operation, Context& context,
+                     std::optional<net::Duration> time_limit) {
+  std::optional<SessionTable::Use> session;
+  if (context.session)
+    session.emplace(context.server.sessions(), *context.session, operation.began);
+  const net::TimeLimit limit(time_limit ? fail_points::deadline_for(operation.began, *time_limit)
+                                        : net::kNever);
+  fail_points::before_command(context, operation.args);
+  return run_admitted(operation.row, context, operation.args);
 }
 
 Document run(Context& context, const wire::Message& request) {
@@ -95,17 +112,17 @@ Document run(Context& context, const wire::Message& request) {
     envelope.database = request.legacy_database;
   }
   check_use(row, context, envelope, request.body.front().value);
-  context.server.counters().count_command(row.privilege.action);
-
-  const net::Deadline began = net::Clock::now();
   const Arguments args(request.body, envelope.database, request.sequences);
-  std::optional<SessionTable::Use> session;
-  if (context.session) session.emplace(context.server.sessions(), *context.session);
-  const net::TimeLimit limit(
-      envelope.time_limit ? fail_points::deadline_for(began, *envelope.time_limit) : net::kNever);
-  fail_points::before_command(context, args);
-  Document body = run_admitted(row, context, args);
-  if (row.access != Access::kNone) log_if_slow(context, args, began);
+  const Operation operation(context.server.monitoring().operations, row, context, args,
+                            request.header.request_id);
+  Document body;
+  try {
+    body = run_limited(operation, context, envelope.time_limit);
+  } catch (const Error& error) {
+    account(operation, nullptr, &error);
+    throw;
+  }
+  account(operation, &body, nullptr);
   return body;
 }
 
@@ -154,6 +171,8 @@ Reply dispatch(Context& context, const wire::Message& request) {
 }
 
 Reply refuse(Context& context, const Error& error) {
+  context.server.counters().add(error.code() == ErrorCode::kInternalError ? Count::kInternalErrors
+                                                                          : Count::kErrors);
   context.next_command = {};
   context.next_owner = nullptr;
   Builder body;

@@ -7,6 +7,8 @@ class Server;
 
 void add_connection_commands(Server& server);
 void add_process_commands(Server& server);
+void add_parameter_commands(Server& server);
+void add_monitoring_commands(Server& server);
 void add_session_commands(Server& server);
 void add_test_commands(Server& server);
 void add_read_commands(Server& server);

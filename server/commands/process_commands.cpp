@@ -1,10 +1,9 @@
-#include <unistd.h>
-
 #include "proto/limits.h"
 #include "server/commands/families.h"
-#include "server/counters.h"
-#include "server/cursors.h"
-#include "server/parameters.h"
+#include "server/log.h"
+#include "server/monitoring/host_info.h"
+#include "server/monitoring/monitoring.h"
+#include "server/net/peer.h"
 #include "server/process/run.h"
 #include "server/server.h"
 #include "server/version.h"
@@ -12,45 +11,26 @@
 namespace ostraca {
 namespace {
 
-bool is_generic(std::string_view name) {
-  return name.starts_with('$') || name.starts_with("api") || name == "lsid" || name == "comment" ||
-         name == "maxTimeMS";
-}
-
 Document run_build_info(Server&, Context&, const Arguments&) {
   Builder parts;
   for (const int part : kCompatibleVersionParts) parts.push(part);
   return {{"version", kCompatibleVersion},
           {"versionArray", parts.finish_array()},
           {"ostracaVersion", ostraca_version()},
+          {"gitVersion", "nogitversion"},
           {"modules", Array{}},
+          {"javascriptEngine", "none"},
+          {"openssl", Document{{"running", "disabled"}, {"compiled", "disabled"}}},
           {"bits", 64},
           {"debug", false},
-          {"maxBsonObjectSize", static_cast<int>(kMaxDocumentBytes)}};
+          {"maxBsonObjectSize", static_cast<int>(kMaxDocumentBytes)},
+          {"storageEngines", Array{kStorageEngine}}};
 }
 
-Document run_get_parameter(Server& server, Context&, const Arguments& args) {
-  const Value subject = args.subject();
-  const bool wants_all = subject.identical("*") ||
-                         (subject.is_document() && subject.as_document()["allParameters"].truthy());
-  const Document all = server.parameters().all();
-  Builder out;
-  for (const auto& [name, value] : all) {
-    if (wants_all || !args[name].is_missing()) out.add(name, value);
-  }
-  if (out.empty()) fail(ErrorCode::kInvalidOptions, "no option found to get");
-  return out.finish();
-}
-
-Document run_set_parameter(Server& server, Context&, const Arguments& args) {
-  std::optional<std::int64_t> first_was;
-  for (const auto& [name, value] : args.all()) {
-    if (name == args.name() || is_generic(name)) continue;
-    const std::int64_t was = server.parameters().set(name, value);
-    if (!first_was) first_was = was;
-  }
-  if (!first_was) fail(ErrorCode::kInvalidOptions, "no option found to set");
-  return {{"was", *first_was}};
+Document run_host_info(Server& server, Context&, const Arguments&) {
+  Document info;
+  net::run_blocking([&] { info = describe_host(server.monitoring().host); });
+  return info;
 }
 
 Document run_get_command_line(Server& server, Context&, const Arguments&) {
@@ -59,101 +39,87 @@ Document run_get_command_line(Server& server, Context&, const Arguments&) {
   return {{"argv", arguments.finish_array()}, {"parsed", server.options().parsed}};
 }
 
-// mongosh asks for these when it connects.
+// mongosh asks for the start-up warnings when it connects.
 Document run_get_log(Server&, Context&, const Arguments& args) {
-  if (args.subject().identical("*")) return {{"names", Array{"startupWarnings"}}};
-  if (!args.subject().identical("startupWarnings")) unsupported("getLog of the whole log");
-  return {{"totalLinesWritten", 0}, {"log", Array{}}};
+  const std::string_view name = args.string(args.name());
+  if (name == "*") return {{"names", Array{"global", "startupWarnings"}}};
+  if (name == "startupWarnings") return {{"totalLinesWritten", 0}, {"log", Array{}}};
+  if (name != "global") fail(ErrorCode::kOperationFailed, "There is no log named '{}'", name);
+  const log::Recent recent = log::recent();
+  Builder lines;
+  for (const std::string& line : recent.lines) lines.push(line);
+  return {{"totalLinesWritten", Value::narrowest(recent.written)}, {"log", lines.finish_array()}};
 }
 
-Document operation_counts(const Counters& counters) {
-  std::int64_t others = 0;
-  for (const Action action :
-       {Action::kConnect, Action::kInspect, Action::kDefine, Action::kManage, Action::kInternal}) {
-    others += counters.commands(action);
+Document run_log_rotate(Server& server, Context&, const Arguments& args) {
+  const Value subject = args.subject();
+  if (!subject.is_string() && !subject.is_number() && subject.type() != Type::kBool) {
+    args.fail_type(args.name(), subject, "a number or a string");
   }
-  return {{"insert", counters.commands(Action::kInsert)},
-          {"query", counters.commands(Action::kFind)},
-          {"update", counters.commands(Action::kUpdate)},
-          {"delete", counters.commands(Action::kRemove)},
-          {"command", others}};
-}
-
-Document run_server_status(Server& server, Context&, const Arguments& args) {
-  const Counters& counters = server.counters();
-  const Options& options = server.options();
-  const std::chrono::duration<double> uptime = net::Clock::now() - counters.started;
-  const std::int64_t open = counters.open_connections;
-  const auto limit = static_cast<std::int64_t>(options.max_connections);
-  const auto cursors = static_cast<std::int64_t>(server.cursors().size());
-  const Node::Description node = server.node().describe(false);
-  const Document status{
-      {"host", fmt::format("{}:{}", net::host_name(), options.port)},
-      {"version", kCompatibleVersion},
-      {"process", options.program == Program::kRouter ? "mongos" : "mongod"},
-      {"pid", std::int64_t{getpid()}},
-      {"uptime", uptime.count()},
-      {"uptimeMillis", static_cast<std::int64_t>(uptime.count() * 1000)},
-      {"localTime", Date::now()},
-      {"connections", Document{{"current", Value::narrowest(open)},
-                               {"available", Value::narrowest(limit - open)},
-                               {"totalCreated", Value::narrowest(counters.accepted_connections)},
-                               {"rejected", Value::narrowest(counters.rejected_connections)}}},
-      {"opcounters", operation_counts(counters)},
-      {"repl", node.fields.has("setName") ? Value(node.fields) : Value()},
-      {"metrics", Document{{"cursor", Document{{"open", Document{{"total", cursors}}}}}}}};
-  Builder out;
-  for (const auto& [section, value] : status) {
-    if (!value.is_document() || args.flag(section, true)) out.add(section, value);
+  if (subject.is_string() && subject.as_string() != "server") {
+    fail(ErrorCode::kNoSuchKey, "There is no log named '{}'", subject.as_string());
   }
-  return out.finish();
+  net::run_blocking([&] { rotate_log(server.options()); });
+  return {};
 }
 
 Document run_list_commands(Server& server, Context&, const Arguments&) {
   Builder out;
   out.open_document("commands");
   for (const auto& [name, row] : server.commands().rows()) {
-    out.add(name, Document{{"help", row.help},
-                           {"adminOnly", row.privilege.scope == Scope::kCluster},
-                           {"secondaryOk", row.access == Access::kNone},
-                           {"requiresAuth", row.privilege.action != Action::kConnect}});
+    if (row.privilege.action == Action::kInternal) continue;
+    out.open_document(name).add("help", row.help);
+    out.add("requiresAuth", row.privilege.action != Action::kConnect);
+    // A read runs on a secondary only if its read preference says so.
+    out.add("secondaryOk", row.access == Access::kNone);
+    out.add("adminOnly", row.privilege.scope == Scope::kCluster);
+    if (row.access == Access::kRead) out.add("secondaryOverrideOk", true);
+    out.add("apiVersions", row.api == Api::kVersion1 ? Array{"1"} : Array{});
+    out.add("deprecatedApiVersions", Array{}).close();
   }
   return out.close().finish();
 }
 
-Document run_shutdown(Server&, Context&, const Arguments&) {
+Document run_drop_connections(Server&, Context&, const Arguments& args) {
+  std::vector<net::Address> addresses;
+  for (const auto& [position, host] : args.array("hostAndPort")) {
+    if (host.is_nullish()) continue;
+    if (!host.is_string()) args.fail_type("hostAndPort", host, "string");
+    addresses.push_back(net::Address::parse(host.as_string()));
+  }
+  for (const net::Address& address : addresses) net::disconnect(address);
+  return {};
+}
+
+Document run_shutdown(Server&, Context& context, const Arguments&) {
+  if (!net::is_loopback(context.connection.peer)) {
+    fail(ErrorCode::kUnauthorized, "shutdown must run from localhost when running db without auth");
+  }
   request_shutdown();
   return {};
 }
 
 constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
+constexpr Privilege kInspect{Action::kInspect, Scope::kDatabase};
 constexpr Privilege kInspectCluster{Action::kInspect, Scope::kCluster};
 constexpr Privilege kManageCluster{Action::kManage, Scope::kCluster};
+constexpr Field kDropConnectionsFields[] = {{"hostAndPort", FieldType::kArray, true}};
 // No acknowledged write depends on this member, so there is never a reason to refuse or to wait.
 constexpr Field kShutdownFields[] = {{"force", FieldType::kFlag},
                                      {"timeoutSecs", FieldType::kNumber}};
-
 constexpr Command<Server> kCommands[] = {
     {"buildInfo", "Gives the version.", kAnyone, Access::kNone, {}, run_build_info},
     {"buildinfo", "Gives the version.", kAnyone, Access::kNone, {}, run_build_info},
-    {"getParameter", "Reads settings.", kInspectCluster, Access::kNone, kAnyFields,
-     run_get_parameter},
-    {"setParameter", "Changes settings.", kManageCluster, Access::kNone, kAnyFields,
-     run_set_parameter},
-    {"getCmdLineOpts",
-     "Gives the start-up options.",
-     kInspectCluster,
-     Access::kNone,
-     {},
-     run_get_command_line},
-    {"getLog", "Gives the start-up warnings.", kInspectCluster, Access::kNone, {}, run_get_log},
-    {"serverStatus",
-     "Gives this process's counters.",
-     {Action::kInspect, Scope::kDatabase},
-     Access::kNone,
-     kAnyFields,
-     run_server_status},
-    {"listCommands", "Lists the commands.", kAnyone, Access::kNone, {}, run_list_commands},
+    {"hostInfo", "Describes the machine.", kInspect, Access::kNone, {}, run_host_info},
+    {.name = "getCmdLineOpts",
+     .help = "Gives the start-up options.",
+     .privilege = kInspectCluster,
+     .run = run_get_command_line},
+    {"getLog", "Gives the log's last lines.", kInspectCluster, Access::kNone, {}, run_get_log},
+    {"logRotate", "Starts a new log file.", kManageCluster, Access::kNone, {}, run_log_rotate},
+    {"listCommands", "Lists the commands.", kAnyone, Access::kNone, kAnyFields, run_list_commands},
+    {"dropConnections", "Closes the connections to other nodes.", kManageCluster, Access::kNone,
+     kDropConnectionsFields, run_drop_connections},
     {"shutdown", "Stops this process.", kManageCluster, Access::kNone, kShutdownFields,
      run_shutdown},
 };

@@ -113,7 +113,7 @@ void grant_resources(Environment& environment, Server& server, const Arguments& 
   environment.memory_budget_bytes = static_cast<std::size_t>(parameters.stage_memory_bytes.load());
   const Value asked = args["allowDiskUse"];
   environment.allows_disk =
-      asked.is_nullish() ? parameters.allow_disk_use_by_default != 0 : asked.truthy();
+      asked.is_nullish() ? parameters.allow_disk_use_by_default.load() : asked.truthy();
 }
 
 }  // namespace
@@ -128,6 +128,7 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   query->now = command_time(context);
   const Arguments args(query->command, request.database());
   query->environment.ns = subject_of(args);
+  query->environment.strict_api = context.strict_api;
   query->environment.collections = &query->forwarder;
   grant_resources(query->environment, context.server, args);
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),

@@ -1,21 +1,36 @@
 #include "server/commands/families.h"
 #include "server/parameters.h"
+#include "server/query/pipeline/monitoring_stages.h"
 #include "server/server.h"
 #include "server/sessions.h"
 
 namespace ostraca {
 namespace {
 
-Uuid id_of(DocumentView session) { return Fields(session, "lsid").uuid("id"); }
+Uuid id_of(DocumentView session) {
+  const Fields fields(session, "lsid");
+  fields.allow_only({"id", "uid", "txnNumber", "txnUUID"});
+  const Value id = fields.required("id", Type::kBinary);
+  if (id.as_binary().subtype == Binary::kUuidSubtype && !id.is_uuid()) {
+    fail(ErrorCode::kInvalidUUID, "A session's id has 16 bytes");
+  }
+  return fields.uuid("id");
+}
 
 std::vector<Uuid> listed_sessions(const Arguments& args) {
   std::vector<Uuid> ids;
-  for (const DocumentView session : args.documents(args.name())) ids.push_back(id_of(session));
+  for (const auto& [position, session] : args.array(args.name())) {
+    if (session.is_nullish()) continue;
+    if (!session.is_document()) args.fail_type(args.name(), session, "object");
+    ids.push_back(id_of(session.as_document()));
+  }
   return ids;
 }
 
 Document run_start_session(Server& server, Context&, const Arguments&) {
-  return {{"id", Document{{"id", Uuid::generate()}}},
+  const Uuid id = Uuid::generate();
+  server.sessions().refresh(id);
+  return {{"id", Document{{"id", id}}},
           {"timeoutMinutes", Value::narrowest(server.parameters().session_timeout_minutes)}};
 }
 
@@ -40,7 +55,8 @@ Document run_kill_sessions(Server& server, Context&, const Arguments& args) {
 
 // No session belongs to a named user.
 Document run_kill_all_sessions(Server& server, Context&, const Arguments& args) {
-  if (args.documents(args.name()).empty()) server.sessions().kill(SessionSet::all());
+  args.array(args.name());
+  if (query::count_users(args, args.name()) == 0) server.sessions().kill(SessionSet::all());
   return {};
 }
 
@@ -70,22 +86,27 @@ constexpr Command<Server> kCommands[] = {
     {.name = "startSession",
      .help = "Gives a new session id.",
      .privilege = kAnyone,
+     .fields = kAnyFields,
      .run = run_start_session},
     {.name = "refreshSessions",
      .help = "Keeps sessions from expiring.",
      .privilege = kAnyone,
-     .run = run_refresh_sessions},
+     .run = run_refresh_sessions,
+     .api = Api::kVersion1},
     {.name = "endSessions",
      .help = "Closes the cursors of sessions and aborts their transactions.",
      .privilege = kAnyone,
-     .run = run_end_sessions},
+     .run = run_end_sessions,
+     .api = Api::kVersion1},
     {.name = "killSessions",
      .help = "Ends sessions and interrupts their commands, on every shard too.",
      .privilege = kAnyone,
+     .fields = kAnyFields,
      .run = run_kill_sessions},
     {.name = "killAllSessions",
      .help = "Kills all sessions.",
      .privilege = kManage,
+     .fields = kAnyFields,
      .run = run_kill_all_sessions},
     {.name = "killAllSessionsByPattern",
      .help = "Kills the sessions that match.",

@@ -81,11 +81,13 @@ constexpr Command<TransactionService> kCommands[] = {
     {"commitTransaction", "Commits a transaction.", kEnd, Access::kWrite, kEndingFields,
      [](TransactionService& service, Context& context, const Arguments& args) {
        return service.commit(context, args);
-     }},
+     },
+     Api::kVersion1},
     {"abortTransaction", "Aborts a transaction.", kEnd, Access::kWrite, kEndingFields,
      [](TransactionService& service, Context& context, const Arguments& args) {
        return service.abort(context, args);
-     }},
+     },
+     Api::kVersion1},
 };
 
 }  // namespace

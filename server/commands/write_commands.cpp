@@ -8,6 +8,7 @@ namespace {
 
 Document run_write(Server& server, Context& context, const Arguments& args) {
   const WriteRequest request = WriteRequest::parse(args);
+  context.effort.statements = static_cast<std::int64_t>(request.size());
   WriteResult result = server.node().data().write(context, args, request);
   if (!context.write_concern.acknowledged() && !request.batch_name.empty()) result.failures.clear();
   return result.encode(request);
@@ -64,24 +65,28 @@ constexpr Command<Server> kCommands[] = {
      {Action::kInsert, Scope::kCollection},
      Access::kRetryableWrite,
      kInsertFields,
-     run_write},
-    {"update", "Changes documents.", kUpdate, Access::kRetryableWrite, kUpdateFields, run_write},
+     run_write,
+     Api::kVersion1},
+    {"update", "Changes documents.", kUpdate, Access::kRetryableWrite, kUpdateFields, run_write,
+     Api::kVersion1},
     {"delete",
      "Deletes documents.",
      {Action::kRemove, Scope::kCollection},
      Access::kRetryableWrite,
      kDeleteFields,
-     run_write},
+     run_write,
+     Api::kVersion1},
     {"bulkWrite",
      "Inserts, changes and deletes documents of several collections.",
      {Action::kUpdate, Scope::kCluster},
      Access::kRetryableWrite,
      kBulkWriteFields,
-     run_bulk_write},
+     run_bulk_write,
+     Api::kVersion1},
     {"findAndModify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,
-     run_write},
+     run_write, Api::kVersion1},
     {"findandmodify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,
-     run_write},
+     run_write, Api::kVersion1},
 };
 
 }  // namespace

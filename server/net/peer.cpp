@@ -94,7 +94,12 @@ class Connection {
     return id;
   }
 
-  void abandon(std::int32_t id) { pending_.erase(id); }
+  void abandon(std::int32_t id) {
+    if (pending_.erase(id) == 0 || current_task().interruption() != ErrorCode::kInterrupted) return;
+    const Document cancel{{kCancelCommand, id}, {"$db", "admin"}};
+    wire::append_message(writer_ ? writer_->output() : backlog_, 0, 0,
+                         {.body = cancel, .flags = wire::kMoreToCome});
+  }
 
   void close(std::string_view reason) {
     if (is_closed()) return;
@@ -202,6 +207,10 @@ Peers& peers_of_this_loop() {
 }
 
 }  // namespace
+
+bool is_loopback(std::string_view peer_name) {
+  return peer_name.starts_with("127.") || peer_name.starts_with("[::1]:");
+}
 
 struct Call::State : Pending {
   ~State() {

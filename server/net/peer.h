@@ -9,7 +9,14 @@
 // requests of one turn leave together. Everything here must be called from a fiber.
 namespace ostraca::net {
 
-// A command that has been sent. Destroying it abandons the reply. It stays on its loop.
+// {_cancel: id} asks a peer to interrupt the request that came with this id on the same connection.
+inline constexpr std::string_view kCancelCommand = "_cancel";
+
+// Whether a Socket::peer_name() is on this machine's loopback interface.
+bool is_loopback(std::string_view peer_name);
+
+// A command that has been sent. Destroying it abandons the reply, and if this task has been killed,
+// cancels the command. It stays on its loop.
 class Call {
  public:
   // Connects if need be, without waiting for that; failures surface in wait(). The body needs $db.

@@ -1,5 +1,6 @@
 #include "server/process/resources.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -28,6 +29,11 @@ std::uint64_t usable_memory_bytes() {
     if (file && std::fscanf(file.get(), "%" SCNu64, &limit) == 1) bytes = std::min(bytes, limit);
   }
   return bytes;
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 void raise_open_files_limit() {

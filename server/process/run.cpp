@@ -60,7 +60,7 @@ void set_old_log_aside(const std::string& path) {
 
 void reopen_log(const Options& options) {
   try {
-    log::open(options.log_path, true, options.log_level);
+    log::reopen(options.log_path);
   } catch (const Error& error) {
     log::error("Keeping the old log file: {}", error.what());
   }
@@ -203,6 +203,11 @@ int run_server(Program program, int argc, const char* const* argv,
     fmt::print(stderr, "{}: {}{}\n", program_name(program), one_line(failure), hint);
     return code;
   }
+}
+
+void rotate_log(const Options& options) {
+  set_old_log_aside(options.log_path);
+  log::reopen(options.log_path);
 }
 
 void request_shutdown() { ::kill(::getpid(), SIGTERM); }

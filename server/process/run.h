@@ -27,4 +27,7 @@ int run_server(Program program, int argc, const char* const* argv,
 // Does what SIGTERM does, and returns at once. Any thread.
 void request_shutdown();
 
+// Renames the log file, if there is one, and starts another. Throws Error.
+void rotate_log(const Options& options);
+
 }  // namespace ostraca

@@ -21,6 +21,7 @@ struct Totals {
   std::atomic<std::int64_t> documents = 0;
   std::atomic<std::int64_t> bytes = 0;
   std::atomic<std::uint64_t> last_record = 0;  // The highest RecordId given out.
+  std::atomic<std::int64_t> scans = 0;         // Of all its records, since this process started.
 };
 
 // A collection's definition. A published one never changes: a writer copies it, edits the copy

@@ -1,6 +1,7 @@
 #include "shard/commands/member_role.h"
 
 #include "shard/commands/data_service.h"
+#include "shard/commands/settings.h"
 #include "shard/commands/transactions.h"
 #include "shard/transaction/engine.h"
 #include "shard/transaction/sequencer.h"
@@ -9,8 +10,8 @@ namespace ostraca::shard {
 
 using replication::MemberState;
 
-MemberRole::MemberRole(Engine& engine, bool lone)
-    : engine_(engine), lone_(lone), data_(make_data_service(engine)) {}
+MemberRole::MemberRole(Engine& engine, Settings& settings, bool lone)
+    : engine_(engine), settings_(settings), lone_(lone), data_(make_data_service(engine)) {}
 
 Node::Description MemberRole::describe(bool remote_handshake) {
   Description description{.writable = engine_.replica().state() == MemberState::kPrimary};
@@ -31,6 +32,7 @@ void MemberRole::admit(Context& context, Access access) {
   } else {
     // A write that finds nothing to do has only read, so it needs the lease as well.
     engine_.confirm_primary();
+    settings_.apply(context);
   }
   if (const std::optional<ClusterTime> after = context.read_concern.after) {
     if (*after > engine_.clock().latest()) {

@@ -7,13 +7,14 @@
 namespace ostraca::shard {
 
 class Engine;
+class Settings;
 
 // What being a member of a replica set asks of every command: the right role and the lease before
 // it, and commit and the write concern after it.
 class MemberRole final : public Node {
  public:
   // `lone` is true without --replSet.
-  MemberRole(Engine& engine, bool lone);
+  MemberRole(Engine& engine, Settings& settings, bool lone);
 
   DataService& data() override { return *data_; }
   Description describe(bool remote_handshake) override;
@@ -25,6 +26,7 @@ class MemberRole final : public Node {
   void admit_read(Context& context);
 
   Engine& engine_;
+  Settings& settings_;
   bool lone_;
   std::unique_ptr<DataService> data_;
 };

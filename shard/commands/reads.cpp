@@ -2,6 +2,7 @@
 
 #include "server/cluster/transaction_messages.h"
 #include "server/commands/write_request.h"
+#include "server/monitoring/activity.h"
 #include "server/query/update/update.h"
 #include "server/server.h"
 #include "server/version.h"
@@ -25,8 +26,8 @@ using Sources = std::vector<std::unique_ptr<Source>>;
 // itself, so only a direct connection gets here, and sees every document.
 class LocalCollections final : public query::Collections {
  public:
-  LocalCollections(Engine& engine, const Options& options, QueryState state)
-      : engine_(engine), options_(options), state_(std::move(state)) {}
+  LocalCollections(Engine& engine, Server& server, QueryState state)
+      : engine_(engine), server_(server), state_(std::move(state)) {}
 
   std::unique_ptr<Source> open(const Pipeline& pipeline) override {
     if (pipeline.scan() == nullptr) return pipeline.run(nullptr);
@@ -41,10 +42,13 @@ class LocalCollections final : public query::Collections {
       fail(ErrorCode::kOperationNotSupportedInTransaction,
            "Stage not supported inside of a multi-document transaction: {}", request.name);
     }
+    if (auto rows = list_activity(server_, request)) {
+      return query::make_documents_source(std::move(*rows));
+    }
     if (request.name != "$collStats") unsupported(fmt::format("{} on a shard", request.name));
     std::vector<Document> rows;
     rows.push_back(
-        run_coll_stats_stage(engine_, options_, request.ns, read(request.ns), request.spec));
+        run_coll_stats_stage(engine_, server_, request.ns, read(request.ns), request.spec));
     return query::make_documents_source(std::move(rows));
   }
 
@@ -52,7 +56,7 @@ class LocalCollections final : public query::Collections {
   ReadView read(const Namespace& name) const { return state_.view(engine_, name); }
 
   Engine& engine_;
-  const Options& options_;
+  Server& server_;
   QueryState state_;
 };
 
@@ -130,7 +134,7 @@ const Source* start(Engine& engine, Context& context, Query& query, const Pipeli
   if (pipeline.has_stages()) {
     const Transaction* transaction = transaction_of(context);
     query.collections = std::make_unique<LocalCollections>(
-        engine, context.server.options(),
+        engine, context.server,
         transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot});
   }
   std::unique_ptr<Source> scan;

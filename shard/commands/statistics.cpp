@@ -4,15 +4,18 @@
 
 #include <map>
 
+#include "proto/key.h"
+#include "server/commands/administration.h"
+#include "server/monitoring/monitoring.h"
+#include "server/query/pipeline/monitoring_stages.h"
 #include "server/server.h"
 #include "shard/commands/routing.h"
+#include "shard/commands/storable.h"
 #include "shard/index/spec.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {
 namespace {
-
-constexpr ErrorCode kCountTakesNoOptions{31170};
 
 struct Sizes {
   std::int64_t documents = 0;
@@ -46,12 +49,6 @@ Sizes measure(const Engine& engine, std::span<const CatalogEntry> entries) {
     }
   });
   return sizes;
-}
-
-std::int64_t scale_of(const Fields& options) {
-  const std::int64_t scale = options.optional_integer("scale").value_or(1);
-  if (scale < 1) fail(ErrorCode::kBadValue, "scale must be at least 1, not {}", scale);
-  return scale;
 }
 
 std::int64_t count_orphans(const ReadView& view) {
@@ -98,6 +95,37 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
   out.add("scaleFactor", Value::narrowest(scale));
 }
 
+// Of the documents from "min" up to "max" in an index that starts with "keyPattern".
+Sizes measure_range(const ReadView& view, const Arguments& args, bool only_owned) {
+  const DocumentView min = args.document("min");
+  Builder ascending;
+  for (const Element& field : min) ascending.add(field.name, 1);
+  const DocumentView given = args.document_or_empty("keyPattern");
+  const Index* index =
+      find_shard_key_index(*view.entry.collection, given.empty() ? ascending.finish_view() : given);
+  if (index == nullptr) fail(ErrorCode::kOperationFailed, "No index serves this range");
+
+  const auto encode = [](DocumentView bound) {
+    std::string key;
+    for (const Element& field : bound) append_key(key, field.value);
+    return key;
+  };
+  const std::string from = encode(min);
+  const std::string to = encode(args.document("max"));
+  Sizes sizes;
+  if (from >= to) return sizes;
+  RecordStream records =
+      find_records_in_range(view.snapshot, view.entry.collection, *index, from, to);
+  for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
+    for (const Record& record : batch) {
+      if (only_owned && !is_owned(view.entry, record.document)) continue;
+      ++sizes.documents;
+      sizes.data_bytes += static_cast<std::int64_t>(record.document.byte_size());
+    }
+  }
+  return sizes;
+}
+
 double ratio(double amount, std::int64_t divisor) {
   return divisor == 0 ? 0 : amount / static_cast<double>(divisor);
 }
@@ -106,45 +134,84 @@ double ratio(double amount, std::int64_t divisor) {
 
 Document collection_stats(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  const std::int64_t scale = scale_of(args);
+  const std::int64_t scale = query::parse_scale(args);
   Builder reply;
   reply.add("ns", name.full());
   add_storage_stats(reply, engine, read_routed(engine, context, name), scale);
   return reply.finish();
 }
 
-Document run_coll_stats_stage(Engine& engine, const Options& options, const Namespace& name,
-                              const ReadView& view, DocumentView spec) {
-  const Fields fields(spec, "$collStats");
-  fields.allow_only({"storageStats", "count", "latencyStats", "queryExecStats"});
-  for (const std::string_view lacking : {"latencyStats", "queryExecStats"}) {
-    if (fields.has(lacking)) unsupported(fmt::format("$collStats.{}", lacking));
-  }
-  if (!fields.document_or_empty("count").empty()) {
-    fail(kCountTakesNoOptions, "$collStats.count must be an empty object");
-  }
-  const Fields storage(fields.document_or_empty("storageStats"), "$collStats.storageStats");
-  const std::int64_t scale = scale_of(storage.allow_only({"scale"}));
-  if (!view.entry.collection && (fields.has("storageStats") || fields.has("count"))) {
+Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& name,
+                              const ReadView& view, DocumentView options) {
+  const auto spec = query::CollStatsSpec::parse(options);
+  if (!view.entry.collection && spec.needs_collection()) {
     fail(ErrorCode::kNamespaceNotFound, "Collection [{}] not found.", name.full());
   }
 
   Builder row;
-  row.add("ns", name.full()).add("host", fmt::format("{}:{}", net::host_name(), options.port));
-  row.add("localTime", Date::now());
-  if (fields.has("storageStats")) {
-    add_storage_stats(row.open_document("storageStats"), engine, view, scale);
+  row.add("ns", name.full()).add("host", server.monitoring().host).add("localTime", Date::now());
+  if (spec.latency) {
+    row.add("latencyStats", server.monitoring().usage.of(name).as_latency_stats(spec.histograms));
+  }
+  if (spec.storage_scale) {
+    add_storage_stats(row.open_document("storageStats"), engine, view, *spec.storage_scale);
     row.close();
   }
-  if (fields.has("count")) {
-    row.add("count", Value::narrowest(view.entry.collection->totals->documents));
+  if (spec.count) row.add("count", Value::narrowest(view.entry.collection->totals->documents));
+  if (spec.scans) {
+    const std::int64_t scans = view.entry.collection->totals->scans;
+    row.open_document("queryExecStats");
+    row.add("collectionScans", Document{{"total", scans}, {"nonTailable", scans}}).close();
   }
   return row.finish();
 }
 
+Document data_size(Engine& engine, Context& context, const Arguments& args) {
+  const net::Deadline began = net::Clock::now();
+  const ReadView view = read_routed(engine, context, check_data_size(args));
+  Sizes sizes;
+  if (view.entry.collection && !args.document_or_empty("min").empty()) {
+    sizes = measure_range(view, args, context.route.has_value());
+  } else if (view.entry.collection) {
+    sizes.documents = view.entry.collection->totals->documents;
+    sizes.data_bytes = view.entry.collection->totals->bytes;
+  }
+  return {{"size", sizes.data_bytes},
+          {"numObjects", sizes.documents},
+          {"millis", std::int64_t{(net::Clock::now() - began) / std::chrono::milliseconds(1)}},
+          {"estimate", view.entry.collection ? Value(args.flag("estimate")) : Value()}};
+}
+
+Document catalog_stats(const Engine& engine) {
+  int collections = 0;
+  int capped = 0;
+  int clustered = 0;
+  int views = 0;
+  int internal_collections = 0;
+  int internal_views = 0;
+  for (const CatalogEntry& entry : engine.catalog().list()) {
+    const Collection& collection = *entry.collection;
+    const bool is_view = collection.options.has("viewOn");
+    if (is_internal_database(collection.name.database()) ||
+        collection.name.collection().starts_with("system.")) {
+      ++(is_view ? internal_views : internal_collections);
+      continue;
+    }
+    ++(is_view ? views : collections);
+    if (collection.options["capped"].truthy()) ++capped;
+    if (collection.options.has("clusteredIndex")) ++clustered;
+  }
+  return {{"collections", collections},
+          {"capped", capped},
+          {"clustered", clustered},
+          {"timeseries", 0},
+          {"views", views},
+          {"internalCollections", internal_collections},
+          {"internalViews", internal_views}};
+}
+
 Document database_stats(Engine& engine, Context& context, const Arguments& args) {
-  if (args.flag("freeStorage")) unsupported("dbStats.freeStorage");
-  const std::int64_t scale = scale_of(args);
+  const std::int64_t scale = query::parse_scale(args);
   const auto scaled = [scale](auto bytes) { return ratio(static_cast<double>(bytes), scale); };
   const std::vector<CatalogEntry> entries = engine.catalog().list(args.database());
   const Sizes sizes = measure(engine, entries);
@@ -156,6 +223,11 @@ Document database_stats(Engine& engine, Context& context, const Arguments& args)
   reply.add("dataSize", scaled(sizes.data_bytes)).add("storageSize", scaled(sizes.stored_bytes));
   reply.add("indexes", std::int64_t{std::ssize(sizes.bytes_by_index)});
   reply.add("indexSize", scaled(sizes.index_bytes)).add("totalSize", scaled(sizes.total_bytes()));
+  if (args.flag("freeStorage")) {
+    // Files are rewritten whole, so none holds space for reuse.
+    reply.add("freeStorageSize", 0.0).add("indexFreeStorageSize", 0.0);
+    reply.add("totalFreeStorageSize", 0.0);
+  }
   reply.add("scaleFactor", scale);
   struct statvfs disk{};
   if (statvfs(context.server.options().db_path.c_str(), &disk) == 0) {

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "server/commands/command.h"
-#include "server/process/options.h"
 #include "shard/transaction/engine.h"
 
 // Counts and sizes include the documents that the shard holds but does not own.
@@ -14,8 +13,11 @@ Document collection_stats(Engine& engine, Context& context, const Arguments& arg
 Document database_stats(Engine& engine, Context& context, const Arguments& args);
 std::vector<Document> list_databases(Engine& engine, Context& context);
 
+Document data_size(Engine& engine, Context& context, const Arguments& args);
+Document catalog_stats(const Engine& engine);  // For serverStatus.
+
 // The document of a $collStats stage. It has no "shard": a router adds that.
-Document run_coll_stats_stage(Engine& engine, const Options& options, const Namespace& name,
+Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& name,
                               const ReadView& view, DocumentView spec);
 
 }  // namespace ostraca::shard

@@ -61,7 +61,8 @@ struct Sequencer::Impl {
   }
 
   bool is_full() const {
-    return pending_bytes >= kMaxPendingBytes || pending.size() >= kMaxPendingWriteSets;
+    return pauses > 0 || pending_bytes >= kMaxPendingBytes ||
+           pending.size() >= kMaxPendingWriteSets;
   }
 
   // A primary stamps only above its clock, and a later one only above the ceiling.
@@ -100,6 +101,7 @@ struct Sequencer::Impl {
   net::Condition progressed;
   std::deque<std::shared_ptr<PendingWriteSet>> pending;  // By time.
   std::size_t pending_bytes = 0;
+  std::int64_t pauses = 0;
   boost::unordered_flat_map<std::string_view, const Change*> newest_changes;
   std::array<ClusterTime, kCatalogSlots> catalog_changes;
   // The times of the prepares that no stamped write set decides, and the same for applied ones.
@@ -130,6 +132,22 @@ void Sequencer::wait_for_room() {
   impl_->progressed.wait_for(lock, [this] { return !impl_->full; });
 }
 
+std::int64_t Sequencer::pause_writes() {
+  const std::lock_guard lock(impl_->mutex);
+  require_term();
+  impl_->full = true;
+  return ++impl_->pauses;
+}
+
+std::optional<std::int64_t> Sequencer::resume_writes() {
+  const std::lock_guard lock(impl_->mutex);
+  if (impl_->pauses == 0) return std::nullopt;
+  --impl_->pauses;
+  impl_->full = impl_->is_full();
+  impl_->progressed.notify_all();
+  return impl_->pauses;
+}
+
 Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
                                     std::span<const CatalogUse> names,
                                     std::optional<SealedWriteSet> writes) {
@@ -149,6 +167,9 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
   if (!added) {
     return {true, {term, impl_->pending.empty() ? applied_time() : impl_->pending.back()->time}};
   }
+
+  // It found room just before the pause, and will wait when it is redone.
+  if (impl_->pauses > 0 && !names.empty()) return {false, {}};
 
   const ClusterTime time = impl_->clock.tick();
   added->time = time;
@@ -281,6 +302,8 @@ void Sequencer::stop_leading() {
   const std::lock_guard lock(impl_->mutex);
   impl_->last_term_applied = {term_.exchange(0), applied_time()};
   while (!impl_->pending.empty()) impl_->remove_oldest();
+  impl_->pauses = 0;
+  impl_->full = false;
   impl_->progressed.notify_all();
 }
 

@@ -40,6 +40,11 @@ class Sequencer {
   // Back-pressure: suspends while too much is stamped and not yet applied.
   void wait_for_room();
 
+  // While there are more pauses than resumptions, writers find no room. Each returns how many are
+  // left in force; resume_writes() nothing if there was none. They all end with the term.
+  std::int64_t pause_writes();
+  std::optional<std::int64_t> resume_writes();
+
   struct Stamped {
     bool accepted = false;
     // If accepted, the newest write set: this one, or for an empty one, all that it may have read.

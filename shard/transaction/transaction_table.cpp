@@ -86,6 +86,7 @@ void TransactionTable::Checkout::finish(State state, Stamp stamp) {
   Ended ended;
   const std::lock_guard lock(table_.mutex_);
   session_.stamp = stamp;
+  ++(state == State::kPrepared ? table_.totals_.prepared : table_.totals_.committed);
   session_.close(state, ended);
 }
 
@@ -176,6 +177,7 @@ std::unique_ptr<TransactionTable::Checkout> TransactionTable::start(const Transa
   }
 
   session.close(State::kAborted, ended);
+  ++totals_.started;
   session = {.term = session.term,
              .number = id.number,
              .attempt = attempt,
@@ -237,6 +239,20 @@ void TransactionTable::abort_sessions(FunctionRef<bool(const Uuid&)> matches,
   for (const auto& [id, session] : sessions_) {
     if (session->state == State::kOpen && matches(id)) doom(*session, reason, ended);
   }
+}
+
+TransactionTable::Census TransactionTable::census() const {
+  const std::lock_guard lock(mutex_);
+  Census census = totals_;
+  for (const auto& [id, session] : sessions_) {
+    if (session->state != State::kOpen) continue;
+    if (session->user != nullptr) {
+      ++census.active;
+    } else {
+      census.idle.push_back({id, session->number});
+    }
+  }
+  return census;
 }
 
 void TransactionTable::abort_writers(const Namespace& name, std::string_view reason) {

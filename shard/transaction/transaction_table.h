@@ -72,6 +72,16 @@ class TransactionTable {
   // Those past their lifetime or of another term. Returns whether any session is left.
   bool sweep();
 
+  struct Census {
+    std::vector<TransactionId> idle;  // Open, and between two statements.
+    std::int64_t active = 0;
+    // Since the process started. One that was prepared here does not count as committed too.
+    std::int64_t started = 0;
+    std::int64_t committed = 0;
+    std::int64_t prepared = 0;
+  };
+  Census census() const;
+
   bool is_open(const TransactionId& id) const;
   // Returns once a transaction has been checked out since the table was last empty.
   void wait_for_use() { used_.take(); }
@@ -101,6 +111,7 @@ class TransactionTable {
   mutable std::mutex mutex_;
   net::Condition checked_in_;
   std::map<Uuid, std::unique_ptr<Session>> sessions_;
+  Census totals_;
 };
 
 // The open transaction of a statement that a member has admitted; null outside one.

@@ -2,6 +2,7 @@
 
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
+#include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca::query {
@@ -62,10 +63,11 @@ constexpr StageType kStageTypes[] = {
     {"$sortByCount", parse_sort_by_count},
     {"$unionWith", parse_union_with},
     {"$unwind", parse_unwind},
-    {"$collStats", parse_node_source<Origin::kEachShard>, kFirst},
+    {"$collStats", parse_coll_stats, kFirst},
     {"$indexStats", parse_node_source<Origin::kEachShard>, kFirst},
-    {"$currentOp", parse_node_source<Origin::kEachShard>, kOnAdmin},
-    {"$listLocalSessions", parse_node_source<Origin::kMerger>, kWithoutCollection},
+    {"$currentOp", parse_current_op, kOnAdmin},
+    {"$listLocalSessions", parse_list_local_sessions, kWithoutCollection},
+    {"$listSessions", parse_list_sessions, kFirst},
     {"$shardedDataDistribution", parse_node_source<Origin::kMerger>, kOnAdmin},
 };
 
@@ -76,7 +78,6 @@ constexpr std::string_view kUnsupportedStages[] = {
     "$listClusterCatalog",
     "$listSampledQueries",
     "$listSearchIndexes",
-    "$listSessions",
     "$merge",
     "$out",
     "$planCacheStats",

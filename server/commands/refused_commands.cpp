@@ -1,0 +1,36 @@
+#include "server/commands/refused_commands.h"
+
+#include <algorithm>
+
+#include "proto/error.h"
+
+namespace ostraca {
+namespace {
+
+constexpr std::string_view kRefusedCommands[] = {
+    // They need a separate search server.
+    "createSearchIndexes", "dropSearchIndex", "listSearchIndexes", "updateSearchIndex",
+    // Server-side JavaScript.
+    "mapReduce", "mapreduce",
+    // Encryption.
+    "cleanupStructuredEncryptionData", "compactStructuredEncryptionData",
+    "getQueryableEncryptionCountInfo", "rotateCertificates",
+    // They tune or inspect MongoDB's own planner.
+    "analyze", "analyzeShardKey", "configureQueryAnalyzer", "planCacheClear",
+    "planCacheClearFilters", "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings",
+    "setQuerySettings",
+    // The same for its storage engine, oplog and internals.
+    "appendOplogNote", "applyOps", "autoCompact", "connPoolStats", "getClusterParameter",
+    "getDiagnosticData", "lockInfo", "setClusterParameter", "setFeatureCompatibilityVersion",
+    "setIndexCommitQuorum"};
+
+}  // namespace
+
+void refuse_command(std::string_view name) {
+  if (std::ranges::find(kRefusedCommands, name) != std::end(kRefusedCommands)) {
+    unsupported(fmt::format("The command {}", name));
+  }
+  fail(ErrorCode::kCommandNotFound, "no such command: '{}'", name);
+}
+
+}  // namespace ostraca

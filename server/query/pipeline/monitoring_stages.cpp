@@ -1,0 +1,143 @@
+#include "server/query/pipeline/monitoring_stages.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "proto/error.h"
+#include "server/query/pipeline/stage.h"
+
+namespace ostraca::query {
+namespace {
+
+constexpr ErrorCode kTakesNoOptions{31170};
+constexpr int kCollStatsNeedsObject = 5447000;
+constexpr int kNeedsObject = static_cast<int>(ErrorCode::kTypeMismatch);
+
+// Neither a number nor null will do.
+bool strict_flag(const Fields& fields, std::string_view name, bool fallback = false) {
+  const Value value = fields[name];
+  if (value.is_missing()) return fallback;
+  if (value.type() != Type::kBool) fields.fail_type(name, value, "bool");
+  return value.as_bool();
+}
+
+bool require_empty(const Fields& options) {
+  if (!options.all().empty()) fail(kTakesNoOptions, "This part of $collStats takes no options");
+  return true;
+}
+
+struct StatsPart {
+  std::string_view name;
+  void (*read)(CollStatsSpec& spec, const Fields& options);
+};
+
+constexpr StatsPart kStatsParts[] = {
+    {"latencyStats",
+     [](CollStatsSpec& spec, const Fields& options) {
+       spec.latency = true;
+       spec.histograms = strict_flag(options.allow_only({"histograms"}), "histograms");
+     }},
+    {"storageStats",
+     [](CollStatsSpec& spec, const Fields& options) { spec.storage_scale = parse_scale(options); }},
+    {"count",
+     [](CollStatsSpec& spec, const Fields& options) { spec.count = require_empty(options); }},
+    {"queryExecStats",
+     [](CollStatsSpec& spec, const Fields& options) { spec.scans = require_empty(options); }},
+};
+
+void add_unstable_source(const StageSpec& spec, Origin origin) {
+  spec.environment.note_unstable(spec.name);
+  spec.out.push_back(make_node_source_stage(spec, origin));
+}
+
+}  // namespace
+
+CollStatsSpec CollStatsSpec::parse(DocumentView spec) {
+  const Fields fields(spec, "$collStats");
+  CollStatsSpec parsed;
+  for (const auto& [name, value] : spec) {
+    const auto* part = std::ranges::find(kStatsParts, name, &StatsPart::name);
+    if (part == std::end(kStatsParts)) fields.fail_unknown(name);
+    if (value.is_nullish()) continue;
+    if (!value.is_document()) fields.fail_type(name, value, "object");
+    part->read(parsed, Fields(value.as_document(), name));
+  }
+  return parsed;
+}
+
+// There are no users, so allUsers makes no difference.
+CurrentOpSpec CurrentOpSpec::parse(DocumentView spec) {
+  const Fields fields(spec, "$currentOp");
+  fields.allow_only({"allUsers", "idleConnections", "idleCursors", "idleSessions", "localOps",
+                     "targetAllNodes", "truncateOps"});
+  strict_flag(fields, "allUsers");
+  return {.idle_connections = strict_flag(fields, "idleConnections"),
+          .idle_cursors = strict_flag(fields, "idleCursors"),
+          .idle_sessions = strict_flag(fields, "idleSessions", true),
+          .local = strict_flag(fields, "localOps"),
+          .all_nodes = strict_flag(fields, "targetAllNodes"),
+          .truncate = strict_flag(fields, "truncateOps")};
+}
+
+SessionsSpec SessionsSpec::parse(DocumentView spec) {
+  const Fields fields(spec, "$listSessions");
+  fields.allow_only({"allUsers", "users"});
+  const bool all_users = fields.optional("allUsers", Type::kBool).truthy();
+  const bool names_users = count_users(fields, "users") > 0;
+  if (all_users && names_users) {
+    fail(ErrorCode::kUnsupportedFormat, "allUsers and users do not go together");
+  }
+  return {names_users};
+}
+
+// A double is cut to a whole number, but a decimal is rounded.
+std::int64_t parse_scale(const Fields& options) {
+  std::int64_t scale = options.optional_integer("scale").value_or(1);
+  if (const Value given = options["scale"]; given.type() == Type::kDecimal) {
+    const bool over_half = compare(given, 0.5) > 0;
+    scale = std::max<std::int64_t>(Value(std::nearbyint(given.to_double())).to_long(), over_half);
+  }
+  if (scale < 1) fail(ErrorCode::kBadValue, "scale must be at least 1, not {}", scale);
+  return std::min<std::int64_t>(scale, INT32_MAX);
+}
+
+std::size_t count_users(const Fields& fields, std::string_view name) {
+  std::size_t count = 0;
+  for (const auto& [position, entry] : fields.array_or_empty(name)) {
+    if (entry.is_nullish()) continue;
+    if (!entry.is_document()) fields.fail_type(name, entry, "object");
+    const Fields user(entry.as_document(), name);
+    user.allow_only({"user", "db"});
+    user.string("user");
+    user.string("db");
+    ++count;
+  }
+  return count;
+}
+
+void parse_coll_stats(const StageSpec& spec) {
+  const CollStatsSpec parsed = CollStatsSpec::parse(spec.document(kCollStatsNeedsObject));
+  if (parsed.latency || parsed.storage_scale || parsed.scans) {
+    spec.environment.note_unstable("$collStats with more than count");
+  }
+  spec.out.push_back(make_node_source_stage(spec, Origin::kEachShard));
+}
+
+void parse_current_op(const StageSpec& spec) {
+  const bool local = CurrentOpSpec::parse(spec.document(kNeedsObject)).local;
+  add_unstable_source(spec, local ? Origin::kMerger : Origin::kEachShard);
+}
+
+void parse_list_local_sessions(const StageSpec& spec) {
+  SessionsSpec::parse(spec.document(kNeedsObject));
+  add_unstable_source(spec, Origin::kMerger);
+}
+
+void parse_list_sessions(const StageSpec& spec) {
+  if (spec.environment.ns.full() != "config.system.sessions") {
+    fail(ErrorCode::kInvalidNamespace, "{} must be run on config.system.sessions", spec.name);
+  }
+  parse_list_local_sessions(spec);
+}
+
+}  // namespace ostraca::query
