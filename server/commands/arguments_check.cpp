@@ -97,6 +97,8 @@ constexpr GenericField kGenericFields[] = {
      }},
     {"maxTimeMS", FieldType::kNumber, read_time_limit},
     {"comment", FieldType::kAny, read_nothing},
+    // It matters only to collections whose stored form differs from their documents.
+    {"rawData", FieldType::kStrictBool, read_nothing},
     {"apiVersion", FieldType::kString, read_api_version},
     {"apiStrict", FieldType::kBool, read_api_strict},
     {"apiDeprecationErrors", FieldType::kBool, read_api_deprecation},

@@ -14,8 +14,7 @@ using query::Environment;
 using query::Pipeline;
 
 Pipeline parse_find(const Arguments& args, Environment& environment) {
-  for (const std::string_view option :
-       {"returnKey", "showRecordId", "allowPartialResults", "oplogReplay"}) {
+  for (const std::string_view option : {"returnKey", "showRecordId"}) {
     if (args.flag(option)) unsupported(option);
   }
   for (const std::string_view option : {"min", "max"}) {
@@ -52,6 +51,9 @@ Pipeline parse_count(const Arguments& args, Environment& environment) {
 }
 
 Pipeline parse_distinct(const Arguments& args, Environment& environment) {
+  if (args.string("key").find('\0') != std::string_view::npos) {
+    fail(ErrorCode{9527900}, "The key of distinct cannot hold a null byte");
+  }
   return Pipeline::for_distinct(args.string("key"),
                                 {.filter = args.document_or_empty("query"), .hint = args["hint"]},
                                 environment);

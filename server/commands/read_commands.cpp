@@ -143,6 +143,7 @@ Document run_hurry(Server& server, Context&, const Arguments& args) {
   return {};
 }
 
+// allowPartialResults permits what is never done, and oplogReplay and readOnce change no result.
 constexpr Field kFindFields[] = {
     {"filter", FieldType::kStrictDocument},
     {"limit", FieldType::kNumber},
@@ -160,6 +161,7 @@ constexpr Field kFindFields[] = {
     {"tailable", FieldType::kStrictBool, false, Api::kUnstable},
     {"awaitData", FieldType::kStrictBool, false, Api::kUnstable},
     {"oplogReplay", FieldType::kStrictBool, false, Api::kUnstable},
+    {"readOnce", FieldType::kStrictBool, false, Api::kUnstable},
     {"returnKey", FieldType::kStrictBool, false, Api::kUnstable},
     {"showRecordId", FieldType::kStrictBool, false, Api::kUnstable},
     {"min", FieldType::kStrictDocument, false, Api::kUnstable},

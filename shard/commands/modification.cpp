@@ -38,7 +38,8 @@ Modification::Modification(WriteCommand& command, std::size_t index,
       name_(command.request.collection),
       index_(index),
       statement_(command.request.statements[index]),
-      environment_(environment) {
+      environment_(environment),
+      hint_(statement_.hint) {
   if (statement_.multi && command.context.txn_number) {
     fail(ErrorCode::kInvalidOptions, "A write to many documents cannot be a retryable write");
   }
@@ -51,10 +52,14 @@ Modification::Modification(WriteCommand& command, std::size_t index,
     filter_ = query::parse_filter(statement_.filter, environment);
   }
   if (statement_.upsert) query::check_upsert_filter(filter_);
-  if (!statement_.sort.empty()) sort_.emplace(statement_.sort, environment.collator);
+  // An _id leaves nothing to choose among.
+  if (!statement_.sort.empty() && id_.is_missing()) parse_sort();
   if (!projection.empty()) {
     projection_ = query::Projection::for_find(projection, std::make_shared<query::Filter>(filter_),
                                               environment);
+    if (projection_->is_positional() && command.request.returning == Returning::kNewDocument) {
+      fail(ErrorCode::kBadValue, "A positional projection cannot be applied to the new document");
+    }
   }
   if (statement_.update.is_missing()) return;
   update_.emplace(statement_.update,
@@ -62,6 +67,14 @@ Modification::Modification(WriteCommand& command, std::size_t index,
                   environment);
   if (statement_.multi && update_->is_replacement()) {
     fail(ErrorCode::kFailedToParse, "multi update is not supported for replacement-style update");
+  }
+}
+
+void Modification::parse_sort() {
+  if (query::is_natural_order(statement_.sort, hint_)) {
+    hint_ = statement_.sort;
+  } else {
+    sort_.emplace(statement_.sort, environment_.collator);
   }
 }
 
@@ -166,7 +179,7 @@ RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ow
   return find_records(writer_.snapshot(), entry.collection,
                       {.filter = filter_,
                        .sort = sort_ ? &*sort_ : nullptr,
-                       .hint = statement_.hint,
+                       .hint = hint_,
                        .ownership = ownership,
                        .limit = statement_.multi ? std::nullopt : std::optional<std::int64_t>(1),
                        .collator = environment_.collator});
@@ -239,14 +252,13 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   Document rebuilt;
   if (update_->is_replacement()) {
     after = prepare_new_document(after, command_.timestamp_clock(), rebuilt);
-    changed = after.bytes() != before.bytes();
+    changed = changed || after.bytes() != before.bytes();
   } else {
     check_size_and_nesting(after);
   }
   if (returning == Returning::kNewDocument) returned = project(after);
-  // A replacement is validated even if it is the same.
-  if (changed || update_->is_replacement()) command_.validate(entry, before, after);
   if (!changed) return false;
+  command_.validate(entry, before, after);
   if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
     writer_.engine().transactions().key_holds().begin_hand_over(name_,
                                                                 *transaction_of(command_.context));

@@ -40,6 +40,7 @@ class Modification {
     DocumentView document() const { return record_document(record); }
   };
 
+  void parse_sort();
   void change_one(StatementResult& result);
   void change_all(StatementResult& result);
 
@@ -64,6 +65,7 @@ class Modification {
   const WriteStatement& statement_;
   query::Environment& environment_;
 
+  Value hint_;
   Value id_;  // Set if the filter is just an _id, which then needs no plan.
   query::Filter filter_;
   std::optional<query::SortPattern> sort_;

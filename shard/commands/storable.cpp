@@ -1,22 +1,28 @@
 #include "shard/commands/storable.h"
 
+#include <iterator>
+
 #include "proto/error.h"
 #include "proto/validate.h"
 
 namespace ostraca::shard {
 namespace {
 
-bool is_reference_field(std::string_view name) {
-  return name == "$ref" || name == "$id" || name == "$db";
-}
-
+// Only a whole DBRef may have names that start with '$': $ref, $id and perhaps $db, in that order.
 void check_id_fields(DocumentView fields) {
-  for (const auto& [name, value] : fields) {
-    if (name.starts_with('$') && !is_reference_field(name)) {
+  std::string_view previous;
+  for (auto at = fields.begin(); at != fields.end(); ++at) {
+    const auto [name, value] = *at;
+    const bool is_reference =
+        (name == "$ref" && value.is_string() && std::ranges::next(at)->name == "$id") ||
+        (name == "$id" && previous == "$ref") ||
+        (name == "$db" && value.is_string() && previous == "$id");
+    if (name.starts_with('$') && !is_reference) {
       fail(ErrorCode::kDollarPrefixedFieldName, "_id fields may not start with '$', as {} does",
            name);
     }
     if (value.is_document() || value.is_array()) check_id_fields(value.as_document());
+    previous = name;
   }
 }
 

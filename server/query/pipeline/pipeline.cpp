@@ -12,21 +12,6 @@
 namespace ostraca::query {
 namespace {
 
-// A scan's order is the planner's business, so such a sort becomes a hint.
-bool is_natural_order(const FindRequest& request) {
-  const Value direction = request.sort["$natural"];
-  if (direction.is_missing()) return false;
-  if (request.sort.count() != 1 || !(equal(direction, 1) || equal(direction, -1))) {
-    fail(ErrorCode::kBadValue, "A $natural sort must be 1 or -1, and have no other field");
-  }
-  const bool has_hint = request.hint.is_string() ||
-                        (request.hint.is_document() && !request.hint.as_document().empty());
-  if (has_hint && !equal(request.hint, request.sort)) {
-    fail(ErrorCode::kBadValue, "A $natural sort takes no hint but the same one");
-  }
-  return true;
-}
-
 // Moves a projection that cannot fail past the merger's skip and limit, to the shards.
 void project_on_shards(Stages& shard, Stages& merger) {
   const auto stage = std::find_if(merger.begin(), merger.end(), [](const StagePtr& candidate) {
@@ -104,7 +89,7 @@ Pipeline Pipeline::parse(DocumentView stages, const Environment& environment, Va
 Pipeline Pipeline::for_find(const FindRequest& request, const Environment& environment) {
   Pipeline pipeline(environment);
   pipeline.start_scan(request.filter, request.hint);
-  if (is_natural_order(request)) {
+  if (is_natural_order(request.sort, request.hint)) {
     pipeline.scan_->hint = request.sort;
   } else if (!request.sort.empty()) {
     pipeline.scan_->sort = std::make_shared<SortPattern>(request.sort, environment.collator);

@@ -196,6 +196,8 @@ bool Projection::preserves(std::string_view dotted_path) const {
   return action_of<KeepField>(tree_->fields.all()[*index]) != nullptr;
 }
 
+bool Projection::is_positional() const { return tree_->positional.has_value(); }
+
 bool Projection::only_selects() const { return !tree_->computes && !tree_->positional; }
 
 }  // namespace ostraca::query

@@ -35,6 +35,7 @@ class Projection {
   bool preserves(std::string_view dotted_path) const;
   // Whether it only keeps and drops fields, and so never fails.
   bool only_selects() const;
+  bool is_positional() const;
 
   struct Tree;
 

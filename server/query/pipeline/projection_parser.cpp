@@ -4,6 +4,7 @@
 #include "proto/error.h"
 #include "proto/limits.h"
 #include "server/query/expression/names.h"
+#include "server/query/match/predicate.h"
 #include "server/query/pipeline/projection_tree.h"
 
 namespace ostraca::query {
@@ -29,6 +30,18 @@ std::optional<SliceArray> read_slice(Value argument) {
   const Value count = (++element)->value;
   if (!start.is_number() || !count.is_number() || clamped(count) <= 0) return std::nullopt;
   return SliceArray{clamped(start), clamped(count)};
+}
+
+bool uses_whole_document(const Predicate& predicate) {
+  return predicate.test == Test::kExpression || predicate.test == Test::kSchema ||
+         std::ranges::any_of(predicate.children, uses_whole_document);
+}
+
+// For a filter that is to pick an element of an array.
+void require_plain(const Filter& filter) {
+  if (filter.empty() || !uses_whole_document(*filter.root())) return;
+  fail(ErrorCode::kQueryFeatureNotAllowed,
+       "$expr and $jsonSchema cannot choose the element of a projection");
 }
 
 class ProjectionParser {
@@ -148,7 +161,7 @@ class ProjectionParser {
     }
     if (dialect_ == Dialect::kFind) {
       if (name == "$elemMatch") return parse_first_match(spec);
-      const auto slice = name == "$slice" ? read_slice(argument) : std::nullopt;
+      const auto slice = name == "$slice" && is_free() ? read_slice(argument) : std::nullopt;
       has_slice_ = has_slice_ || slice.has_value();
       if (slice) return place(*slice);
     }
@@ -168,6 +181,7 @@ class ProjectionParser {
     if (tree_->positional) fail(ErrorCode{31255}, "Cannot use both $elemMatch and a position");
     FirstMatch match{Document{{path_.front(), condition}}};
     match.filter = parse_filter(match.spec, environment_);
+    require_plain(match.filter);
     tree_->has_first_match = true;
     place(std::move(match));
   }
@@ -180,6 +194,7 @@ class ProjectionParser {
     if (tree_->positional) fail(ErrorCode{31276}, "A projection may have only one position");
     if (tree_->has_first_match) fail(ErrorCode{31256}, "Cannot use both a position and $elemMatch");
     decide(ProjectionKind::kInclusion, 31253);
+    if (tree_->filter != nullptr) require_plain(*tree_->filter);
     tree_->positional.emplace(dotted_path());
     place(KeepField{});
   }
@@ -195,6 +210,18 @@ class ProjectionParser {
   [[noreturn]] void collide(int code) const {
     fail(ErrorCode{dialect_ == Dialect::kAddFields ? 40176 : code}, "Path collision at {}",
          dotted_path());
+  }
+
+  // Whether nothing has been placed at, above or below the current path.
+  bool is_free() const {
+    const ProjectedFields* level = &tree_->fields;
+    for (const std::string_view name : path_) {
+      if (level == nullptr) return false;
+      const std::optional<std::size_t> index = level->find(name);
+      if (!index) return true;
+      level = std::get_if<ProjectedFields>(&level->all()[*index].action);
+    }
+    return false;
   }
 
   void place(Action action) {

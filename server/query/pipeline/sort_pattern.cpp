@@ -125,6 +125,19 @@ void SortPattern::add_needed_fields(NeededFields& needed) const {
     needed.add(path.has_position() ? path.front() : path.dotted());
 }
 
+bool is_natural_order(DocumentView sort, Value hint) {
+  const Value direction = sort["$natural"];
+  if (direction.is_missing()) return false;
+  if (sort.count() != 1 || !(equal(direction, 1) || equal(direction, -1))) {
+    fail(ErrorCode::kBadValue, "A $natural sort must be 1 or -1, and have no other field");
+  }
+  const bool has_hint = hint.is_string() || (hint.is_document() && !hint.as_document().empty());
+  if (has_hint && !equal(hint, sort)) {
+    fail(ErrorCode::kBadValue, "A $natural sort takes no hint but the same one");
+  }
+  return true;
+}
+
 std::unique_ptr<Source> make_sort_source(std::unique_ptr<Source> input,
                                          std::shared_ptr<const SortPattern> pattern,
                                          std::optional<std::int64_t> limit,

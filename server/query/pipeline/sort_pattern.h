@@ -40,6 +40,10 @@ class SortPattern {
   MetadataSet metadata_ = 0;
 };
 
+// Whether a command's sort is {$natural: 1} or -1, which is a hint rather than a SortPattern.
+// Throws Error(BadValue) if it has more, or the command has another hint.
+bool is_natural_order(DocumentView sort, Value hint);
+
 // A blocking, stable sort, whose rows carry their sort keys. With a limit it holds only that many.
 // Past the environment's memory budget it spills, as a Sorter does.
 // Of each document it may keep only what is `needed`. A null pattern is a random order.

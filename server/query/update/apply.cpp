@@ -70,7 +70,7 @@ class Rewriter {
     if (is_new) edits_ = nullptr;
     const bool written = rewrite(node, element, depth);
     edits_ = edits;
-    if (written ? is_new : is_position && !element.value.is_null()) {
+    if (written ? is_new : is_position) {
       edits->set(offset);
     } else if (!written && !is_position && !is_new) {
       edits->remove();
@@ -81,7 +81,9 @@ class Rewriter {
 
   // Just before the result is written.
   void note_new_value(const Element& element, Value result, const Modifier& modifier) {
-    if (edits_ == nullptr || result.is_missing() || result.identical(element.value)) return;
+    if (modifier.always_rewrites()) application_.rewrote = true;
+    if (edits_ == nullptr || result.is_missing()) return;
+    if (result.identical(element.value) && !modifier.always_rewrites()) return;
     if (!modifier.only_appends() || element.value.as_document().empty()) {
       return edits_->set(out_.byte_size());
     }
@@ -95,9 +97,9 @@ class Rewriter {
     const auto [name, current] = element;
     if (node.is_leaf()) {
       const auto& [path, modifier] = *node.change;
-      const Value result =
-          modifier->applies(application_) ? modifier->apply(current, path, application_) : current;
-      note_new_value(element, result, *modifier);
+      const bool applies = modifier->applies(application_);
+      const Value result = applies ? modifier->apply(current, path, application_) : current;
+      if (applies) note_new_value(element, result, *modifier);
       out_.add(name, result);
       return !result.is_missing();
     }
@@ -120,7 +122,9 @@ class Rewriter {
 
   // Removing an element leaves null, so that the later ones keep their positions.
   void rewrite_element(const PathNode& node, const Element& element, std::size_t depth) {
-    if (!rewrite_and_note(node, element, depth + 1, true)) out_.add(element.name, Value::null());
+    if (rewrite_and_note(node, element, depth + 1, true)) return;
+    out_.add(element.name, Value::null());
+    application_.rewrote = true;
   }
 
   struct Slot {

@@ -126,6 +126,7 @@ class Push final : public Modifier {
   }
 
   bool only_appends() const override { return !position_ && !slice_ && !order_; }
+  bool always_rewrites() const override { return !values_.empty() || order_; }
 
   Value apply(Value current, const FieldPath& path, Application& application) const override {
     const DocumentView array = array_at(current, path, "$push");

@@ -181,6 +181,8 @@ class Rename final : public Modifier {
     require_fixed(to_, "destination");
   }
 
+  bool always_rewrites() const override { return true; }
+
   bool applies(const Application& application) const override {
     if (!source_exists(application.original)) return false;
     require_no_array(application.original, from_, "source");
@@ -269,7 +271,7 @@ ModifierPtr parse_rename(const ModifierSpec& spec) {
          describe(spec.operand));
   }
   if (spec.operand.as_string().find('\0') != std::string_view::npos) {
-    fail(ErrorCode::kBadValue, "The 'to' field for $rename cannot contain an embedded null byte");
+    fail(ErrorCode{9867600}, "The 'to' field for $rename cannot contain an embedded null byte");
   }
   return std::make_unique<Rename>(spec.path, spec.operand.as_string());
 }

@@ -12,6 +12,7 @@ struct Application {
   DocumentView original;
   const UpdateContext& context;
   bool inserting = false;
+  bool rewrote = false;  // Something was written that counts as a change, even if it is the same.
   // Where a modifier keeps its result until the next one runs.
   Arena arena;
   Document built;
@@ -34,6 +35,8 @@ class Modifier {
   virtual bool needs_time() const { return false; }
   // Whether it never does more to an array than add to its end.
   virtual bool only_appends() const { return false; }
+  // Whether its result counts as a change even where it equals what was there.
+  virtual bool always_rewrites() const { return false; }
   // If false, the field is left alone, whatever is there.
   virtual bool applies(const Application&) const { return true; }
   // The new value, or a missing one to remove the field. `current` is missing only for kCreate.

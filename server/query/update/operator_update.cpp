@@ -155,20 +155,26 @@ class OperatorUpdate final : public Update::Form {
     });
   }
 
-  DocumentView write(DocumentView document, const UpdateContext& context, Purpose purpose,
-                     Builder& out) const override {
+  Update::Result write(DocumentView document, const UpdateContext& context, Purpose purpose,
+                       Builder& out) const override {
     Application application{document, context, purpose == Purpose::kInsert};
     apply_path_tree(root_, application, out);
     const DocumentView result = out.finish_view();
-    if (root_.child("_id") != nullptr && document.has("_id") &&
-        !document["_id"].identical(result["_id"])) {
+    const PathNode* id = root_.child("_id");
+    if (id != nullptr && document.has("_id") &&
+        (!document["_id"].identical(result["_id"]) || is_overwritten(*id, application))) {
       fail(ErrorCode::kImmutableField,
            "Performing an update on the path '_id' would modify the immutable field '_id'");
     }
-    return result;
+    return {result, application.rewrote};
   }
 
  private:
+  static bool is_overwritten(const PathNode& node, const Application& application) {
+    const Modifier& modifier = *node.change->modifier;
+    return node.is_leaf() && modifier.always_rewrites() && modifier.applies(application);
+  }
+
   void add_changes(const UpdateOperator& row, const ModifierSpec& spec) {
     FieldPath path = parse_update_path(spec.path);
     ModifierPtr modifier = row.parse(spec);

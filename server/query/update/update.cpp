@@ -23,21 +23,23 @@ DocumentView write_with_id_first(Value id, DocumentView fields, Builder& out) {
   return out.finish_view();
 }
 
-// A new document may leave the _id out, or give an equal one.
-DocumentView write_in_place_of(DocumentView original, DocumentView replacement, Builder& out) {
+// A new document may leave the _id out, or give an equal one. It counts as no change only if it is
+// the same as it stands, before its _id is added or moved.
+Update::Result write_in_place_of(DocumentView original, DocumentView replacement, Builder& out) {
   const Value old_id = original["_id"];
   const Value new_id = replacement["_id"];
-  if (new_id.is_missing()) return write_with_id_first(old_id, replacement, out);
-  if (new_id.is_array()) {
-    fail(ErrorCode::kInvalidIdField, "The '_id' value cannot be of type array");
+  if (new_id.is_array() || old_id.is_array()) {
+    fail(old_id.is_array() ? ErrorCode::kNotSingleValueField : ErrorCode::kInvalidIdField,
+         "The '_id' value cannot be of type array");
   }
+  if (new_id.is_missing()) return {write_with_id_first(old_id, replacement, out), true};
   if (!old_id.is_missing() && !equal(old_id, new_id)) {
     fail(ErrorCode::kImmutableField,
          "After applying the update, the (immutable) field '_id' was found to have been altered to "
          "_id: {}",
          describe(new_id));
   }
-  return write_with_id_first(new_id, replacement, out);
+  return {write_with_id_first(new_id, replacement, out), replacement.front().name != "_id"};
 }
 
 class Replacement final : public Update::Form {
@@ -46,8 +48,8 @@ class Replacement final : public Update::Form {
 
   bool is_replacement() const override { return true; }
 
-  DocumentView write(DocumentView document, const UpdateContext&, Purpose purpose,
-                     Builder& out) const override {
+  Update::Result write(DocumentView document, const UpdateContext&, Purpose purpose,
+                       Builder& out) const override {
     if (purpose == Purpose::kUpdate) {
       for (const auto& [name, value] : replacement_) {
         if (name.starts_with('$') && !is_reference_field(name)) fail_reserved_name(name);
@@ -64,11 +66,11 @@ class PipelineUpdate final : public Update::Form {
  public:
   explicit PipelineUpdate(Transformer stages) : stages_(std::move(stages)) {}
 
-  DocumentView write(DocumentView document, const UpdateContext& context, Purpose,
-                     Builder& out) const override {
+  Update::Result write(DocumentView document, const UpdateContext& context, Purpose,
+                       Builder& out) const override {
     Arena arena;
-    const DocumentView result = write_in_place_of(document, stages_.apply(document, arena), out);
-    if (context.edits != nullptr) find_edits(document, result, *context.edits);
+    const Update::Result result = write_in_place_of(document, stages_.apply(document, arena), out);
+    if (context.edits != nullptr) find_edits(document, result.document, *context.edits);
     return result;
   }
 
@@ -134,6 +136,8 @@ Document build_seed(std::span<const Predicate* const> equalities) {
   std::size_t depth = 0;  // How many embedded documents are open.
   for (const Predicate* equality : equalities) {
     const FieldPath& path = equality->path;
+    if (path.dotted().empty())
+      fail(ErrorCode::kIllegalOperation, "An upsert cannot set an empty path");
     if (previous != nullptr && is_within(path.dotted(), previous->dotted())) {
       fail(ErrorCode::kNotSingleValueField,
            "cannot infer query fields to set, both paths '{}' and '{}' are matched", path.dotted(),
@@ -164,15 +168,15 @@ Update::Result Update::apply(DocumentView document, const UpdateContext& context
   constexpr std::size_t kSpareBytes = 64;
   out.reset();
   out.reserve(document.byte_size() + kSpareBytes);
-  const DocumentView result = form_->write(document, context, Purpose::kUpdate, out);
-  return {result, result.bytes() != document.bytes()};
+  const auto [result, rewrote] = form_->write(document, context, Purpose::kUpdate, out);
+  return {result, rewrote || result.bytes() != document.bytes()};
 }
 
 Document Update::upsert(const Filter& filter, const UpdateContext& context) const {
   check_upsert_filter(filter);
   const Document seed = build_seed(seed_equalities(filter, *form_));
   Builder updated;
-  const DocumentView fields = form_->write(seed, context, Purpose::kInsert, updated);
+  const DocumentView fields = form_->write(seed, context, Purpose::kInsert, updated).document;
   Builder ordered;
   return Document(write_with_id_first(fields["_id"], fields, ordered));
 }

@@ -41,6 +41,7 @@ class Update {
   // Throws Error(ImmutableField) if _id would change.
   struct Result {
     DocumentView document;
+    // As MongoDB counts it, which includes some results with the same bytes.
     bool changed = false;
   };
   Result apply(DocumentView document, const UpdateContext& context, Builder& out) const;
