@@ -30,6 +30,8 @@ class RemoteCursor final : public query::Source {
     }
   }
 
+  query::Examined examined() const override { return {.documents = scanned_}; }
+
  private:
   bool fill(query::Batch& batch) override {
     if (!buffered() && id_ != 0) get_more(batch.wanted);
@@ -80,6 +82,7 @@ class RemoteCursor final : public query::Source {
     row_ = cursor.array(batch_name).begin();
     sort_key_ = cursor.array_or_empty("sortKeys").begin();
     rows_of_reply_ = 0;
+    scanned_ = cursor.optional_integer("docsScanned").value_or(0);
     return cursor;
   }
 
@@ -92,6 +95,7 @@ class RemoteCursor final : public query::Source {
   DocumentView::Iterator row_;
   DocumentView::Iterator sort_key_;  // Stays at its end if the rows have none.
   std::size_t rows_of_reply_ = 0;
+  std::int64_t scanned_ = 0;  // All that it is told of what the shard examined.
 };
 
 }  // namespace

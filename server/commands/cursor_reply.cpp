@@ -22,6 +22,11 @@ constexpr std::chrono::milliseconds kDefaultAwaitTime{1000};
 constexpr ErrorCode kNotTheCursorsSession{50738};
 constexpr ErrorCode kNotTheCursorsTransaction{50740};
 
+// A router's join changes its method on learning that no index served its query.
+void add_scanned(Builder& out, query::Examined examined) {
+  if (examined.keys == 0 && examined.documents > 0) out.add("docsScanned", examined.documents);
+}
+
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
                Context& context) {
@@ -56,6 +61,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
   context.effort.documents_examined = cursor.examined.documents - before.documents;
   out.close();
   if (sort_keys) out.add("sortKeys", sort_keys->finish_array());
+  if (routed) add_scanned(out, cursor.query->source->examined());
 }
 
 void add_position(Builder& out, const OpenCursor& cursor) {

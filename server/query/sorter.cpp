@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "proto/leading_word.h"
 #include "server/query/machine.h"
 
 namespace ostraca::query {
@@ -17,11 +18,8 @@ constexpr std::size_t kMaxEntriesSortedInPlace = 4096;
 constexpr std::size_t kMinEntriesPerWord = 32;
 constexpr std::size_t kMaxWordOffset = 64;
 
-// Eight bytes of a key, padded with zeros, as a number that orders as they do.
 std::uint64_t word_at(std::string_view key, std::size_t offset) {
-  char bytes[sizeof(std::uint64_t)] = {};
-  if (offset < key.size()) key.copy(bytes, sizeof bytes, offset);
-  return big_endian(load<std::uint64_t>(bytes));
+  return leading_word(key.substr(std::min(offset, key.size())));
 }
 
 // Sorts entries whose keys agree before `offset`, a word at a time, so that each key is read once

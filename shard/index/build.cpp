@@ -6,15 +6,14 @@
 
 #include "server/log.h"
 #include "server/net/sync.h"
-#include "shard/index/documents.h"
+#include "shard/index/backfill.h"
 #include "shard/index/spec.h"
 #include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
 namespace {
 
-constexpr std::size_t kBackfillBatchRecords = 2048;
-// Each occupies a worker thread, and may wait there for a writer that needs another.
+// Each occupies worker threads, and may wait there for a writer that needs another.
 constexpr int kMaxRunningBackfills = 2;
 constexpr std::chrono::seconds kResumeRetryDelay{1};
 constexpr std::chrono::milliseconds kStepDownPoll{100};
@@ -112,7 +111,7 @@ class Build {
     std::optional<Claim> claim;
     if (last != RecordId{}) {
       claim.emplace(engine_, indexes_);
-      net::run_blocking([&] { backfill(last); });
+      backfill(last);
     }
     Writer writer(engine_, last_write_);
     writer.run([&] {
@@ -152,38 +151,12 @@ class Build {
     return *entry.collection;
   }
 
-  void backfill(RecordId last) {
-    const CatalogEntry entry = engine_.read(name_).entry;
-    const Collection& collection = require_present(entry);
-    if (!has_unready(collection)) return;
-    const std::string end = record_key(collection.table, last) + '\0';
-    std::string start = table_prefix(collection.table);
-    std::string value;
-    for (auto ids = read_ids(start, end); !ids.empty(); ids = read_ids(start, end)) {
-      const Stamp previous_batch = last_write_;
-      Writer writer(engine_, last_write_);
-      writer.run(ids.size(), [&](std::size_t i) {
-        require_present(writer.open(name_));
-        const std::string key = record_key(collection.table, ids[i]);
-        writer.lock(key);
-        if (!writer.read(key, value)) return;
-        backfill_document(writer, name_, indexes_, ids[i], record_document(value));
-      });
-      // Staying one batch ahead of the applier leaves room in the log for other writers.
-      if (previous_batch.term != 0) engine_.wait(previous_batch);
-      start = record_key(collection.table, ids.back()) + '\0';
-    }
-  }
-
-  // Each batch has a new snapshot, since a build may outlast the history of one.
-  std::vector<RecordId> read_ids(std::string_view start, std::string_view end) const {
-    net::check_interrupt();
-    std::vector<RecordId> ids;
-    const auto cursor = engine_.read(name_).snapshot.scan(start, end);
-    for (; cursor->valid() && ids.size() < kBackfillBatchRecords; cursor->next()) {
-      ids.push_back(trailing_record_id(cursor->key()));
-    }
-    return ids;
+  void backfill(RecordId last) const {
+    const auto present = [this](const CatalogEntry& entry) -> const Collection& {
+      return require_present(entry);
+    };
+    if (!has_unready(present(engine_.read(name_).entry))) return;
+    fill_indexes({engine_, name_, indexes_, present}, last);
   }
 
   Engine& engine_;

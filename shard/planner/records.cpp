@@ -15,6 +15,7 @@ namespace {
 constexpr std::int64_t kFirstStepsOnLoop = 384;
 constexpr std::int64_t kLaterStepsOnLoop = 16;
 constexpr int kStepsPerTrip = 1 << 16;
+constexpr int kStepsOnWorker = 1024;  // A caller that is already there saves no trip by more.
 constexpr int kStepsPerInterruptCheck = 256;
 
 }  // namespace
@@ -29,8 +30,9 @@ void ScanRunner::run(Sink sink) {
   const std::int64_t loop_end = std::max(kFirstStepsOnLoop, steps_ + kLaterStepsOnLoop);
   while (going && steps_ < loop_end && !context_.missed_cache) going = take_step(sink);
   if (going) {
+    const int steps = net::Loop::current() != nullptr ? kStepsPerTrip : kStepsOnWorker;
     net::run_blocking([&] {
-      for (int step = 1; step <= kStepsPerTrip && take_step(sink); ++step) {
+      for (int step = 1; step <= steps && take_step(sink); ++step) {
         if (step % kStepsPerInterruptCheck == 0) net::check_interrupt();
       }
     });

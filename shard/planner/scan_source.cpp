@@ -4,6 +4,7 @@
 
 #include "server/query/blank_rows.h"
 #include "server/query/pipeline/sort_pattern.h"
+#include "shard/planner/divided_scan.h"
 #include "shard/planner/runner.h"
 
 namespace ostraca::shard {
@@ -116,6 +117,13 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
   Plan plan = choose_plan(scope.view.snapshot, *collection, search, rejected ? &losers : nullptr);
   for (Plan& loser : losers) {
     rejected->push_back(serve(scope, std::move(loser), request, environment));
+  }
+  // Explain shows the counts of one scan, so it gets one.
+  if (rejected == nullptr && is_worth_dividing(*collection, plan, request, environment)) {
+    const auto open = [plan, request](const ReadScope& range) {
+      return std::make_unique<PlanSource>(range, plan, request);
+    };
+    return open_divided(scope, open, request, environment);
   }
   return serve(scope, std::move(plan), request, environment);
 }

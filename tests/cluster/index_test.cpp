@@ -123,10 +123,13 @@ TEST_CASE_METHOD(IndexedSet, "an index built under writes is right on every memb
     // The stride spreads the writes before and behind the build's position.
     const Document id{{"_id", (round * 7919 % (kDocuments / kWriters)) * kWriters + writer}};
     const Document fields{{"k", Array{round % kValues, (round + writer) % kValues}}};
-    if (round % 3 == 0) {
+    if (round % 4 == 3) {
+      // It changes the record, and leaves its entries to the build.
+      target.update_one(id, Document{{"$set", Document{{"other", round}}}});
+    } else if (round % 4 == 0) {
       target.insert_one(
           with_fields(Document{{"_id", kDocuments + round * kWriters + writer}}, fields));
-    } else if (round % 3 == 1) {
+    } else if (round % 4 == 1) {
       target.update_one(id, Document{{"$set", fields}});
     } else {
       target.delete_one(id);

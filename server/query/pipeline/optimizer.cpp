@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "server/query/join/lookup_stage.h"
 #include "server/query/pipeline/selecting_stages.h"
 
 namespace ostraca::query {
@@ -63,7 +64,7 @@ Stages absorb_limit(const StagePtr& first, const StagePtr& second) {
   return {std::make_shared<LimitStage>(total), first};
 }
 
-constexpr Rule kRules[] = {join_matches, match_early, cut_early, absorb_limit};
+constexpr Rule kRules[] = {join_matches, match_early, cut_early, absorb_limit, unwind_in_lookup};
 
 }  // namespace
 

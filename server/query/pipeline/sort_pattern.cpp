@@ -1,6 +1,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "proto/error.h"
 #include "server/query/expression/names.h"
@@ -13,10 +14,13 @@ namespace {
 
 bool is_descending(Value direction) {
   if (!direction.is_number()) fail(ErrorCode{15974}, "The direction of a sort must be a number");
-  if (direction.to_long() != 1 && direction.to_long() != -1) {
+  // A double is truncated, but a decimal is rounded.
+  if (direction.type() == Type::kDecimal) direction = std::nearbyint(direction.to_double());
+  const std::int64_t order = direction.to_long();
+  if (order != 1 && order != -1) {
     fail(ErrorCode{15975}, "$sort key ordering must be 1 (for ascending) or -1 (for descending)");
   }
-  return direction.to_long() < 0;
+  return order < 0;
 }
 
 class SortSource final : public BlockingSource {

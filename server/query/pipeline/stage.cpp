@@ -3,6 +3,7 @@
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
 #include "server/query/pipeline/monitoring_stages.h"
+#include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca::query {
@@ -52,6 +53,7 @@ constexpr StageType kStageTypes[] = {
     {"$documents", parse_documents, kWithoutCollection},
     {"$facet", parse_facet, kNotInFacets},
     {"$fill", parse_fill, kInUpdates},
+    {"$graphLookup", parse_graph_lookup},
     {"$group", parse_group},
     {"$limit", parse_limit},
     {"$lookup", parse_lookup},
@@ -73,7 +75,6 @@ constexpr StageType kStageTypes[] = {
 
 constexpr std::string_view kUnsupportedStages[] = {
     "$geoNear",
-    "$graphLookup",
     "$listCatalog",
     "$listClusterCatalog",
     "$listSampledQueries",
@@ -188,6 +189,11 @@ void trace_needs(std::span<const StagePtr> stages, NeededFields& needed) {
 
 std::unique_ptr<Source> open_stages(std::span<const StagePtr> stages, Opening opening) {
   if (stages.empty()) return std::move(opening.input);
+  auto* const scan = dynamic_cast<ParallelScan*>(opening.input.get());
+  if (scan != nullptr && !scan->has_taken_over()) {
+    const Stages rest = scan->take_over(stages, opening.needed);
+    return open_stages(rest, std::move(opening));
+  }
   // What is needed of the output of each stage but the last.
   std::vector<NeededFields> needs(stages.size() - 1);
   const auto needed_after = [&](std::size_t index) -> const NeededFields& {

@@ -1,3 +1,5 @@
+#include "server/query/pipeline/unwind_stage.h"
+
 #include <algorithm>
 
 #include "proto/error.h"
@@ -7,12 +9,6 @@
 
 namespace ostraca::query {
 namespace {
-
-struct UnwindOptions {
-  FieldPath path;
-  std::optional<FieldPath> index_path;
-  bool keeps_empty = false;
-};
 
 class UnwindSource final : public StreamingSource {
  public:
@@ -109,25 +105,11 @@ class UnwindSource final : public StreamingSource {
   Builder indexed_;
 };
 
-class UnwindStage final : public Stage {
- public:
-  UnwindStage(const StageSpec& spec, UnwindOptions options)
-      : Stage(spec.name, spec.value), options_(std::move(options)) {}
-
-  std::unique_ptr<Source> open(Opening opening) const override {
-    return std::make_unique<UnwindSource>(options_, opening);
-  }
-  void trace_needs(NeededFields& needed) const override { needed.add(options_.path.dotted()); }
-  bool preserves(std::string_view path) const override {
-    return !is_within(path, options_.path.front()) &&
-           !(options_.index_path && is_within(path, options_.index_path->front()));
-  }
-
- private:
-  UnwindOptions options_;
-};
-
 }  // namespace
+
+std::unique_ptr<Source> UnwindStage::open(Opening opening) const {
+  return std::make_unique<UnwindSource>(options_, opening);
+}
 
 void parse_unwind(const StageSpec& spec) {
   UnwindOptions options;
@@ -152,6 +134,7 @@ void parse_unwind(const StageSpec& spec) {
   }
   if (path.empty()) fail(ErrorCode{28812}, "$unwind needs a path");
   if (path.front() != '$') fail(ErrorCode{28818}, "The path of $unwind must start with '$'");
+  if (path.find('\0') != path.npos) fail(ErrorCode{16419}, "The path of $unwind has a null byte");
   options.path = parse_field_path(path.substr(1));
   spec.out.push_back(std::make_shared<UnwindStage>(spec, std::move(options)));
 }

@@ -1,0 +1,258 @@
+#include "shard/index/backfill.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <limits>
+#include <thread>
+#include <unordered_set>
+
+#include "server/net/task.h"
+#include "server/query/sorter.h"
+#include "shard/index/documents.h"
+#include "shard/index/entries.h"
+#include "shard/transaction/sequencer.h"
+
+namespace ostraca::shard {
+namespace {
+
+// One thread applies what they all write, so more would only wait for it.
+constexpr unsigned kMaxThreads = 4;
+constexpr std::uint64_t kRecordsPerClaim = std::uint64_t{1} << 16;
+constexpr std::size_t kSegmentBytes = std::size_t{8} << 20;
+constexpr std::size_t kStepBytes = std::size_t{1} << 20;
+// Staying close to the applier leaves room in the log for other writers.
+constexpr std::size_t kMaxUnappliedSteps = 8;
+
+// An entry travels through the sorter as one key: its own, its value, and the size of its own.
+struct Entry {
+  std::string_view key;
+  std::string_view value;
+
+  static Entry unpack(std::string_view packed) {
+    const std::size_t end = packed.size() - sizeof(std::uint32_t);
+    const auto key_size = load<std::uint32_t>(packed.data() + end);
+    return {packed.substr(0, key_size), packed.substr(key_size, end - key_size)};
+  }
+  void pack(Buffer& packed) const {
+    packed.clear();
+    packed.append(key);
+    packed.append(value);
+    packed.put(static_cast<std::uint32_t>(key.size()));
+  }
+};
+
+// Indexes as many neighbouring records as give kSegmentBytes of entries. It reads them from a
+// snapshot and writes the entries in their own order, in which the store takes them fastest.
+//
+// An entry is written under its record's lock, and only if the record has not changed since the
+// snapshot. A record that has, or that needs an error reported, is indexed by itself instead.
+class Segment {
+ public:
+  explicit Segment(const Backfill& backfill)
+      : job_(backfill),
+        writer_(backfill.engine, last_write_),
+        entry_(backfill.engine.read(backfill.name).entry),
+        collection_(backfill.require_present(entry_)),
+        watcher_(backfill.engine.watch_records(collection_.table)) {
+    for (const Index& index : collection_.indexes) {
+      if (std::ranges::count(job_.indexes, index.table) != 0) indexes_.push_back({&index});
+    }
+  }
+
+  // Returns the first id that it has not reached.
+  RecordId fill(RecordId first, RecordId end) {
+    const RecordId reached = read_records(first, end);
+    mark_multikey();
+    const std::unique_ptr<query::Source> entries = sorter_.finish();
+    query::Batch batch;
+    for (bool more = true; more;) {
+      more = entries->next(batch);
+      for (std::span<const query::Row> rest = batch.rows; !rest.empty();) {
+        rest = rest.subspan(write_some(rest));
+      }
+    }
+    job_.engine.wait(last_write_);
+    return reached;
+  }
+
+ private:
+  struct Filled {
+    const Index* index;
+    std::uint32_t multikey_fields = 0;
+  };
+  struct Pending {
+    Entry entry;
+    RecordId id;
+    bool unique;
+  };
+
+  RecordId read_records(RecordId first, RecordId end) {
+    const Snapshot snapshot = job_.engine.read(job_.name).snapshot;
+    const auto cursor =
+        snapshot.scan(record_key(collection_.table, first), record_key(collection_.table, end));
+    for (; cursor->valid(); cursor->next()) {
+      const RecordId id = trailing_record_id(cursor->key());
+      if (sorted_bytes_ >= kSegmentBytes) return id;
+      net::cooperate();
+      if (!add_entries(id, record_document(cursor->value()))) index_alone(id);
+    }
+    return end;
+  }
+
+  // False if the document cannot be indexed, as its newest version perhaps can.
+  bool add_entries(RecordId id, DocumentView document) {
+    for (Filled& filled : indexes_) {
+      try {
+        keys_.compute(*filled.index, id, document);
+      } catch (const Error&) {
+        return false;
+      }
+      filled.multikey_fields |= keys_.multikey_fields();
+      for (const std::string_view key : keys_.keys()) {
+        Entry{key, keys_.value()}.pack(packed_);
+        sorter_.add({{}, packed_.view()});
+        sorted_bytes_ += packed_.size() + sizeof(query::Sorter::Entry);
+      }
+    }
+    return true;
+  }
+
+  void mark_multikey() {
+    if (std::ranges::none_of(indexes_, &Filled::multikey_fields)) return;
+    writer_.run([this] {
+      Collection collection = job_.require_present(writer_.open(job_.name));
+      bool changed = false;
+      for (const Filled& filled : indexes_) {
+        Index& index = *std::ranges::find(collection.indexes, filled.index->table, &Index::table);
+        changed |= (filled.multikey_fields & ~index.multikey_fields) != 0;
+        index.multikey_fields |= filled.multikey_fields;
+      }
+      if (changed) writer_.set_collection(std::move(collection));
+    });
+  }
+
+  // Writes the first of the entries in one step, and says how many.
+  std::size_t write_some(std::span<const query::Row> rows) {
+    step_.clear();
+    for (std::size_t bytes = 0; step_.size() < rows.size() && bytes < kStepBytes;) {
+      const Entry entry = Entry::unpack(rows[step_.size()].sort_key);
+      const Index& index = index_of(entry.key);
+      step_.push_back({entry, entry_record_id(index, entry.key, entry.value), index.unique});
+      bytes += entry.key.size() + entry.value.size();
+    }
+    writer_.run([this] {
+      job_.require_present(writer_.open(job_.name));
+      lock_records();
+      put_entries();
+    });
+    for (const RecordId id : refused_) index_alone(id);
+    unapplied_.push_back(last_write_);
+    for (; unapplied_.size() > kMaxUnappliedSteps; unapplied_.pop_front()) {
+      job_.engine.wait(unapplied_.front());
+    }
+    return step_.size();
+  }
+
+  const Index& index_of(std::string_view key) const {
+    const auto table = [](const Filled& filled) { return filled.index->table; };
+    return *std::ranges::find(indexes_, table_of(key), table)->index;
+  }
+
+  // A change stops being pending only after the watcher has it, so this order misses none.
+  void lock_records() {
+    note_changes();
+    std::string value;
+    for (const Pending& pending : step_) {
+      if (changed_.contains(pending.id)) continue;
+      const std::string key = record_key(collection_.table, pending.id);
+      writer_.lock(key);
+      if (job_.engine.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) {
+        changed_.insert(pending.id);
+      }
+    }
+    note_changes();
+  }
+
+  void note_changes() {
+    for (const RecordId id : watcher_->take()) changed_.insert(id);
+  }
+
+  void put_entries() {
+    refused_.clear();
+    std::string_view last_key;
+    for (const auto& [entry, id, unique] : step_) {
+      // A step does not see its own changes, but equal keys are neighbours.
+      if (changed_.contains(id) || (unique && (entry.key == last_key || is_taken(entry.key)))) {
+        refused_.push_back(id);
+        continue;
+      }
+      writer_.put(entry.key, entry.value);
+      last_key = entry.key;
+    }
+  }
+
+  bool is_taken(std::string_view unique_key) {
+    std::string value;
+    writer_.lock(unique_key);
+    return writer_.read(unique_key, value);
+  }
+
+  void index_alone(RecordId id) {
+    changed_.insert(id);
+    if (!indexed_alone_.insert(id).second) return;
+    writer_.run([&] {
+      job_.require_present(writer_.open(job_.name));
+      const std::string key = record_key(collection_.table, id);
+      std::string value;
+      writer_.lock(key);
+      if (!writer_.read(key, value)) return;
+      backfill_document(writer_, job_.name, job_.indexes, id, record_document(value));
+    });
+  }
+
+  const Backfill& job_;
+  Stamp last_write_;
+  Writer writer_;
+  CatalogEntry entry_;
+  const Collection& collection_;
+  std::unique_ptr<ChangedRecords> watcher_;
+  std::vector<Filled> indexes_;
+
+  IndexKeys keys_;
+  Buffer packed_;
+  // The segment's own bound keeps the sorter small.
+  query::Environment environment_{.memory_budget_bytes = std::numeric_limits<std::size_t>::max()};
+  query::Sorter sorter_{"An index build", environment_};
+  std::size_t sorted_bytes_ = 0;
+
+  std::vector<Pending> step_;
+  std::vector<RecordId> refused_;  // By the step.
+  std::unordered_set<RecordId> changed_;
+  std::unordered_set<RecordId> indexed_alone_;
+  std::deque<Stamp> unapplied_;
+};
+
+}  // namespace
+
+void fill_indexes(const Backfill& backfill, RecordId last) {
+  const std::uint64_t end = static_cast<std::uint64_t>(last) + 1;
+  std::atomic<std::uint64_t> unclaimed = 0;
+  const auto fill_claims = [&] {
+    for (std::uint64_t first = 0; (first = unclaimed.fetch_add(kRecordsPerClaim)) < end;) {
+      const RecordId claim_end{std::min(end, first + kRecordsPerClaim)};
+      for (RecordId next{first}; next < claim_end;) next = Segment(backfill).fill(next, claim_end);
+    }
+  };
+  const std::uint64_t cores = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads);
+  net::run_concurrently(std::min(cores, end / kRecordsPerClaim + 1), [&](std::size_t) {
+    try {
+      net::run_blocking(fill_claims);
+    } catch (const Error&) {
+      unclaimed = end;  // The other threads stop after the claim in hand.
+      throw;
+    }
+  });
+}
+
+}  // namespace ostraca::shard
