@@ -29,7 +29,8 @@ void read_session(Reading& reading, Value session) {
 }
 
 void read_txn_number(Reading& reading, Value number) {
-  if (number.to_long() < 0) fail(ErrorCode::kBadValue, "Transaction number cannot be negative");
+  if (number.type() != Type::kLong) fail(ErrorCode::kTypeMismatch, "txnNumber must be a long");
+  if (number.as_long() < 0) fail(ErrorCode::kInvalidOptions, "txnNumber cannot be negative");
   reading.context.txn_number = TxnNumber{number.to_long()};
 }
 

@@ -14,6 +14,12 @@ Document pass_on(Server& server, Context& context, const Arguments& args) {
   return (server.node().data().*kMember)(context, args);
 }
 
+template <Document (DataService::*kMember)(Context&, const Arguments&)>
+Document define(Server& server, Context& context, const Arguments& args) {
+  if (context.strict_api) require_stable_definition(args);
+  return pass_on<kMember>(server, context, args);
+}
+
 void keep_matching(std::vector<Document>& entries, const Context& context, const Arguments& args) {
   query::Environment environment;
   prepare_environment(environment, command_time(context), {}, {});
@@ -153,9 +159,9 @@ constexpr Privilege kInspectDatabase{Action::kInspect, Scope::kDatabase};
 
 constexpr Command<Server> kCommands[] = {
     {"create", "Creates a collection.", kDefineCollection, Access::kWrite, kCreateFields,
-     pass_on<&DataService::create_collection>, Api::kVersion1},
+     define<&DataService::create_collection>, Api::kVersion1},
     {"collMod", "Changes a collection's options.", kDefineCollection, Access::kWrite,
-     kCollModFields, pass_on<&DataService::modify_collection>, Api::kVersion1},
+     kCollModFields, define<&DataService::modify_collection>, Api::kVersion1},
     {"drop", "Drops a collection.", kDefineCollection, Access::kWrite, kDropFields,
      pass_on<&DataService::drop_collection>, Api::kVersion1},
     {"renameCollection",
@@ -187,7 +193,7 @@ constexpr Command<Server> kCommands[] = {
      run_drop_database,
      Api::kVersion1},
     {"createIndexes", "Builds indexes.", kDefineCollection, Access::kWrite, kCreateIndexesFields,
-     pass_on<&DataService::create_indexes>, Api::kVersion1},
+     define<&DataService::create_indexes>, Api::kVersion1},
     {"dropIndexes", "Drops indexes.", kDefineCollection, Access::kWrite, kDropIndexesFields,
      pass_on<&DataService::drop_indexes>, Api::kVersion1},
     {"collStats", "Gives a collection's sizes.", kInspectCollection, Access::kRead, kScaleFields,

@@ -116,7 +116,7 @@ constexpr Command<Server> kCommands[] = {
     {"hello", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello, Api::kVersion1},
     {"isMaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
     {"ismaster", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello},
-    {"ping", "Answers at once.", kAnyone, Access::kNone, kAnyFields, run_ping, Api::kVersion1},
+    {"ping", "Answers at once.", kAnyone, Access::kNone, {}, run_ping, Api::kVersion1},
     {"whatsmyuri", "Gives the client's address.", kAnyone, Access::kNone, kAnyFields,
      run_whats_my_uri},
     {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,

@@ -118,6 +118,9 @@ ReadConcern ReadConcern::parse(DocumentView document) {
   const ReadConcern concern{.level = level->second,
                             .after = optional_time(fields, "afterClusterTime"),
                             .at = optional_time(fields, "atClusterTime")};
+  if (concern.after == ClusterTime()) {
+    fail(ErrorCode::kInvalidOptions, "afterClusterTime cannot be zero");
+  }
   if (concern.after && concern.at) {
     fail(ErrorCode::kInvalidOptions, "Can not specify both afterClusterTime and atClusterTime");
   }

@@ -31,17 +31,20 @@ void check_use(const CommandTable::Row& row, Context& context, const Envelope& e
       context.server.options().program == Program::kRouter) {
     refuse_command(row.name);
   }
-  if (row.privilege.scope == Scope::kCluster && database != "admin") {
-    fail(ErrorCode::kUnauthorized, "{} may only be run against the admin database.", row.name);
-  }
   if (context.txn_number && !context.session) {
     fail(ErrorCode::kInvalidOptions, "Transaction number requires a session ID");
   }
   read_transaction_fields(row, envelope, subject, context);
+  if (row.privilege.scope == Scope::kCluster && database != "admin") {
+    fail(ErrorCode::kUnauthorized, "{} may only be run against the admin database.", row.name);
+  }
   if (context.transaction) return;
   if (context.txn_number && row.access != Access::kRetryableWrite) {
     fail(kTxnNumberNotAllowed, "txnNumber may only be provided for retryable writes, not for {}",
          row.name);
+  }
+  if (row.access == Access::kWrite && ends_transaction(row.name)) {
+    fail(ErrorCode::kCommandFailed, "{} must be run within a transaction", row.name);
   }
   if (is_write(row.access) && context.read_concern.level != ReadConcern::Level::kLocal) {
     fail(ErrorCode::kInvalidOptions, "{} takes only the read concern level local", row.name);
@@ -86,8 +89,9 @@ void account(const Operation& operation, const Document* reply, const Error* err
 Document run_limited(const Operation& operation, Context& context,
                      std::optional<net::Duration> time_limit) {
   std::optional<SessionTable::Use> session;
-  if (context.session)
+  if (context.session) {
     session.emplace(context.server.sessions(), *context.session, operation.began);
+  }
   const net::TimeLimit limit(time_limit ? fail_points::deadline_for(operation.began, *time_limit)
                                         : net::kNever);
   fail_points::before_command(context, operation.args);

@@ -36,11 +36,25 @@ void check_names(const Arguments& args) {
   if (collection.find('$') == std::string_view::npos) std::ignore = Namespace(database, collection);
 }
 
-bool is_stable_index(DocumentView spec) {
-  for (const Element& field : spec["key"].as_document()) {
-    if (field.value.identical("text")) return false;
+bool is_text_index(DocumentView spec) {
+  for (const Element& field : Fields(spec, "index").document_or_empty("key")) {
+    if (field.value.identical("text")) return true;
   }
-  return !spec["sparse"].truthy();
+  return false;
+}
+
+bool is_stable_index(DocumentView spec) { return !is_text_index(spec) && !spec["sparse"].truthy(); }
+
+// Other errors are for whoever applies the options to find.
+void require_stable_options(const Namespace& name, const Fields& options) {
+  query::Environment environment{.ns = name};
+  environment.strict_api = true;
+  try {
+    query::parse_filter(options.document_or_empty("validator"), environment);
+    query::Pipeline::parse(options.array_or_empty("pipeline"), environment);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kAPIStrictError) throw;
+  }
 }
 
 class MetadataCheck {
@@ -64,13 +78,10 @@ class MetadataCheck {
 
  private:
   void check_options(const Namespace& name, const Fields& options) {
-    query::Environment environment{.ns = name};
-    environment.strict_api = true;
     try {
-      query::parse_filter(options.document_or_empty("validator"), environment);
-      query::Pipeline::parse(options.array_or_empty("pipeline"), environment);
+      require_stable_options(name, options);
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::kAPIStrictError) report(name, error.what());
+      report(name, error.what());
     }
   }
 
@@ -105,6 +116,14 @@ class MetadataCheck {
 };
 
 }  // namespace
+
+void require_stable_definition(const Arguments& args) {
+  require_stable_options(args.collection(), args);
+  for (const DocumentView spec : args.batch("indexes")) {
+    if (is_text_index(spec))
+      fail(ErrorCode::kAPIStrictError, "Text indexes are not in API version 1");
+  }
+}
 
 Document check_metadata(Server& server, Context& context, const Arguments& args) {
   const bool strict = asks_for_strict_api(args);

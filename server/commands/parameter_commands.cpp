@@ -15,10 +15,10 @@ struct Selection {
   static Selection parse(Value subject) {
     if (!subject.is_document()) return {.all = subject.identical("*")};
     const Fields fields(subject.as_document(), "getParameter");
-    fields.allow_only({"showDetails", "allParameters", "setAt"});
     const Value moment = fields.optional("setAt", Type::kString);
     const Selection selection{fields.flag("allParameters"), fields.flag("showDetails"),
                               moment.identical("startup"), moment.identical("runtime")};
+    fields.allow_only({"showDetails", "allParameters", "setAt"});
     if (!moment.is_missing() && !selection.only_at_start_up && !selection.only_at_run_time) {
       fail(ErrorCode::kBadValue, "setAt must be \"startup\" or \"runtime\"");
     }

@@ -100,9 +100,6 @@ void read_transaction_fields(const CommandTable::Row& row, const Envelope& envel
                              Context& context) {
   if (!envelope.autocommit) {
     if (envelope.start_transaction) fail_options("startTransaction requires autocommit: false");
-    if (row.access == Access::kWrite && part_of(row.name) == Part::kEnding) {
-      fail(ErrorCode::kInvalidOptions, "{} must be run within a transaction", row.name);
-    }
     return;
   }
   if (!context.txn_number) fail_options("autocommit requires a transaction number");
@@ -130,6 +127,8 @@ void read_transaction_fields(const CommandTable::Row& row, const Envelope& envel
 void require_writable_in_transaction(const Context& context, const Namespace& name) {
   check_target(Access::kWrite, context, name.database(), name.collection());
 }
+
+bool ends_transaction(std::string_view command) { return part_of(command) == Part::kEnding; }
 
 bool is_transient_in_transaction(ErrorCode code) {
   return std::ranges::find(kTransientCodes, code) != std::end(kTransientCodes);

@@ -24,6 +24,8 @@ struct Envelope;
 void read_transaction_fields(const CommandTable::Row& row, const Envelope& envelope, Value subject,
                              Context& context);
 
+bool ends_transaction(std::string_view command);
+
 // The whole transaction may succeed if it is run again. A statement that meets such an error fails
 // as a command, never with a write error.
 bool is_transient_in_transaction(ErrorCode code);

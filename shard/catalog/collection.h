@@ -22,6 +22,7 @@ struct Totals {
   std::atomic<std::int64_t> bytes = 0;
   std::atomic<std::uint64_t> last_record = 0;  // The highest RecordId given out.
   std::atomic<std::int64_t> scans = 0;         // Of all its records, since this process started.
+  std::atomic<std::int64_t> tailable_scans = 0;
 };
 
 // A collection's definition. A published one never changes: a writer copies it, edits the copy

@@ -5,6 +5,7 @@
 #include "server/version.h"
 #include "shard/commands/settings.h"
 #include "shard/commands/statistics.h"
+#include "shard/replication/replica.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -41,7 +42,8 @@ class MemberAdministration final : public Administration {
   Document get_default_concerns(Context&, const Arguments& args) override {
     return settings_.get_default_concerns(args);
   }
-  Document set_default_concerns(Context&, const Arguments& args) override {
+  Document set_default_concerns(Context& context, const Arguments& args) override {
+    engine_.replica().check_write_concern(context.write_concern.members);
     return settings_.set_default_concerns(args);
   }
   Document set_write_block(Context&, const Arguments& args) override {

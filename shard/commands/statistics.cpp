@@ -9,6 +9,7 @@
 #include "server/monitoring/monitoring.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/server.h"
+#include "shard/catalog/view.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 #include "shard/index/spec.h"
@@ -79,7 +80,14 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
     out.add("avgObjSize", Value::narrowest(sizes.data_bytes / sizes.documents));
   }
   out.add("numOrphanDocs", Value::narrowest(count_orphans(view)));
-  out.add("storageSize", scaled(sizes.stored_bytes)).add("capped", false);
+  out.add("storageSize", scaled(sizes.stored_bytes));
+  const bool capped = view.entry.collection && view.entry.collection->is_capped();
+  out.add("capped", capped);
+  if (capped) {
+    const Fields options(view.entry.collection->options, "options");
+    out.add("max", Value::narrowest(options.optional_integer("max").value_or(0)));
+    out.add("maxSize", scaled(options.integer("size")));
+  }
 
   std::span<const Index> indexes;
   if (view.entry.collection) indexes = view.entry.collection->indexes;
@@ -135,18 +143,18 @@ double ratio(double amount, std::int64_t divisor) {
 Document collection_stats(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const std::int64_t scale = query::parse_scale(args);
+  const ReadView view = read_routed(engine, context, name);
+  view.entry.refuse_view();
   Builder reply;
   reply.add("ns", name.full());
-  add_storage_stats(reply, engine, read_routed(engine, context, name), scale);
+  add_storage_stats(reply, engine, view, scale);
   return reply.finish();
 }
 
 Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& name,
                               const ReadView& view, DocumentView options) {
   const auto spec = query::CollStatsSpec::parse(options);
-  if (!view.entry.collection && spec.needs_collection()) {
-    fail(ErrorCode::kNamespaceNotFound, "Collection [{}] not found.", name.full());
-  }
+  if (spec.needs_collection()) view.entry.require_collection(name);
 
   Builder row;
   row.add("ns", name.full()).add("host", server.monitoring().host).add("localTime", Date::now());
@@ -159,9 +167,10 @@ Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& n
   }
   if (spec.count) row.add("count", Value::narrowest(view.entry.collection->totals->documents));
   if (spec.scans) {
-    const std::int64_t scans = view.entry.collection->totals->scans;
-    row.open_document("queryExecStats");
-    row.add("collectionScans", Document{{"total", scans}, {"nonTailable", scans}}).close();
+    const Totals& totals = *view.entry.collection->totals;
+    const std::int64_t scans = totals.scans;
+    row.open_document("queryExecStats").open_document("collectionScans");
+    row.add("total", scans + totals.tailable_scans).add("nonTailable", scans).close().close();
   }
   return row.finish();
 }
@@ -169,6 +178,7 @@ Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& n
 Document data_size(Engine& engine, Context& context, const Arguments& args) {
   const net::Deadline began = net::Clock::now();
   const ReadView view = read_routed(engine, context, check_data_size(args));
+  view.entry.refuse_view();
   Sizes sizes;
   if (view.entry.collection && !args.document_or_empty("min").empty()) {
     sizes = measure_range(view, args, context.route.has_value());
@@ -191,15 +201,18 @@ Document catalog_stats(const Engine& engine) {
   int internal_views = 0;
   for (const CatalogEntry& entry : engine.catalog().list()) {
     const Collection& collection = *entry.collection;
-    const bool is_view = collection.options.has("viewOn");
-    if (is_internal_database(collection.name.database()) ||
-        collection.name.collection().starts_with("system.")) {
-      ++(is_view ? internal_views : internal_collections);
+    const Namespace& name = collection.name;
+    const bool internal = is_internal_database(name.database());
+    if (name.collection() == kViewsCollection) {
+      (internal ? internal_views : views) += static_cast<int>(collection.totals->documents);
+    }
+    if (internal || name.collection().starts_with("system.")) {
+      ++internal_collections;
       continue;
     }
-    ++(is_view ? views : collections);
-    if (collection.options["capped"].truthy()) ++capped;
-    if (collection.options.has("clusteredIndex")) ++clustered;
+    ++collections;
+    if (collection.is_capped()) ++capped;
+    if (collection.is_clustered()) ++clustered;
   }
   return {{"collections", collections},
           {"capped", capped},
@@ -218,7 +231,8 @@ Document database_stats(Engine& engine, Context& context, const Arguments& args)
 
   Builder reply;
   reply.add("db", args.database()).add("collections", std::int64_t{std::ssize(entries)});
-  reply.add("views", std::int64_t{0}).add("objects", sizes.documents);
+  reply.add("views", std::int64_t{std::ssize(engine.catalog().list_views(args.database()))});
+  reply.add("objects", sizes.documents);
   reply.add("avgObjSize", ratio(static_cast<double>(sizes.data_bytes), sizes.documents));
   reply.add("dataSize", scaled(sizes.data_bytes)).add("storageSize", scaled(sizes.stored_bytes));
   reply.add("indexes", std::int64_t{std::ssize(sizes.bytes_by_index)});

@@ -82,6 +82,7 @@ std::unique_ptr<Feed> tail_collection(Engine& engine, const ReadView& view,
     fail(ErrorCode::kBadValue, "A tailable cursor needs a capped collection, and {} is not one",
          collection->name.full());
   }
+  ++collection->totals->tailable_scans;
   const TableId table = collection->table;
   if (!view.snapshot.scan(table_prefix(table), table_end(table))->valid()) return nullptr;
   return std::make_unique<CappedFeed>(engine, *collection, request);

@@ -33,6 +33,7 @@ struct StageType {
 
 template <Origin kOrigin>
 void parse_node_source(const StageSpec& spec) {
+  spec.environment.note_unstable(spec.name);
   spec.out.push_back(make_node_source_stage(spec, kOrigin));
 }
 
