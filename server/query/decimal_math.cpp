@@ -1,5 +1,8 @@
 #include "server/query/decimal_math.h"
 
+#include <string>
+
+#include "proto/decimal.h"
 #include "proto/intel_decimal.h"
 
 namespace ostraca::query::decimal_math {
@@ -18,6 +21,15 @@ Decimal call(Function function, Operands... operands) {
 }
 
 }  // namespace
+
+std::optional<Decimal> parse_truncating(std::string_view text) {
+  constexpr std::size_t kDigits = 34;
+  const std::optional<Decimal> rounded = decimal::parse(text);
+  if (!rounded || text.size() <= kDigits) return rounded;
+  std::string terminated(text);
+  _IDEC_flags flags = 0;
+  return from_bid(bid128_from_string(terminated.data(), BID_ROUNDING_TO_ZERO, &flags));
+}
 
 Decimal from_double_in_full(double number) {
   _IDEC_flags flags = 0;
@@ -61,6 +73,11 @@ Decimal asinh(Decimal number) { return call(bid128_asinh, number); }
 Decimal acosh(Decimal number) { return call(bid128_acosh, number); }
 Decimal atanh(Decimal number) { return call(bid128_atanh, number); }
 Decimal atan2(Decimal left, Decimal right) { return call(bid128_atan2, left, right); }
-Decimal pow(Decimal left, Decimal right) { return call(bid128_pow, left, right); }
+
+Decimal pow(Decimal left, Decimal right) {
+  if (decimal::compare(left, decimal::from_long(2)) == 0) return call(bid128_exp2, right);
+  if (decimal::compare(left, decimal::from_long(10)) == 0) return call(bid128_exp10, right);
+  return call(bid128_pow, left, right);
+}
 
 }  // namespace ostraca::query::decimal_math

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "proto/scalars.h"
 
 // The functions of Decimal128 that only queries use; proto/decimal.h has the basic ones.
@@ -7,7 +10,8 @@ namespace ostraca::query::decimal_math {
 
 enum class Rounding : std::uint8_t { kNearestEven, kDown, kUp, kTowardZero };
 
-Decimal from_double_in_full(double number);  // To 34 digits rather than 15.
+std::optional<Decimal> parse_truncating(std::string_view text);  // Drops digits past the 34th.
+Decimal from_double_in_full(double number);                      // To 34 digits rather than 15.
 // To a multiple of 10^exponent; NaN if that would take more than 34 digits.
 Decimal quantize(Decimal number, int exponent, Rounding rounding);
 

@@ -171,7 +171,7 @@ class MergeObjects final : public Accumulator {
   void add(Value object, std::string_view) override {
     if (object.is_nullish()) return;
     if (!object.is_document()) {
-      fail(ErrorCode{40400}, "$mergeObjects needs objects, not {}", type_name(object.type()));
+      fail(ErrorCode{5911200}, "$mergeObjects needs objects, not {}", type_name(object.type()));
     }
     for (const auto& [name, value] : object.as_document()) {
       const OwnedValue replaced = fields_.set(name, value);

@@ -53,7 +53,8 @@ Value add(const Call& call) {
     if (is_date(total)) {
       total = shift_date(total.as_date(), term, 1);
     } else {
-      total = index == 0 ? term : add_numbers(total, term, call.frame.arena());
+      // Only a sum of two terms does not start from 0, which shows in the sign of a zero.
+      total = index == 0 && call.size() == 2 ? term : add_numbers(total, term, call.frame.arena());
     }
   }
   return narrowed(total, widest);
@@ -89,7 +90,8 @@ Value divide(const Call& call) {
   if (left.is_nullish() || right.is_nullish()) return Value::null();
   call.number(left, kTypeMismatch);
   if (!call.number(right, kTypeMismatch).truthy()) {
-    fail(ErrorCode::kBadValue, "can't $divide by zero");
+    fail(call.frame.is_grouping() ? ErrorCode{4848401} : ErrorCode::kBadValue,
+         "can't $divide by zero");
   }
   if (wider_type(left.type(), right.type()) != Type::kDecimal) {
     return left.to_double() / right.to_double();
@@ -103,7 +105,8 @@ Value modulo(const Call& call) {
   if (left.is_nullish() || right.is_nullish()) return Value::null();
   const Type type = wider_type(call.number(left, 16611).type(), call.number(right, 16611).type());
   if (!right.truthy()) {
-    fail(ErrorCode{type == Type::kDecimal ? 5733415 : 16610}, "can't $mod by zero");
+    const int usual_code = type == Type::kDecimal ? 5733415 : 16610;
+    fail(ErrorCode{call.frame.is_grouping() ? 4848403 : usual_code}, "can't $mod by zero");
   }
   if (type == Type::kDecimal) {
     return call.frame.keep(decimal_math::fmod(left.to_decimal(), right.to_decimal()));
@@ -143,11 +146,12 @@ Value to_whole(const Call& call) {
 int decimal_places(const Call& call, Value given) {
   constexpr int kLeastPlaces = -20;
   constexpr int kMostPlaces = 100;
-  const std::int32_t places = call.int32(call.within_long(call.number(given, 16004)), 51082);
+  const std::int64_t places = call.coerce_to_long(call.number(given, 16004));
+  call.int32(given, 51082);
   if (places < kLeastPlaces || places > kMostPlaces) {
     call.reject(51083, "a precision from -20 to 100", given);
   }
-  return places;
+  return static_cast<int>(places);
 }
 
 // $round and $trunc work in decimal, where a number of places has an exact meaning.

@@ -3,22 +3,32 @@
 #include <utility>
 
 #include "server/query/expression/operator.h"
-#include "server/query/field_path.h"
 #include "server/query/match/value_set.h"
-#include "server/query/stable_sort.h"
 
 namespace ostraca::query {
 namespace {
 
-std::int64_t length(DocumentView array) { return static_cast<std::int64_t>(array.count()); }
+std::int64_t length(DocumentView array, Frame& frame) {
+  const ElementPlaces* places = frame.places_in(array);
+  return static_cast<std::int64_t>(places != nullptr ? places->size() : array.count());
+}
+
+// At the end, if the array is shorter.
+DocumentView::Iterator seek(DocumentView array, std::int64_t index, Frame& frame) {
+  if (const ElementPlaces* places = frame.places_in(array)) {
+    const std::size_t offset =
+        index < std::ssize(*places) ? (*places)[index] : array.byte_size() - 1;
+    return DocumentView::Iterator(array.data() + offset);
+  }
+  auto element = array.begin();
+  for (; index > 0 && element != array.end(); --index) ++element;
+  return element;
+}
 
 // A negative index counts from the end.
-Value element_at(DocumentView array, std::int64_t index) {
-  if (index < 0) index += length(array);
-  for (const Element& element : array) {
-    if (index-- == 0) return element.value;
-  }
-  return {};
+Value element_at(DocumentView array, std::int64_t index, Frame& frame) {
+  if (index < 0) index += length(array, frame);
+  return index < 0 ? Value() : seek(array, index, frame)->value;
 }
 
 Value array_element(const Call& call) {
@@ -26,17 +36,18 @@ Value array_element(const Call& call) {
   const Value index = call.evaluate(1);
   if (input.is_nullish() || index.is_nullish()) return Value::null();
   const DocumentView array = call.array(input, 28689);
-  return element_at(array, call.int32(call.number(index, 28690), 28691));
+  return element_at(array, call.int32(call.number(index, 28690), 28691), call.frame);
 }
 
 template <int kIndex>
 Value end_element(const Call& call) {
   const Value input = call.evaluate(0);
-  return input.is_nullish() ? Value::null() : element_at(call.array(input, 28689), kIndex);
+  if (input.is_nullish()) return Value::null();
+  return element_at(call.array(input, 28689), kIndex, call.frame);
 }
 
 Value size(const Call& call) {
-  return Value::narrowest(length(call.array(call.evaluate(0), 17124)));
+  return Value::narrowest(length(call.array(call.evaluate(0), 17124), call.frame));
 }
 
 Value is_array(const Call& call) { return call.evaluate(0).is_array(); }
@@ -97,6 +108,7 @@ Value range(const Call& call) {
   }
   Builder numbers;
   for (std::int64_t at = start; step > 0 ? at < stop : at > stop; at += step) {
+    call.frame.tick();
     numbers.push(static_cast<std::int32_t>(at));
   }
   return call.frame.keep_array(numbers);
@@ -125,12 +137,10 @@ Value slice(const Call& call) {
   } else if (start >= 0) {
     count = std::exchange(start, 0);
   }
-  if (start < 0) start += length(array);
+  if (start < 0) start = std::max<std::int64_t>(start + length(array, call.frame), 0);
   Builder part;
-  for (const Element& element : array) {
-    if (start-- > 0) continue;
-    if (count-- == 0) break;
-    part.push(element.value);
+  for (auto at = seek(array, start, call.frame); count > 0 && at != array.end(); ++at, --count) {
+    part.push(at->value);
   }
   return call.frame.keep_array(part);
 }
@@ -147,12 +157,13 @@ Value zip(const Call& call) {
     if (input.is_nullish()) return Value::null();
     const DocumentView array = call.array(input, 34468);
     inputs.push_back(array.begin());
-    const std::int64_t count = length(array);
+    const std::int64_t count = length(array, call.frame);
     if (index == 0 || (count > rows) == longest) rows = count;
     defaults.push_back(call.evaluate(1 + width + index));
   }
   Builder zipped;
   for (; rows > 0; --rows) {
+    call.frame.tick();
     zipped.push_array();
     for (std::size_t index = 0; index < width; ++index) {
       const Value value = inputs[index]->value;
@@ -192,67 +203,6 @@ NodePtr parse_zip(const Operator& self, Value spec, Parser& parser) {
   return make_call(self, std::move(arguments), parser);
 }
 
-// Unlike $sort, this compares an array as a whole.
-int compare_by(Value order, std::span<const FieldPath> paths, Value left, Value right,
-               const Collator* collator) {
-  const auto directed = [](Value direction, int sign) {
-    return direction.to_double() > 0 ? sign : -sign;
-  };
-  if (order.is_number()) return directed(order, compare(left, right, collator));
-  const auto field = [](Value value, const FieldPath& path) {
-    const Value found = value.is_document() ? path.lookup(value.as_document()) : Value();
-    return found.is_missing() ? Value::null() : found;
-  };
-  auto direction = order.as_document().begin();
-  for (const FieldPath& path : paths) {
-    const int sign = compare(field(left, path), field(right, path), collator);
-    if (sign != 0) return directed(direction->value, sign);
-    ++direction;
-  }
-  return 0;
-}
-
-Value sort_array(const Call& call) {
-  const Value input = call.evaluate(0);
-  if (input.is_nullish()) return Value::null();
-  std::vector<Value> values = elements_of(call.array(input, 2942504));
-  const Value order = call.evaluate(1);
-  std::vector<FieldPath> paths;
-  if (order.is_document()) {
-    for (const Element& field : order.as_document()) paths.emplace_back(field.name);
-  }
-  stable_sort_by(values, [&](Value left, Value right) {
-    return compare_by(order, paths, left, right, call.frame.collator());
-  });
-  return call.frame.keep_values(values);
-}
-
-bool is_direction(Value value) { return equal(value, 1) || equal(value, -1); }
-
-void require_array_order(Value order) {
-  if (!order.is_document()) {
-    if (is_direction(order)) return;
-    fail(ErrorCode{order.is_number() ? 2942506 : 2942507}, "sortBy must be 1, -1 or an object");
-  }
-  bool valid = !order.as_document().empty();
-  for (const auto& [name, direction] : order.as_document()) {
-    const bool has_empty_part = name.empty() || name.front() == '.' || name.back() == '.' ||
-                                name.find("..") != std::string_view::npos;
-    valid = valid && !has_empty_part && is_direction(direction);
-  }
-  if (!valid) fail(ErrorCode{2942505}, "sortBy must have field paths, each with 1 or -1");
-}
-
-NodePtr parse_sort_array(const Operator& self, Value spec, Parser& parser) {
-  static constexpr Signature kSort{2942500, 2942501, {{{"input", 2942502}, {"sortBy", 2942503}}}};
-  const auto given = kSort.read(self.name, spec);
-  require_array_order(given[1]);
-  Arguments arguments;
-  arguments.push_back(parser.parse(given[0]));
-  arguments.push_back(make_literal(given[1]));
-  return make_call(self, std::move(arguments), parser);
-}
-
 constexpr Operator kOperators[] = {
     {"$arrayElemAt", array_element, {2, 2}},
     {"$concatArrays", concatenate_arrays},
@@ -265,7 +215,6 @@ constexpr Operator kOperators[] = {
     {"$reverseArray", reverse, {1, 1}},
     {"$size", size, {1, 1}},
     {"$slice", slice, {2, 3}},
-    {.name = "$sortArray", .evaluate = sort_array, .parse = parse_sort_array},
     {.name = "$zip", .evaluate = zip, .parse = parse_zip},
 };
 

@@ -12,8 +12,11 @@ inline std::optional<Date> time_of(Value value) {
   switch (value.type()) {
     case Type::kDate: return value.as_date();
     case Type::kTimestamp: return Date{value.as_timestamp().seconds * kMillisPerSecond};
-    case Type::kObjectId:
-      return Date{big_endian(load<std::uint32_t>(value.bytes().data())) * kMillisPerSecond};
+    case Type::kObjectId: {
+      // MongoDB reads these seconds as signed, unlike its drivers.
+      const std::uint32_t seconds = big_endian(load<std::uint32_t>(value.bytes().data()));
+      return Date{static_cast<std::int32_t>(seconds) * kMillisPerSecond};
+    }
     default: return std::nullopt;
   }
 }

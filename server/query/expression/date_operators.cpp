@@ -155,14 +155,11 @@ Value from_string(const Call& call) {
   if (!given.is_nullish()) require_input_format(format.emplace(call.string(given, 40684)));
   const std::optional<Zone> zone = zone_argument(call, 2);
   if (input.is_nullish()) return call.evaluate_or(3, Value::null());
-  try {
+  return call.or_on_error(4, [&]() -> Value {
     const auto text = call.string(input, static_cast<int>(ErrorCode::kConversionFailure));
     if (!zone || (call.has(1) && !format)) return Value::null();
     return parse_date(text, format, *zone);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::kConversionFailure || !call.has(4)) throw;
-  }
-  return call.evaluate(4);
+  });
 }
 
 template <std::uint32_t ClusterTime::* kPart, int kCode>

@@ -1,30 +1,14 @@
 #include "server/query/expression/date_text.h"
 
-#include <strings.h>
-
+#include <algorithm>
 #include <cctype>
 #include <cstdlib>
 
 #include "proto/error.h"
+#include "server/query/expression/date_reading.h"
 
 namespace ostraca::query {
 namespace {
-
-constexpr std::string_view kMonthNames[] = {"January",   "February", "March",    "April",
-                                            "May",       "June",     "July",     "August",
-                                            "September", "October",  "November", "December"};
-constexpr std::size_t kShortNameSize = 3;
-
-struct NamedOffset {
-  std::string_view name;
-  int hours;
-};
-
-constexpr NamedOffset kZoneAbbreviations[] = {
-    {"Z", 0},    {"UTC", 0},  {"GMT", 0},  {"EST", -5}, {"EDT", -4}, {"CST", -6},
-    {"CDT", -5}, {"MST", -7}, {"MDT", -6}, {"PST", -8}, {"PDT", -7}, {"BST", 1},
-    {"CET", 1},  {"CEST", 2}, {"EET", 2},  {"EEST", 3}, {"JST", 9},  {"KST", 9},
-};
 
 void require_format(std::string_view format, std::string_view specifiers) {
   for (std::size_t at = format.find('%'); at != format.npos; at = format.find('%', at + 2)) {
@@ -69,18 +53,10 @@ std::string format_part(char specifier, const LocalTime& time) {
   }
 }
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_letter(char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0; }
-
-bool same_word(std::string_view left, std::string_view right) {
-  return left.size() == right.size() && ::strncasecmp(left.data(), right.data(), left.size()) == 0;
-}
-
-class DateParser {
+class FormattedReader : private DateReading {
  public:
-  explicit DateParser(std::string_view text) : text_(text), rest_(text) {}
-
-  void read_formatted(std::string_view format) {
+  FormattedReader(std::string_view given, std::string_view format)
+      : DateReading{given}, rest_(given) {
     for (std::size_t at = 0; at < format.size(); ++at) {
       if (format[at] == '%' && format[++at] != '%') {
         read_part(format[at]);
@@ -88,197 +64,92 @@ class DateParser {
         require(skip(format[at]));
       }
     }
-  }
-
-  void read_free_form() {
-    skip_any(" ");
-    read_day();
-    skip_any(" ,Tt");
-    if (digits_ahead() > 0) read_time();
-    skip_any(" ");
-    if (!rest_.empty()) read_zone();
-    skip_any(" ");
+    require(rest_.empty());
   }
 
   Date finish(const Zone& zone) const {
-    require(rest_.empty() && hour_ < 24 && minute_ < 60 && second_ < 60);
-    if (zone_ && !zone.is_utc()) {
-      fail(ErrorCode::kConversionFailure, "The date '{}' has a zone, and so takes no other", text_);
-    }
-    const cctz::civil_second midnight = day();
-    const int seconds = hour_ * kSecondsPerHour + minute_ * kSecondsPerMinute + second_;
-    return *zone_.value_or(zone).to_date(midnight + seconds, millisecond_);
+    if (!iso_year_ && !iso_week_ && !iso_day_) return on(calendar_day(), zone);
+    const int week = iso_week_.value_or(1);
+    const int weekday = iso_day_.value_or(1);
+    require(iso_year_ && !year && !month && !day);
+    require(week >= 1 && week <= 53 && weekday >= 1 && weekday <= kDaysPerWeek);
+    return on(day_of_iso_week(*iso_year_, week, weekday), zone);
   }
 
  private:
-  void require(bool condition) const {
-    if (!condition) fail(ErrorCode::kConversionFailure, "Error parsing date string '{}'", text_);
-  }
-
-  cctz::civil_day day() const {
-    if (iso_year_) {
-      require(!year_ && !month_ && !day_);
-      require(iso_week_ >= 1 && iso_week_ <= 53 && iso_day_ >= 1 && iso_day_ <= kDaysPerWeek);
-      return day_of_iso_week(*iso_year_, iso_week_, iso_day_);
-    }
-    require(year_.has_value());
-    if (day_of_year_) return cctz::civil_day(*year_, 1, 1) + *day_of_year_;
-    require(month_ && day_);
-    const cctz::civil_day named(*year_, *month_, *day_);
-    require(named.month() == *month_ && named.day() == *day_);
-    return named;
-  }
-
   bool skip(char c) {
     const bool found = rest_.starts_with(c);
     if (found) rest_.remove_prefix(1);
     return found;
   }
-  void skip_any(std::string_view set) {
-    rest_.remove_prefix(std::min(rest_.find_first_not_of(set), rest_.size()));
+  std::string_view take_while(int (*belongs)(int), std::size_t most = std::string_view::npos) {
+    const std::string_view ahead = rest_.substr(0, most);
+    const std::string_view taken(
+        ahead.begin(),
+        std::ranges::find_if(ahead, [belongs](unsigned char c) { return belongs(c) == 0; }));
+    rest_.remove_prefix(taken.size());
+    return taken;
   }
-  std::size_t digits_ahead() const {
-    return std::min(rest_.find_first_not_of("0123456789"), rest_.size());
+  std::string_view digits(std::size_t least, std::size_t most) {
+    const std::string_view taken = take_while(::isdigit, most);
+    require(taken.size() >= least);
+    return taken;
   }
-  std::string_view word_ahead() const {
-    std::size_t size = 0;
-    while (size < rest_.size() && is_letter(rest_[size])) ++size;
-    return rest_.substr(0, size);
-  }
-  bool skip_word(std::string_view word) {
-    const bool found = same_word(word_ahead(), word);
-    if (found) rest_.remove_prefix(word.size());
-    return found;
-  }
-
-  int number(int most_digits) {
-    require(digits_ahead() > 0);
+  int number(std::size_t least_digits, std::size_t most_digits) {
     int value = 0;
-    for (; most_digits > 0 && !rest_.empty() && is_digit(rest_.front()); --most_digits) {
-      value = value * 10 + (rest_.front() - '0');
-      rest_.remove_prefix(1);
-    }
+    for (const char digit : digits(least_digits, most_digits)) value = value * 10 + (digit - '0');
     return value;
   }
 
-  int fraction() {
-    int millis = number(1) * 100;
-    for (int scale = 10; !rest_.empty() && is_digit(rest_.front()); scale /= 10) {
-      millis += number(1) * scale;
-    }
-    return millis;
-  }
-
-  int month_name() {
-    int month = 1;
-    for (const std::string_view name : kMonthNames) {
-      if (skip_word(name) || skip_word(name.substr(0, kShortNameSize))) break;
-      ++month;
-    }
-    require(month <= std::ssize(kMonthNames));
-    return month;
-  }
-
-  int sign() {
-    if (skip('-')) return -1;
-    require(skip('+'));
-    return 1;
+  void read_day_of_year() {
+    require(year.has_value());
+    // From zero, unlike in formatting.
+    const cctz::civil_day civil = cctz::civil_day(*year, 1, 1) + number(1, 3);
+    year = civil.year();
+    month = civil.month();
+    day = civil.day();
   }
 
   void read_zone() {
-    for (const auto& [name, hours] : kZoneAbbreviations) {
-      if (!zone_ && skip_word(name)) zone_ = Zone(hours * kSecondsPerHour);
+    const char* const start = rest_.data();
+    take_while(::isalpha);
+    if (skip('+') || skip('-')) {
+      take_while([](int c) { return c == ':' ? 1 : std::isdigit(c); });
     }
-    if (zone_ && !rest_.starts_with('+') && !rest_.starts_with('-')) return;
-    const int direction = sign();
-    int seconds = number(digits_ahead() == 3 ? 1 : 2) * kSecondsPerHour;
-    if (skip(':') || digits_ahead() > 0) seconds += number(2) * kSecondsPerMinute;
-    zone_ = Zone(direction * seconds);
+    offset_seconds = zone_offset({start, rest_.data()});
+    require(offset_seconds.has_value());
+  }
+
+  void read_offset_minutes() {
+    const bool is_behind = skip('-');
+    require(is_behind || skip('+'));
+    offset_seconds = number(1, 6) * (is_behind ? -kSecondsPerMinute : kSecondsPerMinute);
   }
 
   void read_part(char specifier) {
     switch (specifier) {
-      case 'Y': year_ = number(4); break;
-      case 'm': month_ = number(2); break;
+      case 'Y': year = number(1, 4); break;
+      case 'm': month = number(1, 2); break;
       case 'b':
-      case 'B': month_ = month_name(); break;
-      case 'd': day_ = number(2); break;
-      case 'j': day_of_year_ = number(3); break;
-      case 'H': hour_ = number(2); break;
-      case 'M': minute_ = number(2); break;
-      case 'S': second_ = number(2); break;
-      case 'L': millisecond_ = fraction(); break;
-      case 'G': iso_year_ = number(4); break;
-      case 'V': iso_week_ = number(2); break;
-      case 'u': iso_day_ = number(1); break;
+      case 'B': month = month_named(take_while(::isalpha)); break;
+      case 'd': day = number(1, 2); break;
+      case 'j': read_day_of_year(); break;
+      case 'H': hour = number(1, 2); break;
+      case 'M': minute = number(2, 2); break;
+      case 'S': second = number(2, 2); break;
+      case 'L': millisecond = fraction_millis(digits(1, 3)); break;
+      case 'G': iso_year_ = number(1, 4); break;
+      case 'V': iso_week_ = number(1, 2); break;
+      case 'u': iso_day_ = number(1, 1); break;
       case 'z': read_zone(); break;
-      default: {
-        const int direction = sign();
-        zone_ = Zone(direction * number(4) * kSecondsPerMinute);
-      }
+      default: read_offset_minutes();
     }
   }
 
-  void read_day() {
-    if (digits_ahead() >= 4) return read_year_first();
-    if (digits_ahead() == 0) {
-      month_ = month_name();
-      skip_any(" .-");
-      day_ = digits_ahead() == 4 ? 1 : number(2);
-      skip_ordinal();
-    } else if (const int first = number(2); skip('/')) {
-      month_ = first;
-      day_ = number(2);
-    } else {
-      day_ = first;
-      skip_ordinal();
-      skip_any(" .-");
-      month_ = digits_ahead() > 0 ? number(2) : month_name();
-    }
-    skip_any(" ,./-");
-    require(digits_ahead() == 4);
-    year_ = number(4);
-  }
-
-  void read_year_first() {
-    year_ = number(4);
-    skip_any("-/");
-    month_ = digits_ahead() > 0 ? number(2) : month_name();
-    skip_any("-/");
-    day_ = rest_.empty() ? 1 : number(2);
-  }
-
-  void skip_ordinal() {
-    for (const std::string_view suffix : {"st", "nd", "rd", "th"}) skip_word(suffix);
-  }
-
-  void read_time() {
-    hour_ = number(2);
-    if (skip(':') || digits_ahead() > 0) minute_ = number(2);
-    if (skip(':') || digits_ahead() > 0) second_ = number(2);
-    if (skip('.')) millisecond_ = fraction();
-    skip_any(" ");
-    if (skip_word("am")) {
-      hour_ %= 12;
-    } else if (skip_word("pm")) {
-      hour_ = hour_ % 12 + 12;
-    }
-  }
-
-  std::string_view text_;
   std::string_view rest_;
-  std::optional<int> year_;
-  std::optional<int> month_;
-  std::optional<int> day_;
-  std::optional<int> day_of_year_;  // From zero, unlike in formatting.
   std::optional<int> iso_year_;
-  int iso_week_ = 1;
-  int iso_day_ = 1;
-  int hour_ = 0;
-  int minute_ = 0;
-  int second_ = 0;
-  int millisecond_ = 0;
-  std::optional<Zone> zone_;
+  std::optional<int> iso_week_;
+  std::optional<int> iso_day_;
 };
 
 }  // namespace
@@ -310,14 +181,9 @@ std::string format_timestamp(ClusterTime time) {
 }
 
 Date parse_date(std::string_view text, std::optional<std::string_view> format, const Zone& zone) {
-  DateParser parser(text);
-  if (format) {
-    require_input_format(*format);
-    parser.read_formatted(*format);
-  } else {
-    parser.read_free_form();
-  }
-  return parser.finish(zone);
+  if (!format) return parse_free_form_date(text, zone);
+  require_input_format(*format);
+  return FormattedReader(text, *format).finish(zone);
 }
 
 }  // namespace ostraca::query

@@ -1,6 +1,7 @@
 #include "server/query/expression/expression.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/query/expression/names.h"
 #include "server/query/expression/operator.h"
@@ -8,8 +9,6 @@
 
 namespace ostraca::query {
 namespace {
-
-constexpr std::string_view kUnsupportedVariables[] = {"SEARCH_META", "USER_ROLES"};
 
 class Literal final : public Node {
  public:
@@ -144,6 +143,13 @@ NodePtr Parser::parse_with_variables(Value spec, const std::vector<std::string_v
   return node;
 }
 
+NodePtr Parser::parse_unfolded(Value spec) {
+  const bool outer = std::exchange(folds_, false);
+  NodePtr node = parse(spec);
+  folds_ = outer;
+  return node;
+}
+
 NodePtr Parser::fold(const Node& node) const {
   Arena arena;
   Frame frame({}, {}, arena, environment_.collator, environment_.cooperate_hook);
@@ -188,9 +194,8 @@ Value Parser::outer_variable(std::string_view name) const {
     if (environment_.cluster_time) return *environment_.cluster_time;
     fail(ErrorCode{51144}, "Builtin variable '$$CLUSTER_TIME' is not available");
   }
-  for (const std::string_view known : kUnsupportedVariables) {
-    if (name == known) unsupported(fmt::format("The variable $${}", name));
-  }
+  if (name == "USER_ROLES") return Value::array({});  // Those of a client that has not logged in.
+  if (name == "SEARCH_META") fail(ErrorCode{6347902}, "$$SEARCH_META needs a $search stage");
   fail(ErrorCode{17276}, "Use of undefined variable: {}", name);
 }
 
@@ -234,8 +239,14 @@ Expression Expression::parse(Value spec, const Environment& environment) {
   return {Parser(environment).parse(spec), environment};
 }
 
+Expression Expression::parse_grouped(Value spec, const Environment& environment) {
+  Expression expression = parse(spec, environment);
+  expression.is_grouping_ = true;
+  return expression;
+}
+
 Value Expression::evaluate_within(DocumentView root, DocumentView current, Arena& arena) const {
-  Frame frame(root, current, arena, collator_, cooperate_hook_);
+  Frame frame(root, current, arena, collator_, cooperate_hook_, is_grouping_);
   return root_->evaluate(frame);
 }
 

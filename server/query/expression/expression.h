@@ -20,6 +20,8 @@ inline constexpr std::size_t kMaxEvaluationBytes = std::size_t{200} << 20;
 class Expression {
  public:
   static Expression parse(Value spec, const Environment& environment);
+  // For a key or an accumulator of $group, where MongoDB gives some errors other codes.
+  static Expression parse_grouped(Value spec, const Environment& environment);
 
   Expression(Expression&&) noexcept;
   Expression& operator=(Expression&&) noexcept;
@@ -44,6 +46,7 @@ class Expression {
   std::unique_ptr<const Node> root_;
   const Collator* collator_;
   CooperateHook cooperate_hook_;
+  bool is_grouping_ = false;
 };
 
 }  // namespace ostraca::query

@@ -1,5 +1,8 @@
 #include "server/query/expression/frame.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "proto/error.h"
 #include "proto/validate.h"
 #include "server/query/expression/expression.h"
@@ -15,13 +18,36 @@ void require_bounded_nesting(DocumentView document) {
 }
 
 Frame::Frame(DocumentView root, DocumentView current, Arena& arena, const Collator* collator,
-             CooperateHook cooperate_hook)
+             CooperateHook cooperate_hook, bool is_grouping)
     : root_(root),
       current_(current),
       arena_(&arena),
       arena_limit_bytes_(arena.used_bytes() + kMaxEvaluationBytes),
       collator_(collator),
-      cooperate_hook_(cooperate_hook) {}
+      cooperate_hook_(cooperate_hook),
+      is_grouping_(is_grouping) {}
+
+void Frame::cooperate() {
+  spent_bytes_ = 0;
+  if (cooperate_hook_ != nullptr) cooperate_hook_();
+}
+
+const ElementPlaces* Frame::places_in(DocumentView array) {
+  constexpr std::size_t kLeastIndexedBytes = 1024;
+  constexpr std::size_t kMaxIndexedArrays = 16;
+  if (innermost_ == nullptr || array.byte_size() < kLeastIndexedBytes) return nullptr;
+  const auto known = std::ranges::find(indexed_, array.data(), &IndexedArray::data);
+  if (known != indexed_.end()) {
+    std::rotate(known, known + 1, indexed_.end());
+    return &indexed_.back().places;
+  }
+  if (indexed_.size() == kMaxIndexedArrays) indexed_.erase(indexed_.begin());
+  ElementPlaces& places = indexed_.emplace_back(IndexedArray{array.data()}).places;
+  for (auto element = array.begin(); element != array.end(); ++element) {
+    places.push_back(static_cast<std::uint32_t>(element.raw().data() - array.data()));
+  }
+  return &places;
+}
 
 Value Frame::variable(std::size_t distance) const {
   const Binding* binding = innermost_;
@@ -37,11 +63,13 @@ void Frame::require_room(std::size_t bytes) const {
 }
 
 Value Frame::keep(Value value) {
-  constexpr std::size_t kBytesWorthCooperating = std::size_t{64} << 10;
-  const std::size_t bytes = value.bytes().size();
-  require_room(bytes);
-  if (bytes >= kBytesWorthCooperating && cooperate_hook_ != nullptr) cooperate_hook_();
-  return arena_->copy(value);
+  require_room(value.bytes().size());
+  const Value kept = arena_->copy(value);
+  // A loop's arenas are reused, so an array that was indexed may have lain here.
+  std::erase_if(indexed_, [bytes = kept.bytes()](const IndexedArray& array) {
+    return !std::less()(array.data, bytes.begin()) && std::less()(array.data, bytes.end());
+  });
+  return kept;
 }
 
 Value Frame::keep_document(Builder& fields) {

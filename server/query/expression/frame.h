@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <vector>
 
 #include "proto/arena.h"
 #include "server/query/environment.h"
@@ -14,15 +16,19 @@ class Binding;
 // over values relies on this.
 void require_bounded_nesting(DocumentView document);
 
+using ElementPlaces = std::vector<std::uint32_t>;  // The offset of each element of an array.
+
 // The state of one evaluation of an expression.
 class Frame {
  public:
   Frame(DocumentView root, DocumentView current, Arena& arena, const Collator* collator,
-        CooperateHook cooperate_hook);
+        CooperateHook cooperate_hook, bool is_grouping = false);
 
   DocumentView root() const { return root_; }
   DocumentView current() const { return current_; }
   const Collator* collator() const { return collator_; }
+  // MongoDB runs $group in another engine, which gives some errors other codes.
+  bool is_grouping() const { return is_grouping_; }
   // The variable that lies `distance` bindings outside the innermost.
   Value variable(std::size_t distance) const;
 
@@ -36,16 +42,31 @@ class Frame {
   // Throws likewise unless a result of that size would fit.
   void require_room(std::size_t bytes) const;
 
-  // Counts a step of a loop, and now and then lets the query be interrupted.
-  void tick() {
-    if (++ticks_ % kTicksPerCooperation == 0 && cooperate_hook_ != nullptr) cooperate_hook_();
+  // Counts a step of a loop, or work on that many bytes, and now and then lets the query be
+  // interrupted.
+  void tick() { spend(kBytesPerTick); }
+  void spend(std::size_t bytes) {
+    spent_bytes_ += bytes;
+    if (spent_bytes_ >= kBytesPerCooperation) cooperate();
   }
+
+  // BSON finds an element only by walking, which would make a loop over the indexes of an array
+  // quadratic. Null unless the array is long and a loop is running. Lasts until the next call.
+  const ElementPlaces* places_in(DocumentView array);
 
  private:
   friend class Binding;
   friend class Scratch;
 
-  static constexpr unsigned kTicksPerCooperation = 256;
+  static constexpr std::size_t kBytesPerTick = 1024;
+  static constexpr std::size_t kBytesPerCooperation = 256 * kBytesPerTick;
+
+  struct IndexedArray {
+    const char* data;
+    ElementPlaces places;
+  };
+
+  void cooperate();
 
   DocumentView root_;
   DocumentView current_;
@@ -54,7 +75,9 @@ class Frame {
   const Collator* collator_;
   CooperateHook cooperate_hook_;
   const Binding* innermost_ = nullptr;
-  unsigned ticks_ = 0;
+  std::size_t spent_bytes_ = 0;
+  std::vector<IndexedArray> indexed_;  // The most lately used is last.
+  bool is_grouping_;
 };
 
 // Defines the next variable of a frame while it lives.

@@ -31,6 +31,20 @@ Value connect(const Call& call) {
   return !kDecisive;
 }
 
+bool is_always(bool truth, const Node& node) {
+  return node.is_literal() && node.constant()->truthy() == truth;
+}
+
+// A decisive literal settles it, wherever it stands.
+template <bool kDecisive>
+NodePtr parse_connective(const Operator& self, Value spec, Parser& parser) {
+  Arguments arguments = parse_listed_arguments(self, spec, parser);
+  for (const NodePtr& argument : arguments) {
+    if (parser.folds() && is_always(kDecisive, *argument)) return make_literal(kDecisive);
+  }
+  return make_call(self, std::move(arguments), parser);
+}
+
 Value negate(const Call& call) { return !call.evaluate(0).truthy(); }
 
 // The arguments are conditions and results in turn, and then perhaps a default.
@@ -57,17 +71,23 @@ NodePtr parse_switch(const Operator& self, Value spec, Parser& parser) {
   if (!given[0].is_array()) fail(ErrorCode{40061}, "The branches of $switch must be an array");
   Arguments arguments;
   bool may_match = false;
+  bool has_matched = false;
+  // What can never be reached must not fail by being folded.
+  const auto add = [&](Value part, bool is_reachable) -> const Node& {
+    return *arguments.emplace_back(is_reachable ? parser.parse(part) : parser.parse_unfolded(part));
+  };
   for (const Element& branch : given[0].as_document()) {
     const auto parts = kBranch.read("A branch of $switch", branch.value);
-    const NodePtr& condition = arguments.emplace_back(parser.parse(parts[0]));
-    may_match = may_match || !condition->is_literal() || condition->constant()->truthy();
-    arguments.push_back(parser.parse(parts[1]));
+    const Node& condition = add(parts[0], !has_matched);
+    add(parts[1], !has_matched && !is_always(false, condition));
+    may_match = may_match || !is_always(false, condition);
+    has_matched = has_matched || is_always(true, condition);
   }
   if (arguments.empty()) fail(ErrorCode{40068}, "$switch needs at least one branch");
-  if (!may_match && given[1].is_missing()) {
+  if (parser.folds() && !may_match && given[1].is_missing()) {
     fail(ErrorCode{40069}, "Every case of this $switch is false, and it has no default");
   }
-  arguments.push_back(parser.parse_optional(given[1]));
+  if (!given[1].is_missing()) add(given[1], !has_matched);
   return make_call(self, std::move(arguments), parser);
 }
 
@@ -112,8 +132,8 @@ constexpr Operator kOperators[] = {
     {"$gt", relate<std::greater<>>, {2, 2}},
     {"$gte", relate<std::greater_equal<>>, {2, 2}},
     {"$cmp", three_way, {2, 2}},
-    {"$and", connect<false>},
-    {"$or", connect<true>},
+    {.name = "$and", .evaluate = connect<false>, .parse = parse_connective<false>},
+    {.name = "$or", .evaluate = connect<true>, .parse = parse_connective<true>},
     {"$not", negate, {1, 1}},
     {"$cond", choose, {3, 3}, &kCond, parse_cond},
     {.name = "$switch", .evaluate = choose, .parse = parse_switch},

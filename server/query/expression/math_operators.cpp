@@ -1,4 +1,4 @@
-// Powers, logarithms, trigonometry and $rand.
+// Powers, logarithms and trigonometry.
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -19,6 +19,7 @@ struct Domain {
   bool has_low;  // Whether the ends belong to it.
   bool has_high;
   int code = 0;
+  bool keeps_decimal_nan = true;  // Or else it becomes a double.
 
   bool contains(Value number) const {
     const int from_low = compare(number, low);
@@ -33,8 +34,8 @@ constexpr Domain kFinite{-kInfinity, kInfinity, false, false, 50989};
 constexpr Domain kMinusOneToOne{-1, 1, true, true, 50989};
 constexpr Domain kFromOne{1, kInfinity, true, true, 50989};
 constexpr Domain kSqrtDomain{0, kInfinity, true, true, 28714};
-constexpr Domain kLnDomain{0, kInfinity, false, true, 28766};
-constexpr Domain kLog10Domain{0, kInfinity, false, true, 28761};
+constexpr Domain kLnDomain{0, kInfinity, false, true, 28766, false};
+constexpr Domain kLog10Domain{0, kInfinity, false, true, 28761, false};
 
 template <double (*kOnDouble)(double), Decimal (*kOnDecimal)(Decimal), const Domain& kDomain>
 Value unary(const Call& call) {
@@ -43,7 +44,9 @@ Value unary(const Call& call) {
   if (!call.number(input, 28765).is_nan() && !kDomain.contains(input)) {
     call.reject(kDomain.code, "a number in its domain", input);
   }
-  if (input.type() == Type::kDecimal) return call.frame.keep(kOnDecimal(input.as_decimal()));
+  if (input.type() == Type::kDecimal && (kDomain.keeps_decimal_nan || !input.is_nan())) {
+    return call.frame.keep(kOnDecimal(input.as_decimal()));
+  }
   return kOnDouble(input.to_double());
 }
 
@@ -110,7 +113,7 @@ Value power(const Call& call) {
   if (base.is_nullish() || exponent.is_nullish()) return Value::null();
   call.number(base, 28762);
   call.number(exponent, 28763);
-  if (base.to_double() == 0 && exponent.to_double() < 0) {
+  if (!base.truthy() && exponent.to_double() < 0) {
     fail(ErrorCode{28764}, "$pow cannot take a base of 0 and a negative exponent");
   }
   const Type type = wider_type(base.type(), exponent.type());
@@ -126,12 +129,15 @@ Value power(const Call& call) {
   return std::pow(base.to_double(), exponent.to_double());
 }
 
-Value random_fraction(const Call&) { return static_cast<double>(random_bits() >> 11) * 0x1p-53; }
-
-NodePtr parse_rand(const Operator& self, Value spec, Parser& parser) {
-  if (!spec.is_document() && !spec.is_array()) fail(ErrorCode{10065}, "$rand takes an object");
-  if (!spec.as_document().empty()) fail(ErrorCode{3040501}, "$rand takes no arguments");
-  return make_call(self, {}, parser);
+Value sigmoid(const Call& call) {
+  const Value input = call.evaluate(0);
+  if (input.is_nullish()) return Value::null();
+  if (call.number(input, static_cast<int>(ErrorCode::kTypeMismatch)).type() != Type::kDecimal) {
+    return 1 / (1 + std::exp(-input.to_double()));
+  }
+  const Decimal one = decimal::from_long(1);
+  const Decimal negated = decimal::multiply(input.as_decimal(), decimal::from_long(-1));
+  return call.frame.keep(decimal::divide(one, decimal::add(one, decimal_math::exp(negated))));
 }
 
 constexpr Operator kOperators[] = {
@@ -156,7 +162,7 @@ constexpr Operator kOperators[] = {
     {"$atan2", arc_tangent, {2, 2}},
     {"$log", logarithm, {2, 2}},
     {"$pow", power, {2, 2}},
-    {.name = "$rand", .evaluate = random_fraction, .parse = parse_rand, .varies = true},
+    {.name = "$sigmoid", .evaluate = sigmoid, .parse = parse_whole_argument},
 };
 
 }  // namespace

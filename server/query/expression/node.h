@@ -38,6 +38,9 @@ class Parser {
   NodePtr parse_optional(Value spec) { return spec.is_missing() ? nullptr : parse(spec); }
   // Evaluation must make one Binding for each of the variables, in this order.
   NodePtr parse_with_variables(Value spec, const std::vector<std::string_view>& variables);
+  // Leaves operators over literals to be evaluated, and to fail, only when they are reached.
+  NodePtr parse_unfolded(Value spec);
+  bool folds() const { return folds_; }
   // The value of a node that reads no document and no variable.
   NodePtr fold(const Node& node) const;
 
@@ -50,6 +53,7 @@ class Parser {
 
   const Environment& environment_;
   std::vector<std::string_view> variables_;  // Those in scope, innermost last.
+  bool folds_ = true;
 };
 
 }  // namespace ostraca::query

@@ -87,14 +87,18 @@ Value set_field(const Call& call) {
 }
 
 constexpr Signature kSetField{
-    4161100, 4161101, {{{"field", 4161102}, {"input", 4161109}, {"value", 4161103}}}};
+    4161100, 4161101, {{{"field", 4161102}, {"value", 4161103}, {"input", 4161109}}}};
 constexpr Signature kUnsetField{4161100, 4161101, {{{"field", 4161102}, {"input", 4161109}}}};
 
 NodePtr parse_set_field(const Operator& self, Value spec, Parser& parser) {
-  Arguments arguments = parse_named_arguments(self, spec, parser);
-  const Node& field = *arguments.front();
+  self.signature->read(self.name, spec);
+  const DocumentView given = spec.as_document();
+  Arguments arguments;
+  const Node& field = *arguments.emplace_back(parser.parse_unfolded(given["field"]));
+  arguments.push_back(parser.parse(given["input"]));
+  arguments.push_back(parser.parse_optional(given["value"]));
   if (!field.is_literal()) {
-    const bool is_reference = spec.as_document()["field"].is_string();
+    const bool is_reference = given["field"].is_string();
     fail(ErrorCode{is_reference ? 4161108 : 4161106}, "{} needs a constant field", self.name);
   }
   const Value name = *field.constant();

@@ -6,38 +6,14 @@
 #include <unordered_map>
 
 #include "proto/json.h"
+#include "server/query/decimal_math.h"
 #include "server/query/expression/names.h"
 
 namespace ostraca::query {
 namespace {
 
 constexpr std::string_view kUnsupportedOperators[] = {
-    "$bottom",
-    "$bottomN",
-    "$createObjectId",
-    "$createUUID",
-    "$currentDate",
-    "$deserializeEJSON",
-    "$encStrContains",
-    "$encStrEndsWith",
-    "$encStrNormalizedEq",
-    "$encStrStartsWith",
-    "$function",
-    "$hash",
-    "$hexHash",
-    "$median",
-    "$percentile",
-    "$serializeEJSON",
-    "$sigmoid",
-    "$similarityCosine",
-    "$similarityDotProduct",
-    "$similarityEuclidean",
-    "$subtype",
-    "$toArray",
-    "$toObject",
-    "$toUUID",
-    "$top",
-    "$topN",
+    "$encStrContains", "$encStrEndsWith", "$encStrNormalizedEq", "$encStrStartsWith", "$function",
 };
 
 using OperatorTable = std::unordered_map<std::string_view, const Operator*>;
@@ -46,9 +22,10 @@ OperatorTable collect_operators() {
   OperatorTable table;
   for (const auto family :
        {accumulating_operators(), arithmetic_operators(), array_operators(), binding_operators(),
-        conversion_operators(), date_operators(), date_arithmetic_operators(), logic_operators(),
-        math_operators(), meta_operators(), object_operators(), regex_operators(), set_operators(),
-        string_operators()}) {
+        conversion_operators(), date_operators(), date_arithmetic_operators(), hash_operators(),
+        logic_operators(), math_operators(), meta_operators(), object_operators(),
+        regex_operators(), set_operators(), similarity_operators(), sort_operators(),
+        split_operators(), string_operators(), varying_operators()}) {
     for (const Operator& row : family) table.emplace(row.name, &row);
   }
   return table;
@@ -100,11 +77,25 @@ void Call::reject(int code, std::string_view expected, Value found) const {
        describe(found));
 }
 
-Value Call::within_long(Value number) const {
-  if (number.is_nan() || (!number.is_integer() && std::abs(number.to_double()) >= 0x1p63)) {
+Value Call::or_on_error(std::size_t index, FunctionRef<Value()> attempt) const {
+  try {
+    return attempt();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kConversionFailure || !has(index)) throw;
+  }
+  return evaluate(index);
+}
+
+std::int64_t Call::coerce_to_long(Value number) const {
+  if (number.type() == Type::kDecimal) {
+    const Decimal whole =
+        decimal_math::quantize(number.as_decimal(), 0, decimal_math::Rounding::kNearestEven);
+    return Value(whole).to_exact_long().value_or(std::numeric_limits<std::int64_t>::min());
+  }
+  if (number.is_nan() || (!number.is_integer() && std::abs(number.as_double()) >= 0x1p63)) {
     reject(31109, "a number that fits a long", number);
   }
-  return number;
+  return number.to_long();
 }
 
 std::int64_t Call::int64(Value value, int code) const {
@@ -186,6 +177,12 @@ Arguments parse_named_arguments(const Operator& self, Value spec, Parser& parser
   return arguments;
 }
 
+NodePtr parse_whole_argument(const Operator& self, Value spec, Parser& parser) {
+  Arguments arguments;
+  arguments.push_back(parser.parse(spec));
+  return make_call(self, std::move(arguments), parser);
+}
+
 bool all_literal(const Arguments& arguments) {
   return std::all_of(arguments.begin(), arguments.end(), [](const NodePtr& argument) {
     return argument == nullptr || argument->is_literal();
@@ -193,7 +190,7 @@ bool all_literal(const Arguments& arguments) {
 }
 
 NodePtr make_call(const Operator& self, Arguments arguments, const Parser& parser) {
-  if (!self.varies && all_literal(arguments)) {
+  if (parser.folds() && !self.varies && all_literal(arguments)) {
     return parser.fold(CallNode(self, std::move(arguments)));
   }
   return std::make_unique<CallNode>(self, std::move(arguments));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proto/error.h"
+#include "proto/function_ref.h"
 #include "server/query/expression/node.h"
 
 // What an operator is written with. Each family's file has its functions and a table of them.
@@ -24,11 +25,17 @@ struct Call {
   bool has(std::size_t index) const { return index < size() && arguments[index] != nullptr; }
   // Missing if the argument was not given.
   Value evaluate(std::size_t index) const {
-    return has(index) ? arguments[index]->evaluate(frame) : Value();
+    if (!has(index)) return {};
+    const Value value = arguments[index]->evaluate(frame);
+    frame.spend(value.bytes().size());
+    return value;
   }
   Value evaluate_or(std::size_t index, Value fallback) const {
     return has(index) ? evaluate(index) : fallback;
   }
+
+  // The result of the attempt, or else, if it fails to convert a value, that argument if given.
+  Value or_on_error(std::size_t index, FunctionRef<Value()> attempt) const;
 
   // Throws "$name needs <expected>, but got <found>".
   [[noreturn]] void reject(int code, std::string_view expected, Value found) const;
@@ -51,7 +58,16 @@ struct Call {
   }
   std::int32_t int32(Value value, int code) const;  // Any number that is whole and fits.
   std::int64_t int64(Value value, int code) const;
-  Value within_long(Value number) const;  // Rejects NaN and what is beyond the range of longs.
+  // Truncates a double, and rejects one that is NaN or out of range. Rounds a decimal, and gives
+  // the least long for such a one.
+  std::int64_t coerce_to_long(Value number) const;
+  template <class Row, std::size_t kRows>
+  const Row& row_named(const Row (&table)[kRows], std::string_view wanted, int code) const {
+    for (const Row& row : table) {
+      if (row.name == wanted) return row;
+    }
+    fail(ErrorCode{code}, "{} does not know '{}'", name, wanted);
+  }
 };
 
 // The optional third and fourth arguments of the $indexOf... operators.
@@ -104,6 +120,7 @@ NodePtr parse_operator(std::string_view name, Value spec, Parser& parser);
 Arguments parse_listed_arguments(const Operator& self, Value spec, Parser& parser);
 Arguments parse_named_arguments(const Operator& self, Value spec, Parser& parser);
 NodePtr make_call(const Operator& self, Arguments arguments, const Parser& parser);
+NodePtr parse_whole_argument(const Operator& self, Value spec, Parser& parser);  // Even an array.
 bool all_literal(const Arguments& arguments);
 
 std::span<const Operator> accumulating_operators();
@@ -113,12 +130,17 @@ std::span<const Operator> binding_operators();
 std::span<const Operator> conversion_operators();
 std::span<const Operator> date_operators();
 std::span<const Operator> date_arithmetic_operators();
+std::span<const Operator> hash_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> math_operators();
 std::span<const Operator> meta_operators();
 std::span<const Operator> object_operators();
 std::span<const Operator> regex_operators();
 std::span<const Operator> set_operators();
+std::span<const Operator> similarity_operators();
+std::span<const Operator> sort_operators();
+std::span<const Operator> split_operators();
 std::span<const Operator> string_operators();
+std::span<const Operator> varying_operators();
 
 }  // namespace ostraca::query

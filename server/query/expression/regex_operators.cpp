@@ -1,4 +1,5 @@
 #include "server/query/expression/operator.h"
+#include "server/query/expression/text_search.h"
 #include "server/query/expression/utf8.h"
 #include "server/query/regex.h"
 
@@ -31,7 +32,7 @@ std::optional<CompiledRegex> compile(const Call& call) {
     call.reject(51110, "options without a null byte", options);
   }
   if (regex.is_nullish()) return std::nullopt;
-  return CompiledRegex(parts.pattern, parts.flags, {.bad_pattern = ErrorCode{51111}});
+  return cached_regex(parts);
 }
 
 // The regex is null if it or the input was.

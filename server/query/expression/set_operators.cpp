@@ -4,12 +4,22 @@
 #include "server/query/expression/operator.h"
 #include "server/query/key_table.h"
 #include "server/query/match/value_set.h"
+#include "server/query/stable_sort.h"
 
 namespace ostraca::query {
 namespace {
 
+ValueSet to_set(std::vector<Value> values, Frame& frame) {
+  // ValueSet would sort them too, but could not be interrupted.
+  stable_sort_by(values, [&](Value left, Value right) {
+    frame.tick();
+    return compare(left, right, frame.collator());
+  });
+  return {std::move(values), frame.collator()};
+}
+
 ValueSet to_set(const Call& call, Value array, int code) {
-  return ValueSet::of_elements(call.array(array, code), call.frame.collator());
+  return to_set(elements_of(call.array(array, code)), call.frame);
 }
 
 bool is_subset(const ValueSet& part, const ValueSet& whole) {
@@ -25,7 +35,7 @@ Value set_union(const Call& call) {
     for (const Element& element : call.array(input, 17043)) all.push_back(element.value);
     call.frame.require_room(all.size() * sizeof(Value));
   }
-  return call.frame.keep_values(ValueSet(std::move(all), call.frame.collator()).values());
+  return call.frame.keep_values(to_set(std::move(all), call.frame).values());
 }
 
 Value set_intersection(const Call& call) {
@@ -67,6 +77,21 @@ Value set_equals(const Call& call) {
 NodePtr parse_set_equals(const Operator& self, Value spec, Parser& parser) {
   Arguments arguments = parse_listed_arguments(self, spec, parser);
   if (arguments.size() < 2) fail(ErrorCode{17045}, "$setEquals needs at least two arguments");
+  for (const NodePtr& argument : arguments) {
+    if (argument->is_literal() && !argument->constant()->is_array()) {
+      fail(ErrorCode{5887502}, "$setEquals needs arrays");
+    }
+  }
+  return make_call(self, std::move(arguments), parser);
+}
+
+// MongoDB evaluates the literals last, which decides between a null and an error, and between
+// equal elements.
+NodePtr parse_commutative(const Operator& self, Value spec, Parser& parser) {
+  Arguments arguments = parse_listed_arguments(self, spec, parser);
+  stable_sort_by(arguments, [](const NodePtr& left, const NodePtr& right) {
+    return left->is_literal() <=> right->is_literal();
+  });
   return make_call(self, std::move(arguments), parser);
 }
 
@@ -88,9 +113,9 @@ constexpr Operator kOperators[] = {
     {"$anyElementTrue", quantify<true, 17041>, {1, 1}},
     {"$setDifference", set_difference, {2, 2}},
     {.name = "$setEquals", .evaluate = set_equals, .parse = parse_set_equals},
-    {"$setIntersection", set_intersection},
+    {.name = "$setIntersection", .evaluate = set_intersection, .parse = parse_commutative},
     {"$setIsSubset", set_is_subset, {2, 2}},
-    {"$setUnion", set_union},
+    {.name = "$setUnion", .evaluate = set_union, .parse = parse_commutative},
 };
 
 }  // namespace

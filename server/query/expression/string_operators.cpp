@@ -4,7 +4,9 @@
 #include "proto/decimal.h"
 #include "server/query/expression/date_text.h"
 #include "server/query/expression/operator.h"
+#include "server/query/expression/text_search.h"
 #include "server/query/expression/utf8.h"
+#include "server/query/key_table.h"
 
 namespace ostraca::query {
 namespace {
@@ -91,7 +93,7 @@ Value binary_size(const Call& call) {
 }
 
 std::int64_t byte_count(const Call& call, Value number, int code) {
-  return call.within_long(call.number(number, code)).to_long();
+  return call.coerce_to_long(call.number(number, code));
 }
 
 Value byte_substring(const Call& call) {
@@ -128,40 +130,48 @@ Value byte_index(const Call& call) {
   const std::string_view text = call.string(input, 40091);
   const std::string_view wanted = call.string(call.evaluate(1), 40092);
   const auto [start, stop] = read_search_range(call, 40096, 40097);
-  const std::size_t found = text.substr(0, stop).find(wanted, start);
+  const std::size_t found = find_text(text.substr(0, stop), wanted, start);
   return found == kNowhere ? Value(-1) : count_value(found);
 }
 
 Value character_index(const Call& call) {
   const Value input = call.evaluate(0);
   if (input.is_nullish()) return Value::null();
-  const std::string_view whole = call.string(input, 40093);
+  const std::string_view text = call.string(input, 40093);
   const std::string_view wanted = call.string(call.evaluate(1), 40094);
   const auto [start, stop] = read_search_range(call, 40096, 40097);
-  const std::string_view text = utf8::prefix(whole, stop);
-  if (start > stop || (start > 0 && start >= utf8::length(whole))) return -1;
-  const std::size_t found = text.find(wanted, utf8::prefix(text, start).size());
-  return found == kNowhere ? Value(-1) : count_value(utf8::length(text.substr(0, found)));
-}
-
-Value split(const Call& call) {
-  const Value input = call.evaluate(0);
-  const Value given = call.evaluate(1);
-  if (input.is_nullish() || given.is_nullish()) return Value::null();
-  std::string_view text = call.string(input, 40085);
-  if (given.type() == Type::kRegex) unsupported("$split by a regular expression");
-  const std::string_view separator = call.string(given, 40086);
-  if (separator.empty()) fail(ErrorCode{40087}, "$split needs a separator that is not empty");
-  Builder parts;
-  for (std::size_t at = text.find(separator); at != kNowhere; at = text.find(separator)) {
-    parts.push(text.substr(0, at));
-    text.remove_prefix(at + separator.size());
-  }
-  return call.frame.keep_array(parts.push(text));
+  if (text.empty() && wanted.empty() && start == 0) return 0;
+  // Unlike with $indexOfBytes, only the start of the match must lie in the range.
+  const std::size_t found = find_text(text, wanted, utf8::prefix(text, start).size());
+  if (found >= utf8::prefix(text, stop).size()) return -1;
+  return count_value(utf8::length(text.substr(0, found)));
 }
 
 constexpr std::string_view kWhitespace =
     "\0 \t\n\v\f\r\u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A"sv;
+
+class CharacterSet {
+ public:
+  explicit CharacterSet(std::string_view characters) : characters_(characters) {
+    if (characters.size() <= kMostScannedBytes) return;
+    while (!characters.empty()) {
+      const std::string_view character = utf8::prefix(characters, 1);
+      table_.insert(character);
+      characters.remove_prefix(character.size());
+    }
+  }
+
+  bool has(std::string_view character) const {
+    if (table_.size() != 0) return table_.find(character).has_value();
+    return characters_.find(character) != kNowhere;
+  }
+
+ private:
+  static constexpr std::size_t kMostScannedBytes = 64;
+
+  std::string_view characters_;
+  KeyTable table_;
+};
 
 constexpr Signature kTrim{50696, 50694, {{{"input", 50695}, {"chars"}}}};
 
@@ -172,64 +182,24 @@ Value trim(const Call& call) {
   std::string_view text = call.string(input, 50699);
   const Value given = call.evaluate_or(1, kWhitespace);
   if (given.is_nullish()) return Value::null();
-  const std::string_view unwanted = call.string(given, 50700);
-  while (kLeft && !text.empty() && unwanted.find(utf8::prefix(text, 1)) != kNowhere) {
+  const CharacterSet unwanted(call.string(given, 50700));
+  while (kLeft && !text.empty() && unwanted.has(utf8::prefix(text, 1))) {
     text.remove_prefix(utf8::prefix(text, 1).size());
   }
-  while (kRight && !text.empty() && unwanted.find(utf8::last_character(text)) != kNowhere) {
+  while (kRight && !text.empty() && unwanted.has(utf8::last_character(text))) {
     text.remove_suffix(utf8::last_character(text).size());
   }
   return text;
 }
 
-constexpr Signature kReplace{
-    51751, 51750, {{{"input", 51749}, {"find", 51748}, {"replacement", 51747}}}};
-
-template <bool kAll>
-Value replace(const Call& call) {
-  const Value input = call.evaluate(0);
-  const Value find = call.evaluate(1);
-  const Value replacement = call.evaluate(2);
-  if (!input.is_nullish()) call.string(input, 10503904);
-  if (find.type() == Type::kRegex) unsupported("Replacing by a regular expression");
-  if (!find.is_nullish()) call.string(find, 10503903);
-  if (!replacement.is_nullish()) call.string(replacement, 10503902);
-  if (input.is_nullish() || find.is_nullish() || replacement.is_nullish()) return Value::null();
-  std::string_view rest = input.as_string();
-  const std::string_view wanted = find.as_string();
-  std::string result;
-  for (std::size_t at = rest.find(wanted); at != kNowhere; at = rest.find(wanted)) {
-    result.append(rest.substr(0, at)).append(replacement.as_string());
-    call.frame.require_room(result.size());
-    rest.remove_prefix(at + wanted.size());
-    if (!kAll || (wanted.empty() && rest.empty())) break;
-    if (!wanted.empty()) continue;
-    // The empty string is found between every two characters.
-    const std::string_view character = utf8::prefix(rest, 1);
-    result.append(character);
-    rest.remove_prefix(character.size());
-  }
-  return call.frame.keep(result.append(rest));
-}
-
 constexpr Operator kOperators[] = {
-    {"$binarySize", binary_size, {1, 1}},
-    {"$concat", concatenate_strings},
-    {"$indexOfBytes", byte_index, {2, 4}},
-    {"$indexOfCP", character_index, {2, 4}},
-    {"$ltrim", trim<true, false>, {}, &kTrim},
-    {"$replaceAll", replace<true>, {}, &kReplace},
-    {"$replaceOne", replace<false>, {}, &kReplace},
-    {"$rtrim", trim<false, true>, {}, &kTrim},
-    {"$split", split, {2, 2}},
-    {"$strLenBytes", byte_length, {1, 1}},
-    {"$strLenCP", character_length, {1, 1}},
-    {"$strcasecmp", compare_without_case, {2, 2}},
-    {"$substr", byte_substring, {3, 3}},
-    {"$substrBytes", byte_substring, {3, 3}},
-    {"$substrCP", character_substring, {3, 3}},
-    {"$toLower", change_case<'A', 'a'>, {1, 1}},
-    {"$toUpper", change_case<'a', 'A'>, {1, 1}},
+    {"$binarySize", binary_size, {1, 1}},          {"$concat", concatenate_strings},
+    {"$indexOfBytes", byte_index, {2, 4}},         {"$indexOfCP", character_index, {2, 4}},
+    {"$ltrim", trim<true, false>, {}, &kTrim},     {"$rtrim", trim<false, true>, {}, &kTrim},
+    {"$strLenBytes", byte_length, {1, 1}},         {"$strLenCP", character_length, {1, 1}},
+    {"$strcasecmp", compare_without_case, {2, 2}}, {"$substr", byte_substring, {3, 3}},
+    {"$substrBytes", byte_substring, {3, 3}},      {"$substrCP", character_substring, {3, 3}},
+    {"$toLower", change_case<'A', 'a'>, {1, 1}},   {"$toUpper", change_case<'a', 'A'>, {1, 1}},
     {"$trim", trim<true, true>, {}, &kTrim},
 };
 

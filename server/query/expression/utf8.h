@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 // Characters of text that is known to be valid UTF-8.
@@ -32,6 +33,15 @@ inline std::string_view last_character(std::string_view text) {
   std::size_t offset = text.size() - 1;
   while (offset > 0 && !starts_character(text, offset)) --offset;
   return text.substr(offset);
+}
+
+inline void append(std::string& text, char32_t code_point) {
+  constexpr char32_t kLeastOfSize[] = {0x80, 0x800, 0x10000};
+  constexpr unsigned kLeadBits[] = {0x00, 0xC0, 0xE0, 0xF0};
+  int following = 0;
+  for (const char32_t least : kLeastOfSize) following += code_point >= least ? 1 : 0;
+  text += static_cast<char>(kLeadBits[following] | code_point >> 6 * following);
+  while (following-- > 0) text += static_cast<char>(0x80 | (code_point >> 6 * following & 0x3F));
 }
 
 }  // namespace ostraca::query::utf8
