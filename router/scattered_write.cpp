@@ -5,6 +5,7 @@
 #include "router/key_change.h"
 #include "router/key_hold.h"
 #include "server/commands/query.h"
+#include "server/query/match/searches.h"
 #include "server/query/update/update.h"
 #include "server/server.h"
 
@@ -62,7 +63,7 @@ ScatteredWrite::ScatteredWrite(WriteChannel& channel, Routing& routing, std::siz
       statement_(channel.request().statements[index]) {
   prepare_environment(environment_, channel.now(), channel.request().variables,
                       statement_.collation);
-  filter_ = query::parse_filter(statement_.filter, environment_);
+  filter_ = query::parse_scan_filter(statement_.filter, environment_);
 }
 
 std::vector<Target> ScatteredWrite::candidates() const {

@@ -46,6 +46,11 @@ std::string_view name_of(Meta meta) { return kKinds[static_cast<std::size_t>(met
 
 std::string path_of(Meta meta) { return fmt::format("{}.{}", kMetadataField, name_of(meta)); }
 
+DocumentView nearest_first() {
+  static const Document sort{{path_of(Meta::kGeoNearDistance), 1}};
+  return sort;
+}
+
 Meta parse_meta(Value name) {
   if (!name.is_string()) fail(ErrorCode{17307}, "$meta takes a string");
   const Kind* kind = find_kind(name);

@@ -38,6 +38,7 @@ Meta parse_meta(Value name);  // The operand of the expression.
 // For the direction {$meta: name} of a sort: the path to sort by, in descending order.
 std::string parse_meta_sort(DocumentView direction, MetadataSet& reads);
 std::string path_of(Meta meta);
+DocumentView nearest_first();  // The sort that a near search implies.
 
 // Throws MongoDB's error if something is read that only a stage which is absent could supply.
 void require_metadata(MetadataSet reads, MetadataSet supplied);

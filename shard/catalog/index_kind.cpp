@@ -4,6 +4,8 @@
 
 #include "proto/error.h"
 #include "proto/json.h"
+#include "shard/catalog/geo_index.h"
+#include "shard/catalog/text_index.h"
 #include "shard/catalog/wildcard.h"
 
 namespace ostraca::shard {
@@ -28,9 +30,22 @@ constexpr IndexKind kWildcard{.name = kWildcardKind,
 
 constexpr IndexKind kNamedKinds[] = {
     {.name = "hashed", .complete_spec = complete_hashed_spec},
+    {kFlatKind, complete_flat_spec, make_geo_keys, false},
+    {kSphereKind, complete_sphere_spec, make_geo_keys},
+    {kTextKind, complete_text_spec, make_text_keys, false},
 };
 
 }  // namespace
+
+Document with_other_options(Builder& completed, DocumentView spec) {
+  const DocumentView own = completed.finish_view();
+  Builder all;
+  all.add_all(own);
+  for (const auto& [name, value] : spec) {
+    if (!own.has(name)) all.add(name, value);
+  }
+  return all.finish();
+}
 
 const IndexKind& index_kind_of(DocumentView key_pattern) {
   const IndexKind* named = nullptr;

@@ -37,6 +37,9 @@ struct IndexKind {
   bool allows_collation = true;
 };
 
+// For complete_spec: the options that it has settled, and the rest of the spec.
+Document with_other_options(Builder& completed, DocumentView spec);
+
 // Throws Error(CannotCreateIndex) for a key pattern that names an unknown kind, or two kinds.
 const IndexKind& index_kind_of(DocumentView key_pattern);
 

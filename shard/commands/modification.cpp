@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "server/query/match/searches.h"
+#include "server/query/metadata.h"
+#include "shard/catalog/text_index.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
@@ -49,7 +52,7 @@ Modification::Modification(WriteCommand& command, std::size_t index,
   if (statement_.hint.is_missing()) id_ = query::id_equality(statement_.filter);
   const DocumentView projection = command.request.projection;
   if (id_.is_missing() || statement_.upsert || !projection.empty()) {
-    filter_ = query::parse_filter(statement_.filter, environment);
+    filter_ = query::parse_scan_filter(statement_.filter, environment);
   }
   if (statement_.upsert) query::check_upsert_filter(filter_);
   // An _id leaves nothing to choose among.
@@ -96,7 +99,11 @@ std::optional<std::string> Modification::probe() {
     Target target;
     if (!lock_first_match(command_.open(), target)) return;
     sort_key.emplace();
-    if (sort_) sort_->append_key(*sort_key, target.document());
+    if (!sort_ && query::find_search(filter_, query::Test::kNear) != nullptr) {
+      sort_.emplace(query::nearest_first(), nullptr);
+    }
+    if (sort_)
+      sort_->append_key(*sort_key, query::with_search_metadata(filter_, target.document()));
   });
   return sort_key;
 }
@@ -176,6 +183,7 @@ void Modification::change_all(StatementResult& result) {
 }
 
 RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership) {
+  filter_ = with_text_bound(filter_, *entry.collection);  // For the check under the lock.
   return find_records(writer_.snapshot(), entry.collection,
                       {.filter = filter_,
                        .sort = sort_ ? &*sort_ : nullptr,

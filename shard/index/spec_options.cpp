@@ -92,6 +92,12 @@ Value storage_engine(const Element& option) {
   return option.value;
 }
 
+// The index's kind looks closer at these two types.
+Value weights(const Element& option) {
+  return option.value.is_string() || option.value.is_array() ? option.value
+                                                             : typed<Type::kDocument>(option);
+}
+
 Value clustered(const Element& option) {
   fail(flag(option).as_bool() ? kClusteredAfterCreation : kClusteredIsFalse,
        "a clustered index is made only with its collection");
@@ -169,7 +175,7 @@ constexpr Option kOptions[] = {
     {"sparse", flag},
     {"expireAfterSeconds", seconds, true},
     {"storageEngine", storage_engine, true},
-    {"weights", typed<Type::kDocument>, true},
+    {"weights", weights, true},
     {"default_language", typed<Type::kString>, true},
     {"language_override", typed<Type::kString>, true},
     {"textIndexVersion", number},

@@ -3,13 +3,18 @@
 #include <algorithm>
 
 #include "server/query/match/implication.h"
+#include "shard/catalog/geo_index.h"
 #include "shard/catalog/index_kind.h"
+#include "shard/catalog/text_index.h"
+#include "shard/planner/search_plans.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr AccessPath kAccessPaths[] = {
-    {.kind = "hashed"},
+    {.kind = kFlatKind, .bounds = cell_bounds},
+    {.kind = kSphereKind, .bounds = cell_bounds, .required_plan = near_plan},  // For 2d as well.
+    {.kind = kTextKind, .required_plan = text_plan},
 };
 
 }  // namespace

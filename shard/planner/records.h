@@ -27,6 +27,7 @@ struct RecordSearch {
   Ownership ownership;
   std::optional<std::int64_t> limit;  // Positive.
   const Collator* collator = nullptr;
+  query::MetadataSet metadata = 0;  // As in a ScanRequest.
 };
 
 // Gives each record once. One task at a time uses it; after it throws, only destroy it.

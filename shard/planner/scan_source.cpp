@@ -6,6 +6,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/divided_scan.h"
 #include "shard/planner/runner.h"
+#include "shard/planner/search_plans.h"
 
 namespace ostraca::shard {
 namespace {
@@ -99,6 +100,7 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
                                          const query::Environment& environment,
                                          std::vector<std::unique_ptr<query::Source>>* rejected) {
   const Collection* collection = scope.view.entry.collection.get();
+  if (collection == nullptr && request.filter) check_search_of_nothing(*request.filter);
   if (collection == nullptr) return std::make_unique<BlankRows>("EOF", 0);
 
   const RecordSearch search{.filter = request.filter ? *request.filter : query::Filter(),
@@ -106,7 +108,8 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
                             .hint = request.hint,
                             .ownership = scope.ownership,
                             .limit = request.limit,
-                            .collator = environment.collator};
+                            .collator = environment.collator,
+                            .metadata = request.metadata};
   if (scope.latest && counts_everything(search, request)) {
     const std::int64_t count = collection->totals->documents;
     return std::make_unique<BlankRows>("RECORD_STORE_FAST_COUNT",
@@ -115,6 +118,7 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
 
   std::vector<Plan> losers;
   Plan plan = choose_plan(scope.view.snapshot, *collection, search, rejected ? &losers : nullptr);
+  if (request.metadata != 0) plan = with_record_metadata(std::move(plan), request.metadata);
   for (Plan& loser : losers) {
     rejected->push_back(serve(scope, std::move(loser), request, environment));
   }

@@ -2,9 +2,13 @@
 #include <cmath>
 
 #include "server/query/expression/expression.h"
+#include "server/query/geo/near.h"
+#include "server/query/geo/region.h"
 #include "server/query/match/operands.h"
 #include "server/query/match/predicate.h"
 #include "server/query/match/schema.h"
+#include "server/query/match/searches.h"
+#include "server/query/text/search.h"
 
 namespace ostraca::query {
 namespace {
@@ -132,6 +136,9 @@ bool test_value(const Predicate& predicate, Value value, int& position) {
     case Test::kBitsAnyClear: return test_bits(predicate, value);
     case Test::kType:
       return std::get<TypeSet>(predicate.prepared)[static_cast<std::size_t>(value.type())];
+    case Test::kGeoWithin:
+    case Test::kGeoIntersects:
+      return std::get<std::shared_ptr<const geo::Region>>(predicate.prepared)->matches(value);
     default: return test_comparison(predicate, value);
   }
 }
@@ -183,6 +190,10 @@ bool evaluate(const Predicate& predicate, const Subject& subject, int* position)
       return std::get<std::shared_ptr<const Schema>>(predicate.prepared)
           ->matches(subject.value.as_document());
     case Test::kSampleRate: return is_sampled(predicate.operand.as_double());
+    case Test::kText: return text_of(predicate).matches(subject.value.as_document());
+    case Test::kNear:
+      return subject.kind == Subject::Kind::kDocument &&
+             near_of(predicate).nearest(subject.value.as_document(), predicate.path);
     default: return evaluate_path(predicate, subject, position);
   }
 }

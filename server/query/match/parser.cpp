@@ -2,8 +2,12 @@
 
 #include "proto/error.h"
 #include "server/query/expression/expression.h"
+#include "server/query/geo/near.h"
+#include "server/query/geo/region.h"
 #include "server/query/match/operands.h"
 #include "server/query/match/schema.h"
+#include "server/query/match/searches.h"
+#include "server/query/text/search.h"
 
 namespace ostraca::query {
 namespace {
@@ -184,6 +188,27 @@ void parse_all(const Clause& clause, Predicate& parent) {
   }
 }
 
+void parse_region(const Clause& clause, Predicate& parent) {
+  if (clause.siblings.count() > 1) {
+    fail(ErrorCode::kBadValue, "{} must be its field's only operator", clause.element.name);
+  }
+  using Relation = geo::Region::Relation;
+  const Relation relation =
+      clause.test == Test::kGeoWithin ? Relation::kWithin : Relation::kIntersects;
+  clause.add_to(parent).prepared = geo::Region::parse(relation, clause.element.value);
+}
+
+// It reads the operators after it too.
+void parse_near(const Clause& clause, Predicate& parent) {
+  const std::string_view name = clause.element.name;
+  if (clause.scope.place == FilterPlace::kElemMatch || clause.siblings.front().name != name) {
+    fail(ErrorCode::kBadValue, "{} must be the first operator of a top-level field", name);
+  }
+  if (clause.scope.place != FilterPlace::kScan) refuse_near();
+  clause.add_to(parent).prepared =
+      std::make_shared<const geo::Near>(geo::Near::parse(clause.siblings));
+}
+
 void refuse(const Clause& clause, Predicate&) {
   unsupported(fmt::format("the {} query operator", clause.element.name));
 }
@@ -210,12 +235,12 @@ constexpr Operator kFieldOperators[] = {
     {"$bitsAllSet", parse_bits, Test::kBitsAllSet},
     {"$bitsAnyClear", parse_bits, Test::kBitsAnyClear},
     {"$bitsAnySet", parse_bits, Test::kBitsAnySet},
-    {"$geoIntersects", refuse},
-    {"$geoNear", refuse},
-    {"$geoWithin", refuse},
-    {"$near", refuse},
-    {"$nearSphere", refuse},
-    {"$within", refuse},
+    {"$geoWithin", parse_region, Test::kGeoWithin},
+    {"$within", parse_region, Test::kGeoWithin},
+    {"$geoIntersects", parse_region, Test::kGeoIntersects},
+    {"$near", parse_near, Test::kNear},
+    {"$nearSphere", parse_near, Test::kNear},
+    {"$geoNear", parse_near, Test::kNear},
 };
 
 void parse_list(const Clause& clause, Predicate& parent) {
@@ -322,6 +347,13 @@ void parse_schema(const Clause& clause, Predicate& parent) {
       clause.element.value, clause.scope.environment.cooperate_hook, Type::kDocument);
 }
 
+void parse_text(const Clause& clause, Predicate& parent) {
+  if (clause.scope.place != FilterPlace::kScan) {
+    fail(ErrorCode::kBadValue, "$text is not allowed in this context");
+  }
+  clause.add_to(parent).prepared = std::make_shared<const text::Search>(clause.element.value);
+}
+
 void refuse_in_query(const Clause& clause, Predicate& parent) {
   require_query(clause, ErrorCode::kBadValue);
   if (clause.scope.place == FilterPlace::kValidator) {
@@ -340,7 +372,7 @@ constexpr Operator kTopLevelOperators[] = {
     {"$alwaysFalse", parse_constant, Test::kOr},
     {"$sampleRate", parse_sample_rate, Test::kSampleRate},
     {"$jsonSchema", parse_schema, Test::kSchema},
-    {"$text", refuse_in_query},
+    {"$text", parse_text, Test::kText},
     {"$where", refuse_in_query},
 };
 
@@ -358,6 +390,7 @@ void parse_operators(const Scope& scope, const FieldPath& path, DocumentView ope
     const Operator* row = find_field_operator(element.name);
     if (row == nullptr) fail(ErrorCode::kBadValue, "unknown operator: {}", element.name);
     row->parse({scope, path, element, operators, row->test}, parent);
+    if (row->test == Test::kNear) return;
   }
 }
 

@@ -7,8 +7,9 @@ namespace ostraca::query {
 
 struct Environment;
 
-// Where a filter stands. Only a query may use the operators that read the whole document.
-enum class FilterPlace : std::uint8_t { kQuery, kElemMatch, kUpdate, kValidator };
+// Where a filter stands. Only a query may use the operators that read the whole document, and
+// only that of a scan may use those of searches.h.
+enum class FilterPlace : std::uint8_t { kScan, kQuery, kElemMatch, kUpdate, kValidator };
 
 Predicate parse_predicate(DocumentView filter, const Environment& environment, FilterPlace place);
 

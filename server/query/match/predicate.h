@@ -14,6 +14,13 @@ namespace ostraca::query {
 
 class Expression;
 class Schema;
+namespace geo {
+class Region;
+struct Near;
+}  // namespace geo
+namespace text {
+class Search;
+}
 
 // Conjuncts are sorted in this order, which is MongoDB's as explain shows it. It is visible: when
 // several conjuncts match array elements, the last one decides what "$" means.
@@ -38,9 +45,13 @@ enum class Test : std::uint8_t {
   kBitsAnySet,
   kBitsAnyClear,
   kType,
+  kGeoWithin,
+  kGeoIntersects,
+  kNear,
   kExpression,  // The children are comparisons, in the total order, that it implies.
   kSampleRate,
   kSchema,
+  kText,
 };
 
 struct Pattern {
@@ -64,7 +75,9 @@ struct Predicate {
   std::vector<Predicate> children;
   // The operand in the form that the test works with.
   std::variant<std::monostate, ValueSet, Pattern, Modulo, TypeSet, BitPositions,
-               std::shared_ptr<const Expression>, std::shared_ptr<const Schema>>
+               std::shared_ptr<const Expression>, std::shared_ptr<const Schema>,
+               std::shared_ptr<const geo::Region>, std::shared_ptr<const geo::Near>,
+               std::shared_ptr<const text::Search>>
       prepared;
 
   bool is_logical() const { return test == Test::kAnd || test == Test::kOr || test == Test::kNot; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/query/match/searches.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
@@ -83,7 +84,15 @@ MetadataSet read_by(const Stage& stage) {
   return needed.metadata();
 }
 
-MetadataSet supplied_by(const ScanRequest* /*scan*/) { return 0; }
+bool has_search(const ScanRequest* scan, Test test) {
+  return scan != nullptr && scan->filter && find_search(*scan->filter, test) != nullptr;
+}
+
+MetadataSet supplied_by(const ScanRequest* scan) {
+  if (has_search(scan, Test::kText)) return set_of(Meta::kTextScore);
+  if (!has_search(scan, Test::kNear)) return 0;
+  return set_of(Meta::kGeoNearDistance) | set_of(Meta::kGeoNearPoint);
+}
 
 }  // namespace
 
@@ -91,8 +100,16 @@ bool may_read_metadata(DocumentView spec) {
   return spec.bytes().find("$meta") != std::string_view::npos;
 }
 
-void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment) {
+void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,
+                    bool may_read) {
+  const bool is_near = has_search(scan, Test::kNear);
+  if (!may_read && !is_near) return;
   MetadataSet reads = scan != nullptr && scan->sort ? scan->sort->metadata() : 0;
+  if (is_near && !scan->sort) {
+    // Saying so has a router merge the shards' rows by their distances.
+    scan->sort = std::make_shared<SortPattern>(nearest_first(), nullptr);
+    reads |= set_of(Meta::kGeoNearDistance);
+  }
   std::size_t readers_end = 0;
   for (std::size_t index = 0; index < stages.size(); ++index) {
     const MetadataSet read = read_by(*stages[index]);

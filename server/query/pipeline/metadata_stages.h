@@ -9,6 +9,7 @@ bool may_read_metadata(DocumentView spec);
 
 // Has the scan, which may be null, supply what the stages read with $meta, carries that through
 // the stages that rebuild documents, and removes it after the last reader.
-void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment);
+void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,
+                    bool may_read);
 
 }  // namespace ostraca::query

@@ -5,6 +5,7 @@
 
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
+#include "server/query/match/searches.h"
 #include "server/query/pipeline/metadata_stages.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
@@ -33,7 +34,7 @@ void project_on_shards(Stages& shard, Stages& merger) {
 void Pipeline::start_scan(DocumentView filter, Value hint) {
   scan_.emplace(ScanRequest{.ns = &environment_->ns, .hint = hint});
   if (filter.empty()) return;
-  Filter parsed = parse_filter(filter, *environment_);
+  Filter parsed = parse_scan_filter(filter, *environment_);
   if (!parsed.empty()) scan_->filter = std::make_shared<Filter>(std::move(parsed));
 }
 
@@ -63,7 +64,7 @@ void Pipeline::absorb_leading_stages() {
 }
 
 void Pipeline::settle_metadata(bool may_read) {
-  if (may_read) route_metadata(scan_ ? &*scan_ : nullptr, stages_, *environment_);
+  route_metadata(scan_ ? &*scan_ : nullptr, stages_, *environment_, may_read);
 }
 
 void Pipeline::trace_needs() {

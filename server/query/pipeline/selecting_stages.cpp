@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/query/expression/operator.h"
+#include "server/query/match/searches.h"
 
 namespace ostraca::query {
 namespace {
@@ -126,7 +127,11 @@ void SortStage::explain(Builder& out) const {
 }
 
 void parse_match(const StageSpec& spec) {
-  Filter filter = parse_filter(spec.document(15959), spec.environment);
+  Filter filter = parse_scan_filter(spec.document(15959), spec.environment);
+  if (find_search(filter, Test::kNear) != nullptr) refuse_near();
+  if (!spec.out.empty() && find_search(filter, Test::kText) != nullptr) {
+    fail(ErrorCode{17313}, "A $match with $text must be the first stage of its pipeline");
+  }
   if (!filter.empty()) spec.out.push_back(std::make_shared<MatchStage>(std::move(filter)));
 }
 

@@ -2,6 +2,7 @@
 
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
+#include "server/query/pipeline/geo_near_stage.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
@@ -55,6 +56,7 @@ constexpr StageType kStageTypes[] = {
     {"$facet", parse_facet, kNotInFacets},
     {"$fill", parse_fill, kInUpdates},
     {"$graphLookup", parse_graph_lookup},
+    {"$geoNear", parse_geo_near, kNotInFacets},
     {"$group", parse_group},
     {"$limit", parse_limit},
     {"$lookup", parse_lookup},
@@ -75,7 +77,6 @@ constexpr StageType kStageTypes[] = {
 };
 
 constexpr std::string_view kUnsupportedStages[] = {
-    "$geoNear",
     "$listCatalog",
     "$listClusterCatalog",
     "$listSampledQueries",

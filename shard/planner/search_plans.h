@@ -1,0 +1,18 @@
+#pragma once
+
+#include "shard/planner/plan.h"
+
+// The functions of access_path.cpp's rows for geospatial and text indexes.
+namespace ostraca::shard {
+
+query::IntervalSet cell_bounds(const Index& index, std::size_t field, const query::Filter& filter);
+std::optional<Plan> near_plan(const Collection& collection, const RecordSearch& search);
+std::optional<Plan> text_plan(const Collection& collection, const RecordSearch& search);
+
+// Throws if the filter has a search that needs its collection to exist.
+void check_search_of_nothing(const query::Filter& filter);
+
+// The same plan, giving its documents the recordId and the indexKey if those are `wanted`.
+Plan with_record_metadata(Plan plan, query::MetadataSet wanted);
+
+}  // namespace ostraca::shard
