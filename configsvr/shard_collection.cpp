@@ -4,6 +4,7 @@
 #include "configsvr/placement.h"
 #include "proto/json.h"
 #include "server/cluster/shard_key.h"
+#include "server/query/collation.h"
 #include "shard/index/spec.h"
 
 namespace ostraca::configsvr {
@@ -19,17 +20,20 @@ struct Sharding {
   // The database's primary shard, then any others that get a chunk if the collection is empty.
   ShardNames shards;
   std::int64_t initial_chunks = 0;  // If the client asked for a number.
+  bool names_collation = false;
 
   Document encode() const {
     return {{"key", key},
             {"unique", unique},
             {"shards", encode_names(shards)},
-            {"initialChunks", initial_chunks}};
+            {"initialChunks", initial_chunks},
+            {"namesCollation", names_collation}};
   }
   static Sharding decode(DocumentView details) {
     const Fields fields(details, "details");
     return {Document(fields.document("key")), fields.flag("unique"),
-            decode_names(details, "shards"), fields.integer("initialChunks")};
+            decode_names(details, "shards"), fields.integer("initialChunks"),
+            fields.flag("namesCollation")};
   }
 };
 
@@ -45,12 +49,21 @@ Document initial_bound(const ShardKey& key, std::int64_t position, std::int64_t 
   return bound.finish();
 }
 
+DocumentView default_collation(const shard::Definition& definition) {
+  return Fields(definition.options, "options").document_or_empty("collation");
+}
+
 Document prepare(Cluster& cluster, const Operation& operation) {
   const Sharding sharding = Sharding::decode(operation.details);
   const shard::PrepareSharding request{operation.ns(), operation.fence, sharding.key,
                                        sharding.unique};
   const shard::PrepareSharding::Reply reply = cluster.ask(sharding.shards.front(), request);
   if (!reply.definition) fail(ErrorCode::kNamespaceNotFound, "{} was dropped", operation.name);
+  if (!sharding.names_collation && !default_collation(*reply.definition).empty()) {
+    fail(ErrorCode::kBadValue,
+         "{} has a default collation, so its shard key needs the collation {{locale: 'simple'}}",
+         operation.name);
+  }
   if (sharding.initial_chunks > 1 && !reply.empty) {
     fail(ErrorCode::kInvalidOptions, "numInitialChunks needs an empty collection");
   }
@@ -67,7 +80,8 @@ void commit(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& ope
                              .uuid = found.definition->uuid,
                              .key = sharding.key,
                              .unique = sharding.unique,
-                             .timestamp = *operation.version};
+                             .timestamp = *operation.version,
+                             .default_collation = Document(default_collation(*found.definition))};
   const std::int64_t count = std::max(sharding.initial_chunks, std::ssize(sharding.shards));
   raise_versions(collection, sharding.shards, *operation.version);
   for (std::int64_t i = 0; i < count; ++i) {
@@ -118,7 +132,9 @@ void check_request(const Arguments& args, const Namespace& ns, const ShardKey& k
          "numInitialChunks needs a key that starts with a hashed field, and is at most {}",
          kMaxInitialChunks);
   }
-  shard::require_simple_collation(args["collation"]);
+  if (query::parse_collation(args.document_or_empty("collation")) != nullptr) {
+    fail(ErrorCode::kBadValue, "The collation of a shard key must be {{locale: 'simple'}}");
+  }
 }
 
 }  // namespace
@@ -146,7 +162,8 @@ Document shard_collection(Runner& runner, const Arguments& args) {
   Sharding sharding{Document(key.pattern()),
                     unique,
                     {view.require_database(ns.database()).primary},
-                    args.optional_count("numInitialChunks").value_or(0)};
+                    args.optional_count("numInitialChunks").value_or(0),
+                    !args.document_or_empty("collation").empty()};
   refuse_forgotten(cluster, ns, sharding.shards.front());
   if (key.hashed_field() == 0) {
     for (ShardEntry& shard : view.shards()) {

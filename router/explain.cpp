@@ -25,8 +25,7 @@ struct Explanation {
   std::int64_t millis = 0;
 };
 
-Explanation ask_shards(RoutingCache& cache, Context& context, const Arguments& args,
-                       const Query& query) {
+Explanation ask_shards(RoutingCache& cache, Context& context, const Arguments& args, Query& query) {
   const query::Pipeline& pipeline = *query.pipeline;
   if (!pipeline.starts_on_shards() || query.collection().collection() == query::kNoCollection) {
     return {};
@@ -40,6 +39,7 @@ Explanation ask_shards(RoutingCache& cache, Context& context, const Arguments& a
     if (pipeline.scan() == nullptr) {
       std::ranges::copy(routing.table()->targets(), std::back_inserter(targets));
     } else {
+      query.inherit_collation(routing.table()->collator());
       ReadPlan plan(*routing.table(), pipeline);
       targets = std::move(plan.targets);
       errand.route.partial = plan.split;

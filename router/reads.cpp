@@ -9,6 +9,7 @@
 #include "router/transactions.h"
 #include "server/commands/change_feed.h"
 #include "server/commands/view_reading.h"
+#include "server/query/collation.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
@@ -30,7 +31,7 @@ bool lost_snapshot(const RemoteReply& reply) {
 // Runs the pipelines of one query. It refers to the Query, and never to the request.
 class QueryRouter final : public query::Collections {
  public:
-  QueryRouter(RoutingCache& cache, const Context& context, const Query& query)
+  QueryRouter(RoutingCache& cache, const Context& context, Query& query)
       : server_(context.server),
         cache_(cache),
         query_(query),
@@ -54,7 +55,7 @@ class QueryRouter final : public query::Collections {
                            {"pipeline", Value::array(pipeline.stages_as_written())},
                            {"cursor", Document{{"batchSize", kInnerBatchRows}}},
                            {"let", environment.variables_as_let()},
-                           {"collation", query_.command["collation"]},
+                           {"collation", query::collation_spec(environment.collator)},
                            {"allowDiskUse", query_.command["allowDiskUse"]},
                            {"readConcern", inner_read_concern()},
                            {"$db", environment.ns.database()}};
@@ -95,6 +96,7 @@ class QueryRouter final : public query::Collections {
         if (needs_time) anchor_without_targets(*context);
         return pipeline.run(query::make_documents_source({}));
       }
+      if (context != nullptr) query_.inherit_collation(routing.table()->collator());
       ReadPlan plan(*routing.table(), pipeline);
       Sources cursors = needs_time ? open_at_new_time(plan, command, *context)
                                    : open_shards(plan, command, context);
@@ -104,6 +106,14 @@ class QueryRouter final : public query::Collections {
       return parts.merger.run(parts.sorted ? query::merge_sorted(std::move(cursors))
                                            : query::concatenate(std::move(cursors)));
     }
+  }
+
+  void note_outermost(Context& context, const ReadPlan& plan, const RemoteReply& reply) {
+    take_note(context, reply);
+    const Value cursor = plan.split ? reply.body["cursor"] : Value();
+    const Value collation = cursor.is_document() ? cursor.as_document()["collation"] : Value();
+    if (collation.is_document())
+      query_.inherit_collation(query::parse_collation(collation.as_document()));
   }
 
   Errand errand_for(const ReadPlan& plan, DocumentView command) const {
@@ -120,7 +130,7 @@ class QueryRouter final : public query::Collections {
     std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
     if (errand.route.report_time) reconcile(errand, plan.targets, replies);
     for (const RemoteReply& reply : replies) {
-      if (context != nullptr) take_note(*context, reply);
+      if (context != nullptr) note_outermost(*context, plan, reply);
     }
     if (!read_at_ || transaction_ || std::ranges::none_of(replies, lost_snapshot)) {
       return open_cursors(plan.targets, std::move(replies));
@@ -148,7 +158,7 @@ class QueryRouter final : public query::Collections {
     choose_time(context, plan.targets);
     std::vector<RemoteReply> replies = errand_for(plan, command).ask_all(plan.targets);
     for (RemoteReply& reply : replies) {
-      take_note(context, reply);
+      note_outermost(context, plan, reply);
       take_lost_snapshot_as_stale(reply);
     }
     const bool held = anchors_->hold();
@@ -176,7 +186,7 @@ class QueryRouter final : public query::Collections {
 
   Server& server_;
   RoutingCache& cache_;
-  const Query& query_;
+  Query& query_;
   Document read_preference_;
   TransactionLink transaction_;
   std::optional<ClusterTime> read_at_;

@@ -62,7 +62,7 @@ ScatteredWrite::ScatteredWrite(WriteChannel& channel, Routing& routing, std::siz
       index_(index),
       statement_(channel.request().statements[index]) {
   prepare_environment(environment_, channel.now(), channel.request().variables,
-                      statement_.collation);
+                      statement_.collation, table().collator());
   filter_ = query::parse_scan_filter(statement_.filter, environment_);
 }
 

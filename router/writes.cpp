@@ -95,7 +95,7 @@ class BatchWrite {
       return table.owner_of(key_);
     }
     const WriteStatement& parsed = request_.statements[index_of(statement.id)];
-    if (parsed.collation.empty()) {
+    if (parsed.collation.empty() && table.collator() == nullptr) {
       if (const auto key = table.key()->exact_key_unparsed(parsed.filter)) {
         return table.owner_of(*key);
       }

@@ -45,6 +45,7 @@ DatabaseEntry DatabaseEntry::decode(DocumentView document) {
 Document CollectionEntry::encode() const {
   Builder out;
   out.add("_id", ns.full()).add("uuid", uuid).add("key", key).add("unique", unique);
+  if (!default_collation.empty()) out.add("defaultCollation", default_collation);
   out.add("timestamp", timestamp).add("lastmod", lastmod).open_array("shardVersions");
   for (const auto& [shard, version] : shard_versions) {
     out.push_document().add("shard", shard).add("version", version).close();
@@ -54,12 +55,14 @@ Document CollectionEntry::encode() const {
 
 CollectionEntry CollectionEntry::decode(DocumentView document) {
   const Fields fields(document, "collection");
-  CollectionEntry entry{.ns = Namespace::parse(fields.string("_id")),
-                        .uuid = fields.uuid("uuid"),
-                        .key = Document(fields.document("key")),
-                        .unique = fields.flag("unique"),
-                        .timestamp = fields.time("timestamp"),
-                        .lastmod = fields.time("lastmod")};
+  CollectionEntry entry{
+      .ns = Namespace::parse(fields.string("_id")),
+      .uuid = fields.uuid("uuid"),
+      .key = Document(fields.document("key")),
+      .unique = fields.flag("unique"),
+      .timestamp = fields.time("timestamp"),
+      .lastmod = fields.time("lastmod"),
+      .default_collation = Document(fields.document_or_empty("defaultCollation"))};
   for (const DocumentView listed : fields.documents("shardVersions")) {
     const Fields shard(listed, "collection.shardVersions");
     entry.shard_versions.push_back({std::string(shard.string("shard")), shard.time("version")});

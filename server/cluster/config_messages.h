@@ -47,6 +47,7 @@ struct CollectionEntry {
   ClusterTime lastmod;    // The highest of its chunks'.
   // The database's primary shard, and every shard that has ever had a chunk.
   std::vector<ShardVersion> shard_versions;
+  Document default_collation;  // Empty for the simple one.
 
   Document encode() const;
   static CollectionEntry decode(DocumentView document);

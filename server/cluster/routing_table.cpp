@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/query/collation.h"
 #include "server/query/match/filter.h"
 
 namespace ostraca::cluster {
@@ -9,7 +10,10 @@ namespace ostraca::cluster {
 RoutingTable::RoutingTable(const CollectionEntry& entry, std::span<const ChunkEntry> chunks,
                            const RoutingTable* previous,
                            FunctionRef<ReplicaSetClient*(std::string_view)> find_shard)
-    : key_(ShardKey(entry.key)), uuid_(entry.uuid), lastmod_(entry.lastmod) {
+    : key_(ShardKey(entry.key)),
+      uuid_(entry.uuid),
+      lastmod_(entry.lastmod),
+      collator_(query::parse_collation(entry.default_collation)) {
   std::vector<std::string> names;
   for (const auto& [shard, version] : entry.shard_versions) {
     names.push_back(shard);

@@ -34,6 +34,8 @@ class RoutingTable {
 
   const ShardKey* key() const { return key_ ? &*key_ : nullptr; }  // Null if it is not sharded.
   std::optional<Uuid> uuid() const { return uuid_; }               // Likewise.
+  // The default. Null for the simple one, and if it is not sharded: then only its shard knows.
+  const Collator* collator() const { return collator_; }
   ClusterTime lastmod() const { return lastmod_; }
 
   // Every shard that has the collection, even with no chunk.
@@ -55,6 +57,7 @@ class RoutingTable {
   std::optional<ShardKey> key_;
   std::optional<Uuid> uuid_;
   ClusterTime lastmod_;
+  const Collator* collator_ = nullptr;
   ChunkMap chunks_;
 };
 

@@ -6,6 +6,7 @@
 #include "server/commands/arguments_check.h"
 #include "server/commands/tail.h"
 #include "server/fail_points.h"
+#include "server/query/collation.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -150,6 +151,11 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   // A router's single batch may be larger than the pieces in which it gets it.
   const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
   add_position(out, cursor);
+  // A router does not know the default collation of a collection that is not sharded.
+  if (const Collator* collator = cursor.query->environment.collator;
+      routed && collator != nullptr) {
+    out.add("collation", query::collation_spec(collator));
+  }
   CursorId id{};
   if (!finished) {
     cursor.session = context.session;

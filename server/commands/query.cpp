@@ -65,7 +65,7 @@ Pipeline parse_search_of_write(const Arguments& args, Environment& environment) 
     fail(ErrorCode::kInvalidLength, "explained write batches must be of size 1");
   }
   const WriteStatement& statement = request.statements.front();
-  apply_collation(environment, statement.collation);
+  apply_collation(environment, statement.collation, environment.collator);
   return Pipeline::for_find({.filter = statement.filter,
                              .sort = statement.sort,
                              .limit = statement.multi ? 0 : 1,
@@ -135,9 +135,19 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   grant_resources(query->environment, context.server, args);
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),
                       args.document_or_empty("collation"));
+  query->names_collation = !args.document_or_empty("collation").empty();
   query->tailable = form->parse == parse_find && is_tailable(args);
   query->pipeline.emplace(form->parse(args, query->environment));
   return query;
+}
+
+void Query::parse_again(const Collator* collator) {
+  const Arguments args(command, collection().database());
+  pipeline.reset();
+  environment.variables.clear();
+  prepare_environment(environment, now, args.document_or_empty("let"), {}, collator);
+  const QueryForm& form = *std::ranges::find(kForms, args.name(), &QueryForm::command);
+  pipeline.emplace(form.parse(args, environment));
 }
 
 ClusterTime command_time(const Context& context) {
@@ -145,16 +155,17 @@ ClusterTime command_time(const Context& context) {
   return ClusterClock::wall_time();
 }
 
-void apply_collation(query::Environment& environment, DocumentView collation) {
-  environment.collator = query::parse_collation(collation);
+void apply_collation(query::Environment& environment, DocumentView collation,
+                     const Collator* fallback) {
+  environment.collator = collation.empty() ? fallback : query::parse_collation(collation);
 }
 
 void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
-                         DocumentView collation) {
+                         DocumentView collation, const Collator* fallback) {
   environment.now = ClusterClock::to_date(now);
   environment.cluster_time = now;
   environment.cooperate_hook = net::cooperate;
-  apply_collation(environment, collation);
+  apply_collation(environment, collation, fallback);
   if (!variables.empty()) environment.define_variables(variables);
 }
 

@@ -19,6 +19,12 @@ struct Query {
   static std::unique_ptr<Query> parse(const Context& context, const Arguments& args);
 
   const Namespace& collection() const { return environment.ns; }
+  // Takes the collection's default, which is learnt only after parsing. Unless that is the
+  // collation in force or the command names its own, it parses the pipeline again, in the same
+  // place.
+  void inherit_collation(const Collator* collator) {
+    if (collator != environment.collator && !names_collation) parse_again(collator);
+  }
 
   // Parsing copies the environment for nested pipelines before `collections` exists, so what the
   // environment points to is this.
@@ -40,6 +46,7 @@ struct Query {
   Document command;  // As the client sent it.
   ClusterTime now;   // What $$NOW and $$CLUSTER_TIME came from.
   bool tailable = false;
+  bool names_collation = false;
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 
@@ -48,15 +55,20 @@ struct Query {
   std::unique_ptr<query::Source> source;
   ChangeFeed* feed = nullptr;  // For a change stream: the first of the chain that `source` ends.
   Feed* tailed = nullptr;      // Likewise for a tailable find.
+
+ private:
+  void parse_again(const Collator* collator);
 };
 
 // The time for $$NOW: the router's if it sent one.
 ClusterTime command_time(const Context& context);
 
-void apply_collation(query::Environment& environment, DocumentView collation);
+// An empty collation stands for the `fallback`.
+void apply_collation(query::Environment& environment, DocumentView collation,
+                     const Collator* fallback);
 
 // Fills in an environment for a command's filters and updates.
 void prepare_environment(query::Environment& environment, ClusterTime now, DocumentView variables,
-                         DocumentView collation);
+                         DocumentView collation, const Collator* fallback = nullptr);
 
 }  // namespace ostraca

@@ -82,6 +82,7 @@ struct Contents {
         last_table = std::max(last_table, table);
       }
       count_in_database(next->name.database(), 1);
+      if (next->id_index().collator != nullptr) had_collation = true;
     }
     if (state.collection) {
       for (const TableId table : tables_of(*state.collection)) --table_changes[table];
@@ -115,6 +116,7 @@ struct Contents {
   std::map<TableId, int> table_changes;  // How many more definitions name each than before.
   ClusterTime last_removal;              // A name that is absent may have been present until then.
   TableId last_table = TableId::kFirstAllocated;
+  bool had_collation = false;
 };
 
 }  // namespace
@@ -140,6 +142,7 @@ struct Catalog::Impl {
   std::shared_mutex mutex;
   Contents contents;
   TableId last_allocated{};
+  std::atomic<bool> had_collation = false;  // That of the contents, for reading without the lock.
 };
 
 Catalog::Catalog() : impl_(std::make_unique<Impl>()) {}
@@ -150,6 +153,12 @@ CatalogEntry Catalog::find(const Namespace& name) const {
   const Contents& contents = impl_->contents;
   const auto found = contents.names.find(name.full());
   return contents.entry(found == contents.names.end() ? nullptr : &found->second, name.database());
+}
+
+const Collator* Catalog::default_collator(const Namespace& name) const {
+  if (!impl_->had_collation) return nullptr;
+  const CatalogEntry entry = find(name);
+  return entry.collection ? entry.collection->id_index().collator : nullptr;
 }
 
 DatabasePlacement Catalog::find_database(std::string_view database) const {
@@ -232,11 +241,13 @@ void Catalog::load(const Snapshot& snapshot, ClusterTime time, TableId last_tabl
   contents.table_changes.clear();
   const std::lock_guard lock(impl_->mutex);
   impl_->contents = std::move(contents);
+  impl_->had_collation = impl_->contents.had_collation;
 }
 
 std::vector<TableId> Catalog::apply(const std::vector<Change>& rows, ClusterTime time) {
   const std::lock_guard lock(impl_->mutex);
   for (const Change& row : rows) impl_->contents.apply(row, time);
+  impl_->had_collation = impl_->contents.had_collation;
   return impl_->contents.take_dropped_tables();
 }
 

@@ -41,6 +41,8 @@ class Catalog {
   ~Catalog();
 
   CatalogEntry find(const Namespace& name) const;
+  // Null for the simple collation. It takes no lock unless some collection has had another.
+  const Collator* default_collator(const Namespace& name) const;
   DatabasePlacement find_database(std::string_view database) const;
   // The entries that have a collection, by name. An empty `database` means all.
   std::vector<CatalogEntry> list(std::string_view database = {}) const;

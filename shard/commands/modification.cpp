@@ -50,6 +50,8 @@ Modification::Modification(WriteCommand& command, std::size_t index,
     fail(ErrorCode::kFailedToParse, "Cannot specify sort with multi=true");
   }
   if (statement_.hint.is_missing()) id_ = query::id_equality(statement_.filter);
+  // The _id index has the default collation, which the statement's own may differ from.
+  if (!statement_.collation.empty() && !id_.is_number()) id_ = {};
   const DocumentView projection = command.request.projection;
   if (id_.is_missing() || statement_.upsert || !projection.empty()) {
     filter_ = query::parse_scan_filter(statement_.filter, environment);

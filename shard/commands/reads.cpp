@@ -116,6 +116,16 @@ ReadScope choose_scope(Engine& engine, Context& context, const Namespace& name) 
   return scope;
 }
 
+// It may replace the query's pipeline.
+ReadScope enter_scope(Engine& engine, Context& context, Query& query) {
+  ReadScope scope = choose_scope(engine, context, query.collection());
+  const Collection* collection = scope.view.entry.collection.get();
+  if (collection != nullptr && query.pipeline->change_stream() == nullptr) {
+    query.inherit_collation(collection->id_index().collator);
+  }
+  return scope;
+}
+
 // The part of the query that this node runs. `part` holds it if that is not the whole.
 const Pipeline& local_part(const Context& context, const Query& query,
                            std::optional<Pipeline>& part) {
@@ -127,9 +137,8 @@ const Pipeline& local_part(const Context& context, const Query& query,
 }
 
 // Sets query.source, and returns the source of its scan, if it has one.
-const Source* start(Engine& engine, Context& context, Query& query, const Pipeline& pipeline,
-                    Sources* rejected) {
-  const ReadScope scope = choose_scope(engine, context, query.collection());
+const Source* start(Engine& engine, Context& context, Query& query, const ReadScope& scope,
+                    const Pipeline& pipeline, Sources* rejected) {
   if (scope.view.entry.view && pipeline.scan() != nullptr) resolve_view(engine, scope.view).raise();
   if (pipeline.has_stages()) {
     const Transaction* transaction = transaction_of(context);
@@ -254,10 +263,11 @@ struct Explanation {
 
 void open(Engine& engine, Context& context, Query& query) {
   std::optional<Pipeline> part;
-  const Pipeline& pipeline = local_part(context, query, part);
-  if (pipeline.change_stream() != nullptr)
-    return open_change_stream(engine, context, query, pipeline);
-  start(engine, context, query, pipeline, nullptr);
+  if (query.pipeline->change_stream() != nullptr) {
+    return open_change_stream(engine, context, query, local_part(context, query, part));
+  }
+  const ReadScope scope = enter_scope(engine, context, query);
+  start(engine, context, query, scope, local_part(context, query, part), nullptr);
 }
 
 Document explain(Engine& engine, Context& context, const Arguments& args, Query& query,
@@ -265,9 +275,10 @@ Document explain(Engine& engine, Context& context, const Arguments& args, Query&
   const net::Deadline started = net::Clock::now();
   const Arguments command(query.command, args.database());
   std::optional<Pipeline> part;
+  const ReadScope scope = enter_scope(engine, context, query);
   Explanation explanation{local_part(context, query, part), verbosity};
   const Pipeline& pipeline = explanation.pipeline;
-  const Source* scan = start(engine, context, query, pipeline, &explanation.rejected);
+  const Source* scan = start(engine, context, query, scope, pipeline, &explanation.rejected);
   if (is_write(command.name())) {
     query.source =
         std::make_unique<DryWrite>(query, WriteRequest::parse(command), filter_of(pipeline));

@@ -76,7 +76,8 @@ void run_statement(WriteCommand& command, std::size_t index, query::Environment&
     if (probing) result.probe = WriteResult::Probe::kDone;
     return;
   }
-  apply_collation(environment, command.request.statements[index].collation);
+  apply_collation(environment, command.request.statements[index].collation,
+                  command.writer.engine().catalog().default_collator(command.request.collection));
   Modification modification(command, index, environment);
   if (!probing) return modification.run(done);
   const std::optional<std::string> sort_key = modification.probe();

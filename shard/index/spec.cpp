@@ -136,14 +136,6 @@ bool starts_with_paths(const Index& index, DocumentView shard_key_pattern) {
 
 }  // namespace
 
-void require_simple_collation(Value collation) {
-  if (collation.is_nullish()) return;
-  if (!collation.is_document()) fail(ErrorCode::kTypeMismatch, "'collation' must be an object");
-  if (!collation.as_document().empty() && !equal(collation, Document{{"locale", "simple"}})) {
-    unsupported("a collation other than simple");
-  }
-}
-
 Document normalize_index_spec(DocumentView spec, bool ignore_unknown) {
   const DocumentView key = required_field(spec, "key", Type::kDocument).as_document();
   const std::string_view name = required_field(spec, "name", Type::kString).as_string();

@@ -7,9 +7,6 @@ namespace ostraca::shard {
 inline constexpr std::size_t kMaxIndexes = 64;  // In one collection.
 inline constexpr std::string_view kIdIndexName = "_id_";
 
-// For the "collation" of an index or a collection, which may be missing.
-void require_simple_collation(Value collation);
-
 // Checks an entry of createIndexes, and gives it in the form that listIndexes shows. Options that
 // MongoDB does not know either are dropped if `ignore_unknown`.
 Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
