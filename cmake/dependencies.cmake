@@ -23,4 +23,6 @@ find_package(BZip2 REQUIRED)
 find_library(CCTZ_LIBRARY cctz REQUIRED)
 find_library(DECIMAL_LIBRARY bidgcc000 REQUIRED)
 find_library(S2_LIBRARY s2 REQUIRED)
+# What the inline code of S2's headers calls.
+pkg_check_modules(absl REQUIRED absl_flat_hash_map absl_synchronization)
 find_library(STEMMER_LIBRARY libstemmer.a REQUIRED)

@@ -49,7 +49,9 @@ class Run {
     const DocumentView key = script_.shard_key(collection);
     if (!through_router_ || key.empty() || collection.empty()) return;
     if (!placed_.insert(collection).second) return;
-    client_.admin(Document{{"shardCollection", database_ + "." + collection}, {"key", key}});
+    client_.admin(Document{{"shardCollection", database_ + "." + collection},
+                           {"key", key},
+                           {"collation", Document{{"locale", "simple"}}}});
   }
 
   Client& client_;
