@@ -145,6 +145,13 @@ bool Fields::flag(std::string_view name, bool fallback) const {
   return value.truthy();
 }
 
+bool Fields::strict_bool(std::string_view name, bool fallback) const {
+  const Value value = document_[name];
+  if (value.is_missing()) return fallback;
+  if (value.type() != Type::kBool) fail_type(name, value, "bool");
+  return value.as_bool();
+}
+
 void Fields::fail_type(std::string_view name, Value found, std::string_view expected) const {
   fail(ErrorCode::kTypeMismatch, "BSON field '{}' is the wrong type '{}', expected type '{}'",
        qualified(context_, name), type_name(found.type()), expected);

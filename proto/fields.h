@@ -47,6 +47,8 @@ class Fields {
   std::optional<std::int64_t> optional_count(std::string_view name) const;
   // A boolean or a number.
   bool flag(std::string_view name, bool fallback = false) const;
+  // Neither a number nor null will do.
+  bool strict_bool(std::string_view name, bool fallback = false) const;
 
   [[noreturn]] void fail_type(std::string_view name, Value found, std::string_view expected) const;
   [[noreturn]] void fail_missing(std::string_view name) const;

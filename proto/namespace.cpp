@@ -31,27 +31,24 @@ bool is_command_collection(std::string_view name) {
   return name == "$cmd" || name.starts_with("$cmd.");
 }
 
-void require_valid_collection_name(std::string_view database, std::string_view name) {
-  if (name.empty()) fail(ErrorCode::kInvalidNamespace, "Invalid namespace specified: {}", database);
-  if (name.front() == '.') {
-    fail(ErrorCode::kInvalidNamespace, "Collection names cannot start with '.': {}", name);
-  }
-  if (name.find('\0') != std::string_view::npos) {
-    fail(ErrorCode::kInvalidNamespace, "namespaces cannot have embedded null characters");
-  }
-  if (name.find('$') != std::string_view::npos && !is_command_collection(name)) {
-    fail(ErrorCode::kInvalidNamespace, "Invalid collection name specified '{}.{}'", database, name);
-  }
-}
-
 }  // namespace
 
 Namespace::Namespace(std::string_view database, std::string_view collection)
     : full_(database), dot_(database.size()) {
   require_valid_database_name(database);
-  require_valid_collection_name(database, collection);
+  if (!is_valid_collection_name(collection)) {
+    fail(ErrorCode::kInvalidNamespace,
+         "Invalid namespace '{}.{}': a collection's name cannot be empty, start with '.', or hold "
+         "'$' or a null character",
+         database, collection);
+  }
   full_ += '.';
   full_ += collection;
+}
+
+bool Namespace::is_valid_collection_name(std::string_view name) {
+  return !name.empty() && name.front() != '.' && name.find('\0') == std::string_view::npos &&
+         (name.find('$') == std::string_view::npos || is_command_collection(name));
 }
 
 Namespace Namespace::parse(std::string_view full) {

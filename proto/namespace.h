@@ -13,6 +13,7 @@ class Namespace {
   Namespace() = default;
   Namespace(std::string_view database, std::string_view collection);
   static Namespace parse(std::string_view full);
+  static bool is_valid_collection_name(std::string_view name);
 
   const std::string& full() const { return full_; }
   std::string_view database() const { return std::string_view(full_).substr(0, dot_); }

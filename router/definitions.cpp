@@ -1,5 +1,6 @@
 #include "router/definitions.h"
 
+#include "router/catalog_listing.h"
 #include "server/commands/rename_request.h"
 
 namespace ostraca::router {
@@ -45,17 +46,6 @@ Document change_existing(RoutingCache& cache, Context& context, const Arguments&
       change_collection(cache, context, args, IfNoDatabase::kReturnNull);
   if (!reply) fail_no_collection(args.collection());
   return std::move(*reply);
-}
-
-// As listCollections shows it on the primary, which has it even if it is sharded.
-std::optional<Document> describe_collection(RoutingCache& cache, Context& context,
-                                            const Namespace& ns) {
-  const Document command{{"listCollections", 1},
-                         {"filter", Document{{"name", ns.collection()}}},
-                         {"$db", ns.database()}};
-  auto rows = list(Routing(cache, ns.database(), {}, IfNoDatabase::kReturnNull), context, command);
-  if (!rows || rows->empty()) return std::nullopt;
-  return std::move(rows->front());
 }
 
 // Runs a command that must not be repeated on a shard of the collection.
@@ -134,11 +124,11 @@ Document modify_collection(RoutingCache& cache, Context& context, const Argument
 // remove one that has been made since.
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
-  const std::optional<Document> found = describe_collection(cache, context, ns);
-  const Value uuid = found ? (*found)["info"].as_document()["uuid"] : Value();
+  const std::vector<Document> found = describe_name(cache, ns, {});
+  const Value uuid = found.empty() ? Value() : found.front()["info"].as_document()["uuid"];
   require_uuid(ns, expected_uuid(args),
                uuid.is_uuid() ? std::optional(uuid.as_uuid()) : std::nullopt);
-  if (!found) return {};
+  if (found.empty()) return {};
   if (!uuid.is_uuid()) return run_once(cache, context, args);
 
   Builder command;

@@ -1,7 +1,9 @@
 #include "router/node_sources.h"
 
 #include "proto/fields.h"
+#include "router/catalog_listing.h"
 #include "server/monitoring/activity.h"
+#include "server/query/pipeline/catalog_stage.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/pipeline.h"
 
@@ -116,6 +118,10 @@ std::vector<Document> gather_node_source(Server& server, RoutingCache& cache,
                                          DocumentView read_preference) {
   if (request.name == "$shardedDataDistribution") {
     return data_distribution(cache, request, read_preference);
+  }
+  if (request.name == query::kCatalogStage) return list_catalog(cache, request, read_preference);
+  if (request.name == query::kDescribeSource) {
+    return describe_name(cache, request.ns, read_preference, request.spec);
   }
   if (request.name == "$currentOp") {
     const auto spec = query::CurrentOpSpec::parse(request.spec);

@@ -221,8 +221,8 @@ void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
     fail(ErrorCode::kInvalidOptions, "{} does not take a writeConcern", row.name);
   }
   const ReadConcern::Level level = context.read_concern.level;
-  const bool reads_at_level =
-      finds && (level != ReadConcern::Level::kSnapshot || row.name != "count");
+  const bool reads_at_level = finds && row.access != Access::kNone &&
+                              (level != ReadConcern::Level::kSnapshot || row.name != "count");
   if (level != ReadConcern::Level::kLocal && !reads_at_level) {
     fail(ErrorCode::kInvalidOptions, "{} does not take this read concern level", row.name);
   }

@@ -16,12 +16,9 @@ constexpr ErrorCode kBadDatabaseName{13280};
 bool asks_for_strict_api(const Arguments& args) {
   const Fields api(args.document("apiParameters"), "apiParameters");
   api.allow_only({"version", "strict", "deprecationErrors"});
-  for (const std::string_view flag : {"strict", "deprecationErrors"}) {
-    const Value value = api[flag];
-    if (!value.is_missing() && value.type() != Type::kBool) api.fail_type(flag, value, "bool");
-  }
-  // Version 1 deprecates nothing.
-  return api.string("version") == "1" && api.flag("strict");
+  api.strict_bool("deprecationErrors");  // Version 1 deprecates nothing.
+  const bool strict = api.strict_bool("strict");
+  return api.string("version") == "1" && strict;
 }
 
 void check_names(const Arguments& args) {

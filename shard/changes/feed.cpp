@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "server/commands/change_feed.h"
+#include "server/query/pipeline/catalog_stage.h"
+#include "shard/catalog/listing.h"
 #include "shard/changes/history.h"
 #include "shard/changes/rendering.h"
 #include "shard/planner/scan_source.h"
@@ -144,8 +146,14 @@ class LogFeed final : public ChangeFeed {
     net::cooperate();
     const LoggedEvent* event = commit_->next();
     if (event == nullptr) return commit_.reset();
-    if (!is_shown(*event, spec_)) return;
     const ResumeToken token = commit_->token(shard_);
+    if (!is_shown(*event, spec_)) {
+      has_foreign_start_ |= token == spec_.start;
+      return;
+    }
+    if (has_foreign_start_) {
+      fail(ErrorCode::kChangeStreamFatalError, "The resume token is not one of this stream's");
+    }
     if (invalidates(*event, spec_) && token.invalidation() > position_) {
       invalidation_ = token.invalidation();
     }
@@ -194,6 +202,7 @@ class LogFeed final : public ChangeFeed {
   History history_;
   std::optional<CommitReader> commit_;
   std::optional<ResumeToken> invalidation_;  // It is the next event, and the last.
+  bool has_foreign_start_ = false;
   Builder built_;
 
   std::uint64_t generation_ = 0;  // The log's, before it was last looked at.
@@ -211,7 +220,10 @@ class CurrentCollections final : public query::Collections {
     return pipeline.run(open_scan({engine_.read(environment.ns)}, *pipeline.scan(), environment));
   }
   std::unique_ptr<query::Source> provide(const query::NodeSourceRequest& request) override {
-    unsupported(fmt::format("{} in a change stream", request.name));
+    if (request.name != query::kDescribeSource) {
+      unsupported(fmt::format("{} in a change stream", request.name));
+    }
+    return query::make_documents_source(describe_name(engine_.catalog(), request.ns));
   }
 
  private:

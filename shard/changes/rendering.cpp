@@ -59,10 +59,9 @@ void add_namespace(std::string_view name, Builder& out) {
   out.close();
 }
 
-// For updateLookup it is null, until a later stage finds the document.
 Value image(Image mode, const LoggedEvent& event, DocumentView kept, std::string_view which) {
   if (mode == Image::kOff) return {};
-  if (mode != Image::kLookup && event.subject.keeps_images) return kept;
+  if (event.subject.keeps_images) return kept;
   if (mode != Image::kRequired) return Value::null();
   fail(ErrorCode::kNoMatchingDocument,
        "Change stream was configured to require a {0}, but the {0} was not found: {1} did not have "
@@ -70,13 +69,18 @@ Value image(Image mode, const LoggedEvent& event, DocumentView kept, std::string
        which, event.subject.name);
 }
 
+// For updateLookup, a later stage puts the document in the place of its collection's uuid.
+Value post_image(const LoggedEvent& event, DocumentView after, const ChangeStreamSpec& spec) {
+  if (spec.post_image != Image::kLookup) return image(spec.post_image, event, after, "post-image");
+  return spec.matches_uuid ? Value(event.subject.uuid) : Value::null();
+}
+
 void add_document_fields(const LoggedEvent& event, DocumentView after, const ChangeStreamSpec& spec,
                          Builder& out) {
   const bool is_update = event.kind == EventKind::kUpdate;
   const bool is_delete = event.kind == EventKind::kDelete;
   if (!is_delete) {
-    out.add("fullDocument",
-            is_update ? image(spec.post_image, event, after, "post-image") : Value(after));
+    out.add("fullDocument", is_update ? post_image(event, after, spec) : Value(after));
   }
   add_namespace(event.subject.name, out);
   out.open_document("documentKey");

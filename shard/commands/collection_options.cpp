@@ -4,9 +4,8 @@
 
 #include "proto/error.h"
 #include "proto/json.h"
-#include "server/commands/query.h"
 #include "server/query/collation.h"
-#include "server/query/match/filter.h"
+#include "server/query/match/validator.h"
 #include "shard/index/spec.h"
 
 namespace ostraca::shard {
@@ -104,9 +103,7 @@ OwnedValue validator(const Given& given) {
   if (is_internal_database(given.ns.database()) || given.ns.collection().starts_with("system.")) {
     fail(ErrorCode::kInvalidOptions, "The internal {} cannot have a validator", given.ns.full());
   }
-  query::Environment environment;
-  prepare_environment(environment, {}, {}, {});
-  query::parse_filter(filter, environment);
+  query::check_validator(filter);
   return OwnedValue(filter);
 }
 
@@ -133,7 +130,7 @@ OwnedValue clustered_index(const Given& given) {
   }
   const Fields spec(given.value().as_document(), given.field);
   const Document key{{"_id", 1}};
-  spec.allow_only({"key", "unique", "name", "v"}).required("unique");
+  if (!spec.allow_only({"key", "unique", "name", "v"}).has("unique")) spec.fail_missing("unique");
   if (!equal(spec.document("key"), key)) {
     fail(ErrorCode::kInvalidIndexSpecificationOption, "A collection is clustered only by _id");
   }
@@ -224,6 +221,9 @@ void check_id_index(const Fields& command, DocumentView options) {
   if (!command.flag("autoIndexId", true)) unsupported("a collection without an _id index");
   if (!command.has("idIndex")) return;
   const Fields spec(command.document("idIndex"), "idIndex");
+  for (const std::string_view field : {"key", "name"}) {
+    if (spec[field].is_null()) spec.fail_type(field, Value::null(), "not null");
+  }
   if (spec["key"].is_document() && !equal(spec["key"], Document{{"_id", 1}})) {
     fail(ErrorCode::kBadValue, "the key of idIndex must be {{_id: 1}}");
   }

@@ -5,6 +5,7 @@
 #include "proto/json.h"
 #include "server/commands/rename_request.h"
 #include "server/server.h"
+#include "shard/catalog/listing.h"
 #include "shard/commands/collection_options.h"
 #include "shard/commands/routing.h"
 #include "shard/index/spec.h"
@@ -261,33 +262,10 @@ std::vector<Document> list_collections(Engine& engine, Context& context, const A
   // No collection has this name, so it is the database's version that is checked.
   read_routed(engine, context, {args.database(), "$cmd.listCollections"});
   const Value name = args.document_or_empty("filter")["name"];
-  return describe_collections(engine, args.database(), name);
-}
-
-std::vector<Document> describe_collections(const Engine& engine, std::string_view database,
-                                           Value only) {
-  const auto is_wanted = [only](const Namespace& name) {
-    return !only.is_string() || only.as_string() == name.collection();
-  };
-  std::vector<Document> rows;
-  for (const CatalogEntry& entry : engine.catalog().list(database)) {
-    const Collection& collection = *entry.collection;
-    if (!is_wanted(collection.name)) continue;
-    rows.push_back(
-        {{"name", collection.name.collection()},
-         {"type", "collection"},
-         {"options", collection.options},
-         {"info", Document{{"readOnly", false}, {"uuid", collection.uuid}}},
-         {"idIndex", collection.is_clustered() ? Value() : Value(collection.id_index().spec)}});
+  if (name.is_string() && Namespace::is_valid_collection_name(name.as_string())) {
+    return describe_name(engine.catalog(), {args.database(), name.as_string()});
   }
-  for (const auto& view : engine.catalog().list_views(database)) {
-    if (!is_wanted(view->name)) continue;
-    rows.push_back({{"name", view->name.collection()},
-                    {"type", "view"},
-                    {"options", view->options},
-                    {"info", Document{{"readOnly", true}}}});
-  }
-  return rows;
+  return describe_database(engine.catalog(), args.database());
 }
 
 std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args) {

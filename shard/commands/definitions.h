@@ -29,10 +29,6 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
 void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
                        DocumentView command, Precondition precondition);
 
-// As listCollections shows them. If `only` is a string, it is the one name wanted.
-std::vector<Document> describe_collections(const Engine& engine, std::string_view database,
-                                           Value only = {});
-
 // The specs of the ready indexes, _id_ first.
 std::vector<Document> index_specs(const Collection& collection);
 

@@ -5,7 +5,7 @@
 #include "proto/digest.h"
 #include "proto/hex.h"
 #include "server/commands/query.h"
-#include "server/query/match/filter.h"
+#include "server/query/match/validator.h"
 #include "server/server.h"
 #include "shard/commands/routing.h"
 #include "shard/index/audit.h"
@@ -119,7 +119,7 @@ Document run_db_hash(Engine& engine, Context& context, const Arguments& args) {
 constexpr Command<Engine> kCommands[] = {
     {"dbHash",
      "Hashes the documents of a database.",
-     {Action::kInspect, Scope::kDatabase},
+     {Action::kFind, Scope::kDatabase},
      Access::kRead,
      kAnyFields,
      run_db_hash},
@@ -159,8 +159,7 @@ Document validate(Engine& engine, Context& context, const Arguments& args) {
   query::Environment environment;
   prepare_environment(environment, command_time(context), {},
                       options.document_or_empty("collation"));
-  const query::Filter validator =
-      query::parse_filter(options.document_or_empty("validator"), environment);
+  const query::Validator validator(options.document_or_empty("validator"), environment);
 
   Builder out;
   out.add("ns", name.full()).add("uuid", collection.uuid);
@@ -171,7 +170,7 @@ Document validate(Engine& engine, Context& context, const Arguments& args) {
   } else {
     net::run_blocking([&] {
       audit = audit_collection(view.snapshot, collection, [&](DocumentView document) {
-        noncompliant += validator.matches(document) ? 0 : 1;
+        noncompliant += validator.accepts(document) ? 0 : 1;
       });
     });
     out.add("nInvalidDocuments", Value::narrowest(audit.invalid_records));

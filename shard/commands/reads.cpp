@@ -3,9 +3,11 @@
 #include "server/cluster/transaction_messages.h"
 #include "server/commands/write_request.h"
 #include "server/monitoring/activity.h"
+#include "server/query/pipeline/catalog_stage.h"
 #include "server/query/update/update.h"
 #include "server/server.h"
 #include "server/version.h"
+#include "shard/catalog/listing.h"
 #include "shard/changes/feed.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
@@ -41,6 +43,10 @@ class LocalCollections final : public query::Collections {
     if (state_.in_transaction) {
       fail(ErrorCode::kOperationNotSupportedInTransaction,
            "Stage not supported inside of a multi-document transaction: {}", request.name);
+    }
+    if (request.name == query::kCatalogStage) {
+      return query::make_documents_source(
+          list_catalog(engine_.catalog(), request.ns.database(), request.spec));
     }
     if (auto rows = list_activity(server_, request)) {
       return query::make_documents_source(std::move(*rows));

@@ -252,15 +252,17 @@ Document database_stats(Engine& engine, Context& context, const Arguments& args)
 }
 
 std::vector<Document> list_databases(Engine& engine, Context& /*context*/) {
-  std::map<std::string, std::vector<CatalogEntry>> databases;
+  std::map<std::string, std::vector<CatalogEntry>> databases{
+      {"admin", {}}, {"config", {}}, {"local", {}}};
   for (CatalogEntry& entry : engine.catalog().list()) {
     const std::string database(entry.collection->name.database());
     databases[database].push_back(std::move(entry));
   }
   std::vector<Document> rows;
   for (const auto& [name, entries] : databases) {
-    rows.push_back(Document{
-        {"name", name}, {"sizeOnDisk", measure(engine, entries).total_bytes()}, {"empty", false}});
+    rows.push_back(Document{{"name", name},
+                            {"sizeOnDisk", measure(engine, entries).total_bytes()},
+                            {"empty", entries.empty()}});
   }
   return rows;
 }

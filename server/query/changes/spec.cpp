@@ -59,7 +59,8 @@ ChangeStreamSpec ChangeStreamSpec::parse(DocumentView document, const Namespace&
   const Fields options(document, "$changeStream");
   options.allow_only({"resumeAfter", "startAfter", "startAtOperationTime", "fullDocument",
                       "fullDocumentBeforeChange", "allChangesForCluster", "showExpandedEvents",
-                      "showSystemEvents", "showMigrationEvents", "showRawUpdateDescription"});
+                      "showSystemEvents", "showMigrationEvents", "showRawUpdateDescription",
+                      "matchCollectionUUIDForUpdateLookup"});
   for (const std::string_view option :
        {"showSystemEvents", "showMigrationEvents", "showRawUpdateDescription"}) {
     if (options.flag(option)) unsupported(option);
@@ -68,9 +69,10 @@ ChangeStreamSpec ChangeStreamSpec::parse(DocumentView document, const Namespace&
       .start = parse_start(options),
       .post_image = parse_image(options, "fullDocument", kPostImageModes),
       .pre_image = parse_image(options, "fullDocumentBeforeChange", kPreImageModes),
-      .expanded = options.flag("showExpandedEvents")};
+      .expanded = options.strict_bool("showExpandedEvents"),
+      .matches_uuid = options.strict_bool("matchCollectionUUIDForUpdateLookup", true)};
   if (ns.collection() != kNoCollection) spec.collection = ns.collection();
-  if (options.flag("allChangesForCluster")) {
+  if (options.strict_bool("allChangesForCluster")) {
     if (ns.database() == "admin" && spec.collection.empty()) return spec;
     fail(ErrorCode::kInvalidOptions, "allChangesForCluster needs {{aggregate: 1}} on admin");
   }

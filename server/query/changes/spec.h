@@ -26,6 +26,7 @@ struct ChangeStreamSpec {
   Image post_image = Image::kOff;
   Image pre_image = Image::kOff;
   bool expanded = false;
+  bool matches_uuid = true;  // updateLookup finds nothing in a later collection of the same name.
 };
 
 }  // namespace ostraca::query

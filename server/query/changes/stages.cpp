@@ -116,6 +116,9 @@ void parse_change_stream(const StageSpec& spec) {
     fail(kInsideLookup, "$changeStream is not allowed within a sub-pipeline");
   }
   const auto stage = std::make_shared<ChangeStreamStage>(spec);
+  if (spec.value.as_document().has("showExpandedEvents")) {
+    spec.environment.note_unstable("showExpandedEvents");
+  }
   spec.out.push_back(stage);
   if (stage->spec().post_image == ChangeStreamSpec::Image::kLookup) {
     spec.out.push_back(make_update_lookup_stage());

@@ -4,6 +4,7 @@
 #include "proto/key.h"
 #include "server/query/changes/stages.h"
 #include "server/query/field_path.h"
+#include "server/query/pipeline/catalog_stage.h"
 #include "server/query/pipeline/pipeline.h"
 #include "server/query/pipeline/stage_source.h"
 #include "server/query/pipeline/subquery.h"
@@ -60,8 +61,9 @@ class UpdateLookupSource final : public StreamingSource {
     std::string key;
     for (const Element& field : key_of(row)) append_key(key, field.value);
     const auto found = found_.find(key);
+    const Value document = found == found_.end() ? Value::null() : Value(found->second);
     for (const auto& [name, value] : row.document) {
-      built_.add(name, name == kFullDocument && found != found_.end() ? found->second : value);
+      built_.add(name, name == kFullDocument ? document : value);
     }
     emit_row(built_, out, row.sort_key);
     return 1;
@@ -70,10 +72,11 @@ class UpdateLookupSource final : public StreamingSource {
   // Returns false if the documents of several events are too large to hold together.
   bool search(std::span<const Row> rows) {
     const Value ns = rows.front().document["ns"];
+    const Value uuid = rows.front().document[kFullDocument];
     std::vector<DocumentView> keys;
     for (const Row& row : rows.first(std::min(rows.size(), kMaxKeysAtOnce))) {
       if (!is_update(row)) continue;
-      if (!row.document["ns"].identical(ns)) break;
+      if (!row.document["ns"].identical(ns) || !row.document[kFullDocument].identical(uuid)) break;
       if (!keys.empty() && !have_same_names(keys.front(), key_of(row))) break;
       keys.push_back(key_of(row));
     }
@@ -92,8 +95,20 @@ class UpdateLookupSource final : public StreamingSource {
       }
       found_.try_emplace(std::move(key), row->document);
     }
+    if (uuid.is_uuid() && !found_.empty() && !has_uuid(name, uuid, rows.front())) found_.clear();
     served_ = keys.size();
     return true;
+  }
+
+  // Asked after the search: a collection that has the name then as well had it in between.
+  bool has_uuid(const Namespace& name, Value uuid, const Row& event) {
+    const Document concern{{"afterClusterTime", event.document["clusterTime"]}};
+    bool same = false;
+    for_each_row(*environment().collections->provide({name, kDescribeSource, concern}),
+                 [&](const Row& listed) {
+                   same = listed.document["info"].as_document()["uuid"].identical(uuid);
+                 });
+    return same;
   }
 
   std::unordered_map<std::string, Document> found_;  // By the encoded values of the document key.

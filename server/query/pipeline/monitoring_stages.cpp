@@ -13,14 +13,6 @@ constexpr ErrorCode kTakesNoOptions{31170};
 constexpr int kCollStatsNeedsObject = 5447000;
 constexpr int kNeedsObject = static_cast<int>(ErrorCode::kTypeMismatch);
 
-// Neither a number nor null will do.
-bool strict_flag(const Fields& fields, std::string_view name, bool fallback = false) {
-  const Value value = fields[name];
-  if (value.is_missing()) return fallback;
-  if (value.type() != Type::kBool) fields.fail_type(name, value, "bool");
-  return value.as_bool();
-}
-
 bool require_empty(const Fields& options) {
   if (!options.all().empty()) fail(kTakesNoOptions, "This part of $collStats takes no options");
   return true;
@@ -35,7 +27,7 @@ constexpr StatsPart kStatsParts[] = {
     {"latencyStats",
      [](CollStatsSpec& spec, const Fields& options) {
        spec.latency = true;
-       spec.histograms = strict_flag(options.allow_only({"histograms"}), "histograms");
+       spec.histograms = options.allow_only({"histograms"}).strict_bool("histograms");
      }},
     {"storageStats",
      [](CollStatsSpec& spec, const Fields& options) { spec.storage_scale = parse_scale(options); }},
@@ -70,13 +62,13 @@ CurrentOpSpec CurrentOpSpec::parse(DocumentView spec) {
   const Fields fields(spec, "$currentOp");
   fields.allow_only({"allUsers", "idleConnections", "idleCursors", "idleSessions", "localOps",
                      "targetAllNodes", "truncateOps"});
-  strict_flag(fields, "allUsers");
-  return {.idle_connections = strict_flag(fields, "idleConnections"),
-          .idle_cursors = strict_flag(fields, "idleCursors"),
-          .idle_sessions = strict_flag(fields, "idleSessions", true),
-          .local = strict_flag(fields, "localOps"),
-          .all_nodes = strict_flag(fields, "targetAllNodes"),
-          .truncate = strict_flag(fields, "truncateOps")};
+  fields.strict_bool("allUsers");
+  return {.idle_connections = fields.strict_bool("idleConnections"),
+          .idle_cursors = fields.strict_bool("idleCursors"),
+          .idle_sessions = fields.strict_bool("idleSessions", true),
+          .local = fields.strict_bool("localOps"),
+          .all_nodes = fields.strict_bool("targetAllNodes"),
+          .truncate = fields.strict_bool("truncateOps")};
 }
 
 SessionsSpec SessionsSpec::parse(DocumentView spec) {

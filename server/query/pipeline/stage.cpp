@@ -2,6 +2,7 @@
 
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
+#include "server/query/pipeline/catalog_stage.h"
 #include "server/query/pipeline/geo_near_stage.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/parallel_scan.h"
@@ -71,6 +72,7 @@ constexpr StageType kStageTypes[] = {
     {"$collStats", parse_coll_stats, kFirst},
     {"$indexStats", parse_node_source<Origin::kEachShard>, kFirst},
     {"$currentOp", parse_current_op, kOnAdmin},
+    {"$listClusterCatalog", parse_list_cluster_catalog, kWithoutCollection},
     {"$listLocalSessions", parse_list_local_sessions, kWithoutCollection},
     {"$listSessions", parse_list_sessions, kFirst},
     {"$shardedDataDistribution", parse_node_source<Origin::kMerger>, kOnAdmin},
@@ -78,7 +80,6 @@ constexpr StageType kStageTypes[] = {
 
 constexpr std::string_view kUnsupportedStages[] = {
     "$listCatalog",
-    "$listClusterCatalog",
     "$listSampledQueries",
     "$listSearchIndexes",
     "$merge",

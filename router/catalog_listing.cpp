@@ -1,0 +1,77 @@
+#include "router/catalog_listing.h"
+
+#include <map>
+
+#include "proto/fields.h"
+#include "server/query/pipeline/catalog_stage.h"
+
+namespace ostraca::router {
+namespace {
+
+std::vector<Document> list_on_primary_shard(RoutingCache& cache, std::string_view database,
+                                            DocumentView options, DocumentView read_preference) {
+  const Document command =
+      Builder().add("listCollections", 1).add_all(options).add("$db", database).finish();
+  for (Routing routing(cache, database, {}, IfNoDatabase::kReturnNull); routing.table() != nullptr;
+       routing.refresh()) {
+    const Target& target = routing.table()->any_owner();
+    RemoteReply reply = Errand::read(command, read_preference).ask(target);
+    if (!is_stale(reply)) return drain(target, std::move(reply));
+  }
+  return {};
+}
+
+std::vector<Document> read_config(RoutingCache& cache, std::string_view collection,
+                                  const Array& pipeline) {
+  const Target config{&cache.config()};
+  const Document command{
+      {"aggregate", collection}, {"pipeline", pipeline}, {"cursor", Document{}}, {"$db", "config"}};
+  return drain(config, Errand::read(command, {}).ask(config));
+}
+
+Array owners_of(RoutingCache& cache, Value uuid) {
+  Builder owners;
+  for (const Document& shard : read_config(cache, "chunks",
+                                           {Document{{"$match", Document{{"uuid", uuid}}}},
+                                            Document{{"$group", Document{{"_id", "$shard"}}}}})) {
+    owners.push(shard["_id"]);
+  }
+  return owners.finish_array();
+}
+
+}  // namespace
+
+std::vector<Document> describe_name(RoutingCache& cache, const Namespace& ns,
+                                    DocumentView read_preference, DocumentView read_concern) {
+  const Document options{{"filter", Document{{"name", ns.collection()}}},
+                         {"readConcern", read_concern}};
+  return list_on_primary_shard(cache, ns.database(), options, read_preference);
+}
+
+std::vector<Document> list_catalog(RoutingCache& cache, const query::NodeSourceRequest& request,
+                                   DocumentView read_preference) {
+  const query::CatalogSpec spec = query::CatalogSpec::parse(request.spec);
+  std::vector<Document> databases = read_config(cache, "databases", {});
+  for (const char* name : {"admin", "config"})
+    databases.push_back({{"_id", name}, {"primary", "config"}});
+  std::map<std::string, Document, std::less<>> sharded;
+  for (Document& entry : read_config(cache, "collections", {})) {
+    const std::string name(Fields(entry, "collection").string("_id"));
+    sharded.emplace(name, std::move(entry));
+  }
+
+  std::vector<Document> rows;
+  for (const Document& entry : databases) {
+    const std::string_view database = Fields(entry, "database").string("_id");
+    if (request.ns.database() != "admin" && request.ns.database() != database) continue;
+    for (const Document& listed : list_on_primary_shard(cache, database, {}, read_preference)) {
+      const Document& placed = sharded[fmt::format("{}.{}", database, listed["name"].as_string())];
+      const Array owners = spec.shards && !placed.empty() ? owners_of(cache, placed["uuid"])
+                                                          : Array{entry["primary"]};
+      rows.push_back(spec.row(database, listed, placed, owners));
+    }
+  }
+  return rows;
+}
+
+}  // namespace ostraca::router

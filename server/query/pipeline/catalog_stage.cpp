@@ -1,0 +1,46 @@
+#include "server/query/pipeline/catalog_stage.h"
+
+#include "proto/error.h"
+#include "proto/fields.h"
+#include "server/query/pipeline/pipeline.h"
+#include "server/query/pipeline/stage.h"
+
+namespace ostraca::query {
+namespace {
+
+constexpr ErrorCode kTakesNoCollection{9621301};
+constexpr int kNeedsObject = 9621302;
+
+}  // namespace
+
+CatalogSpec CatalogSpec::parse(DocumentView spec) {
+  const Fields fields(spec, kCatalogStage);
+  fields.allow_only({"shards", "tracked", "balancingConfiguration"});
+  return {fields.strict_bool("shards"), fields.strict_bool("tracked"),
+          fields.strict_bool("balancingConfiguration")};
+}
+
+Document CatalogSpec::row(std::string_view database, DocumentView listed, DocumentView sharded,
+                          const Array& owners) const {
+  Builder out;
+  out.add("ns", fmt::format("{}.{}", database, listed["name"].as_string())).add("db", database);
+  for (const auto& [name, value] : listed) {
+    if (name != "name") out.add(name, value);
+  }
+  out.add("sharded", !sharded.empty()).add("shardKey", sharded["key"]);
+  if (tracked) out.add("tracked", !sharded.empty());
+  if (shards) out.add("shards", owners);
+  if (balancing && !sharded.empty()) out.add("balancingEnabled", !sharded["noBalance"].truthy());
+  return out.finish();
+}
+
+void parse_list_cluster_catalog(const StageSpec& spec) {
+  CatalogSpec::parse(spec.document(kNeedsObject));
+  if (spec.environment.ns.collection() != kNoCollection) {
+    fail(kTakesNoCollection, "{} must be run with {{aggregate: 1}}", spec.name);
+  }
+  spec.environment.note_unstable(spec.name);
+  spec.out.push_back(make_node_source_stage(spec, Origin::kMerger));
+}
+
+}  // namespace ostraca::query
