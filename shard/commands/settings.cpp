@@ -69,8 +69,10 @@ bool changes_user_data(const Operation& operation, Program program) {
       // A change that the config servers have begun must be able to end.
       if (context.connection.multiplexed && context.connection.id != 0 && !context.route) break;
       return privilege.scope == Scope::kCluster || !is_internal_database(operation.args.database());
-    // This is how a router asks them to begin one.
-    case Action::kInternal: return program == Program::kConfigServer && context.route;
+    // A step of $out, or a router's request that the config servers begin a change.
+    case Action::kInternal:
+      return privilege.scope == Scope::kCollection ||
+             (program == Program::kConfigServer && context.route);
     case Action::kManage: return operation.row.name == "shardCollection";
     default: break;
   }

@@ -70,7 +70,6 @@ class CollectionScan final : public Scan {
       cursor_->next();
     } else {
       const TableId table = context_.collection.table;
-      ++context_.collection.totals->scans;
       cursor_ = context_.snapshot.scan(table_prefix(table), table_end(table), direction_);
     }
     done_ = !cursor_->valid();

@@ -75,6 +75,7 @@ std::span<const Record> RecordStream::next(std::size_t wanted) {
 RecordStream find_records(const Snapshot& snapshot, std::shared_ptr<const Collection> collection,
                           const RecordSearch& search) {
   Plan plan = choose_plan(snapshot, *collection, search);
+  if (plan.kind == Plan::Kind::kCollection) ++collection->totals->scans;
   const bool sorted = plan.sorted;
   auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
   ScanContext& context = runner->context();

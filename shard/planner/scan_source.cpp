@@ -118,6 +118,7 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
 
   std::vector<Plan> losers;
   Plan plan = choose_plan(scope.view.snapshot, *collection, search, rejected ? &losers : nullptr);
+  if (plan.kind == Plan::Kind::kCollection) ++collection->totals->scans;
   if (request.metadata != 0) plan = with_record_metadata(std::move(plan), request.metadata);
   for (Plan& loser : losers) {
     rejected->push_back(serve(scope, std::move(loser), request, environment));

@@ -146,7 +146,7 @@ constexpr Operator kOperators[] = {
     {"$deserializeEJSON", deserialize, {}, &kDeserialize},
     {"$isNumber", is_number, {1, 1}},
     {"$serializeEJSON", serialize, {}, &kSerialize},
-    {"$subtype", subtype_of, {1, 1}},
+    {.name = "$subtype", .evaluate = subtype_of, .arity = {1, 1}, .unstable = true},
     shorthand<Type::kArray>("$toArray"),
     shorthand<Type::kBool>("$toBool"),
     shorthand<Type::kDate>("$toDate"),

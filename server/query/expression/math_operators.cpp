@@ -162,7 +162,7 @@ constexpr Operator kOperators[] = {
     {"$atan2", arc_tangent, {2, 2}},
     {"$log", logarithm, {2, 2}},
     {"$pow", power, {2, 2}},
-    {.name = "$sigmoid", .evaluate = sigmoid, .parse = parse_whole_argument},
+    {.name = "$sigmoid", .evaluate = sigmoid, .parse = parse_whole_argument, .unstable = true},
 };
 
 }  // namespace

@@ -17,8 +17,12 @@ class MetaNode final : public Node {
   Meta meta_;
 };
 
-NodePtr parse_meta_node(const Operator&, Value spec, Parser&) {
-  return std::make_unique<MetaNode>(parse_meta(spec));
+NodePtr parse_meta_node(const Operator&, Value spec, Parser& parser) {
+  const Meta meta = parse_meta(spec);
+  if (meta == Meta::kTextScore || meta == Meta::kIndexKey) {
+    parser.environment().note_unstable(name_of(meta));
+  }
+  return std::make_unique<MetaNode>(meta);
 }
 
 constexpr Operator kOperators[] = {{.name = "$meta", .parse = parse_meta_node}};

@@ -198,6 +198,7 @@ NodePtr make_call(const Operator& self, Arguments arguments, const Parser& parse
 
 NodePtr parse_operator(std::string_view name, Value spec, Parser& parser) {
   const Operator& row = find_operator(name);
+  if (row.unstable) parser.environment().note_unstable(name);
   if (row.parse != nullptr) return row.parse(row, spec, parser);
   const auto read = row.signature != nullptr ? parse_named_arguments : parse_listed_arguments;
   return make_call(row, read(row, spec, parser), parser);

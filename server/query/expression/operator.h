@@ -110,7 +110,8 @@ struct Operator {
   Arity arity;
   const Signature* signature = nullptr;
   NodePtr (*parse)(const Operator& self, Value spec, Parser& parser) = nullptr;
-  bool varies = false;  // Equal arguments may give different results.
+  bool varies = false;    // Equal arguments may give different results.
+  bool unstable = false;  // It is not in version 1 of the Stable API.
 };
 
 NodePtr parse_operator(std::string_view name, Value spec, Parser& parser);

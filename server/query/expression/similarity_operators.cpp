@@ -89,11 +89,18 @@ NodePtr parse_similarity(const Operator& self, Value spec, Parser& parser) {
 }
 
 constexpr Operator kOperators[] = {
-    {.name = "$similarityCosine", .evaluate = similarity<cosine>, .parse = parse_similarity},
+    {.name = "$similarityCosine",
+     .evaluate = similarity<cosine>,
+     .parse = parse_similarity,
+     .unstable = true},
     {.name = "$similarityDotProduct",
      .evaluate = similarity<dot_product>,
-     .parse = parse_similarity},
-    {.name = "$similarityEuclidean", .evaluate = similarity<euclidean>, .parse = parse_similarity},
+     .parse = parse_similarity,
+     .unstable = true},
+    {.name = "$similarityEuclidean",
+     .evaluate = similarity<euclidean>,
+     .parse = parse_similarity,
+     .unstable = true},
 };
 
 }  // namespace

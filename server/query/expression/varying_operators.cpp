@@ -23,9 +23,9 @@ NodePtr parse_empty(const Operator& self, Value spec, Parser& parser) {
 constexpr Signature kNoParameters{9, 9, {}};
 
 constexpr Operator kOperators[] = {
-    {"$createObjectId", create_object_id, {}, &kNoParameters, nullptr, true},
-    {"$createUUID", create_uuid, {}, nullptr, parse_empty<10081901>, true},
-    {"$currentDate", current_date, {}, nullptr, parse_empty<9428201>, true},
+    {"$createObjectId", create_object_id, {}, &kNoParameters, nullptr, true, true},
+    {"$createUUID", create_uuid, {}, nullptr, parse_empty<10081901>, true, true},
+    {"$currentDate", current_date, {}, nullptr, parse_empty<9428201>, true, true},
     {"$rand", random_fraction, {}, nullptr, parse_empty<3040501>, true},
 };
 
