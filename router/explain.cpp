@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "router/reads.h"
+#include "server/commands/explain_reply.h"
 
 namespace ostraca::router {
 namespace {
@@ -84,7 +85,8 @@ void add_aggregate(Builder& out, const Query& query, const Explanation& explanat
   for (const ShardAnswer& answer : explanation.answers) {
     out.open_document(answer.shard->name()).add("host", answer.host);
     for (const auto& [name, value] : answer.reply) {
-      if (name != "command" && name != "serverInfo") out.add(name, value);
+      if (name != "command" && name != "serverInfo" && name != "serverParameters")
+        out.add(name, value);
     }
     out.close();
   }
@@ -178,7 +180,8 @@ Document explain_query(RoutingCache& cache, Context& context, const Arguments& a
       add_execution_stats(out, stage, query, explanation, verbosity);
     }
   }
-  return out.add("command", query.command).finish();
+  end_explain_reply(out, context, query);
+  return out.finish();
 }
 
 }  // namespace ostraca::router

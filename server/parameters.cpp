@@ -32,6 +32,7 @@ constexpr Parameter kParameters[] = {
     {"queryStageMemoryBytes", &Parameters::stage_memory_bytes, 1024},
     {"queryThreads", &Parameters::query_threads, 0, 1024},
     {"parallelScanMinDocuments", &Parameters::parallel_scan_documents, 1},
+    {"ttlMonitorSleepSecs", &Parameters::expiry_period_seconds, 1},
     {"enableTestCommands", &Parameters::enable_test_commands, 0, 1, true},
     {"testClockOffsetMillis", &Parameters::clock_offset_millis, INT32_MIN, INT32_MAX, true},
 };
@@ -128,6 +129,7 @@ constexpr OtherParameter kOtherParameters[] = {
     {"logComponentVerbosity", get_verbosities, set_verbosities, false},
     flag<&Parameters::allow_disk_use_by_default>("allowDiskUseByDefault"),
     flag<&Parameters::quiet>("quiet"),
+    flag<&Parameters::expiry_enabled>("ttlMonitorEnabled"),
 };
 
 [[noreturn]] void fail_unknown(std::string_view name) {

@@ -23,7 +23,9 @@ class Parameters {
   std::atomic<std::int64_t> stage_memory_bytes = std::int64_t{100} << 20;
   std::atomic<std::int64_t> query_threads = 0;  // Zero is one for each core.
   std::atomic<std::int64_t> parallel_scan_documents = 8192;
-  std::atomic<bool> quiet = false;  // Keeps broken connections out of the log.
+  std::atomic<bool> expiry_enabled = true;
+  std::atomic<std::int64_t> expiry_period_seconds = 1;  // The least time between TTL passes.
+  std::atomic<bool> quiet = false;                      // Keeps broken connections out of the log.
   std::atomic<std::int64_t> enable_test_commands = 0;
   // Only for tests: how far this process's wall clock is to be wrong.
   std::atomic<std::int64_t> clock_offset_millis = 0;

@@ -4,6 +4,7 @@
 #include "server/process/data_folder.h"
 #include "server/topology.h"
 #include "shard/commands/administration.h"
+#include "shard/commands/expiry.h"
 #include "shard/commands/maintenance.h"
 #include "shard/commands/member_role.h"
 #include "shard/commands/settings.h"
@@ -85,6 +86,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
   engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });
+  engine().add_primary_duty(loop, [this] { expire_documents(server(), engine()); });
 }
 
 Member::~Member() { stop(); }

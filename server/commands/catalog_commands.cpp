@@ -62,6 +62,12 @@ Document run_list_collections(Server& server, Context& context, const Arguments&
                          std::move(collections));
 }
 
+Document run_re_index(Server& /*server*/, Context& /*context*/, const Arguments& args) {
+  fail(ErrorCode::kIllegalOperation,
+       "reIndex cannot run on a replica set; drop the indexes of {} and create them again",
+       args.collection().full());
+}
+
 Document run_list_indexes(Server& server, Context& context, const Arguments& args) {
   return reply_with_list(context, args, args.collection(),
                          server.node().data().list_indexes(context, args));
@@ -196,6 +202,12 @@ constexpr Command<Server> kCommands[] = {
      define<&DataService::create_indexes>, Api::kVersion1},
     {"dropIndexes", "Drops indexes.", kDefineCollection, Access::kWrite, kDropIndexesFields,
      pass_on<&DataService::drop_indexes>, Api::kVersion1},
+    {"reIndex",
+     "Is refused, as by any member of a replica set.",
+     kDefineCollection,
+     Access::kNone,
+     {},
+     run_re_index},
     {"collStats", "Gives a collection's sizes.", kInspectCollection, Access::kRead, kScaleFields,
      pass_on<&DataService::collection_stats>},
     {"dbStats", "Gives a database's sizes.", kInspectDatabase, Access::kRead, kDbStatsFields,

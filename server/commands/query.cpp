@@ -14,18 +14,16 @@ using query::Environment;
 using query::Pipeline;
 
 Pipeline parse_find(const Arguments& args, Environment& environment) {
-  for (const std::string_view option : {"returnKey", "showRecordId"}) {
-    if (args.flag(option)) unsupported(option);
-  }
-  for (const std::string_view option : {"min", "max"}) {
-    if (!args.document_or_empty(option).empty()) unsupported(option);
-  }
   return Pipeline::for_find({.filter = args.document_or_empty("filter"),
                              .sort = args.document_or_empty("sort"),
                              .projection = args.document_or_empty("projection"),
                              .skip = args.optional_count("skip").value_or(0),
                              .limit = args.optional_count("limit").value_or(0),
-                             .hint = args["hint"]},
+                             .hint = args["hint"],
+                             .min = args.document_or_empty("min"),
+                             .max = args.document_or_empty("max"),
+                             .return_key = args.flag("returnKey"),
+                             .show_record_id = args.flag("showRecordId")},
                             environment);
 }
 

@@ -9,7 +9,15 @@
 
 namespace ostraca {
 
-enum class Count { kBytesIn, kBytesOut, kRequests, kErrors, kInternalErrors };
+enum class Count {
+  kBytesIn,
+  kBytesOut,
+  kRequests,
+  kErrors,
+  kExpiryPasses,
+  kExpiredDocuments,
+  kInternalErrors
+};
 
 // What serverStatus reports of the network and of failures. Any thread.
 struct Counters {

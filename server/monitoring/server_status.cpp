@@ -95,7 +95,9 @@ Document metrics(Server& server, Value) {
   return {{"cursor", Document{{"open", Document{{"total", cursors}}}}},
           {"document", Document{{"returned", usage.rows_returned}}},
           {"queryExecutor", Document{{"scanned", usage.keys_examined},
-                                     {"scannedObjects", usage.documents_examined}}}};
+                                     {"scannedObjects", usage.documents_examined}}},
+          {"ttl", Document{{"deletedDocuments", server.counters().total(Count::kExpiredDocuments)},
+                           {"passes", server.counters().total(Count::kExpiryPasses)}}}};
 }
 
 // One that comes out empty is left out. The Value is what the command says under its name.

@@ -10,6 +10,12 @@ namespace ostraca::query {
 // pointer, so collations are compared with ==.
 const Collator* parse_collation(DocumentView spec);
 
+// Whether a collator could matter to how the value compares.
+inline bool may_hold_text(Value value) {
+  return value.is_string() || value.type() == Type::kSymbol || value.is_document() ||
+         value.is_array();
+}
+
 // The full form, with every option spelled out, as catalogs and explain show it; for null it is
 // {locale: "simple"}. It lives as long as the process. `collator` came from parse_collation().
 DocumentView collation_spec(const Collator* collator);

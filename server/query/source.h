@@ -65,6 +65,8 @@ class Source {
   virtual void explain(Builder& out, Verbosity verbosity) const;
   // The totals of this Source and all below it.
   virtual Examined examined() const;
+  // Whether the rows are made from index keys, with no document fetched.
+  virtual bool is_covered() const { return input_ && input_->is_covered(); }
   std::int64_t returned() const { return returned_; }
 
  protected:
@@ -128,7 +130,11 @@ struct ScanRequest {
   // What later stages read; the fields of the filter and the sort are not included. If that is
   // nothing, rows may hold empty documents.
   NeededFields needed;
-  Value hint;  // As the command gave it, or missing. A sort by $natural arrives here too.
+  Value hint;        // As the command gave it, or missing. A sort by $natural arrives here too.
+  DocumentView min;  // Bounds on the keys of the hinted index; empty for none.
+  DocumentView max;
+  // Of the documents that have equal values at all these paths, only the first need be delivered.
+  std::vector<std::string_view> distinct_paths;
   bool wants_sort_keys = false;  // Rows must carry the keys of `sort`.
   MetadataSet metadata = 0;      // What documents must carry, as metadata.h describes.
 };

@@ -39,7 +39,7 @@ Index::Index(DocumentView spec, TableId table)
       table(table),
       name(spec["name"].as_string()),
       kind(&index_kind_of(key_pattern())),
-      unique(spec["unique"].truthy() || name == "_id_"),
+      unique(spec["unique"].truthy() || is_id()),
       prepare_unique(spec["prepareUnique"].truthy()),
       sparse(spec["sparse"].truthy()),
       hidden(spec["hidden"].truthy()) {

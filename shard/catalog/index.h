@@ -62,11 +62,13 @@ struct Index {
   bool sparse = false;
   bool hidden = false;  // Kept up to date, but the planner does not see it.
 
+  bool is_id() const { return name == "_id_" || spec.has("clustered"); }
   bool is_multikey(std::size_t field) const { return (multikey_fields >> field & 1) != 0; }
   DocumentView key_pattern() const { return spec["key"].as_document(); }
   const Collator* collator_of(std::size_t field) const {
     return fields[field].derived ? nullptr : collator;
   }
+  void count_use() const { usage->operations.fetch_add(1, std::memory_order_relaxed); }
   // An index that was made unique later keeps the entries that it had.
   bool is_converted() const { return !unique && spec["unique"].truthy(); }
   void mark_converted() {

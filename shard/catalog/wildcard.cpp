@@ -39,8 +39,11 @@ class LeafSearch {
   void search(DocumentView document, bool nested = false) {
     const std::size_t parent = path_.size();
     for (const auto& [name, value] : document) {
-      // No query can name such a field.
-      if (name.find('.') != std::string_view::npos) continue;
+      // No path leads to such a field, but its parent must still be found to exist.
+      if (name.find('.') != std::string_view::npos) {
+        if (nested) search_element(DocumentView());
+        continue;
+      }
       path_.append(nested ? "." : "").append(name);
       if (scope_.holds_any_below(path_)) search_field(value);
       path_.resize(parent);

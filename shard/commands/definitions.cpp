@@ -8,6 +8,7 @@
 #include "shard/catalog/listing.h"
 #include "shard/commands/collection_options.h"
 #include "shard/commands/routing.h"
+#include "shard/index/modify.h"
 #include "shard/index/spec.h"
 #include "shard/migration/renaming.h"
 #include "shard/replication/replica.h"
@@ -119,28 +120,35 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
 
 Document modify_collection(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  modify_collection(engine, context.last_write, name, args.all(),
-                    [&](Writer& writer) { open_routed(writer, context, name); });
-  return {};
+  return modify_collection(engine, context.last_write, name, args.all(),
+                           [&](Writer& writer) { open_routed(writer, context, name); });
 }
 
-void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
-                       DocumentView command, Precondition precondition) {
+Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
+                           DocumentView command, Precondition precondition) {
+  const Fields fields(command, "collMod");
+  const bool dry_run = fields.flag("dryRun");
+  Document reply;
   Writer writer(engine, last_write);
   writer.run([&] {
     precondition(writer);
     const CatalogEntry& entry = writer.open(name);
-    const Fields fields(command, "collMod");
     require_uuid(name, expected_uuid(fields), entry.uuid());
     if (entry.view) {
       return define_view(writer, name, modify_options(name, entry.view->options, fields));
     }
     Collection collection = entry.require_collection(name);
     collection.options = modify_options(name, collection.options, fields);
-    if (fields.has("index")) unsupported("the option index of collMod");
+    if (fields.has("index")) {
+      reply = IndexModification(fields.document("index"), dry_run).apply(writer, entry, collection);
+    } else if (dry_run) {
+      fail(ErrorCode::kInvalidOptions, "a dry run is only for making an index unique");
+    }
+    if (dry_run) return;
     writer.events().add_modification(entry, changes_in(fields));
     writer.set_collection(std::move(collection));
   });
+  return reply;
 }
 
 Document drop_collection(Engine& engine, Context& context, const Arguments& args) {

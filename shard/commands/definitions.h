@@ -26,8 +26,8 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
                         Transaction* transaction = nullptr);
 Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                       DocumentView command, Precondition precondition);
-void modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
-                       DocumentView command, Precondition precondition);
+Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
+                           DocumentView command, Precondition precondition);
 
 // The specs of the ready indexes, _id_ first.
 std::vector<Document> index_specs(const Collection& collection);

@@ -1,4 +1,5 @@
 #include "shard/commands/modification.h"
+#include "server/query/collation.h"
 
 #include <algorithm>
 
@@ -201,7 +202,13 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
     return false;
   }
   const Ownership ownership = ownership_for(command_.context, entry);
+  const Index& id_index = entry.collection->id_index();
+  if (environment_.collator != id_index.collator && query::may_hold_text(id_)) {
+    filter_ = query::parse_filter(statement_.filter, environment_);
+    id_ = {};
+  }
   if (!id_.is_missing()) {
+    id_index.count_use();
     const std::optional<RecordId> id = find_record_id(writer_, *entry.collection, id_);
     if (!id) return false;
     target.id = *id;

@@ -1,14 +1,13 @@
 #include "shard/commands/reads.h"
 
 #include "server/cluster/transaction_messages.h"
-#include "server/commands/write_request.h"
 #include "server/monitoring/activity.h"
 #include "server/query/pipeline/catalog_stage.h"
-#include "server/query/update/update.h"
 #include "server/server.h"
-#include "server/version.h"
 #include "shard/catalog/listing.h"
 #include "shard/changes/feed.h"
+#include "shard/commands/explanation.h"
+#include "shard/commands/index_stats.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
 #include "shard/commands/tailing.h"
@@ -50,6 +49,9 @@ class LocalCollections final : public query::Collections {
     }
     if (auto rows = list_activity(server_, request)) {
       return query::make_documents_source(std::move(*rows));
+    }
+    if (request.name == "$indexStats") {
+      return query::make_documents_source(index_stats(server_.options(), read(request.ns).entry));
     }
     if (request.name != "$collStats") unsupported(fmt::format("{} on a shard", request.name));
     std::vector<Document> rows;
@@ -171,100 +173,6 @@ const Source* start(Engine& engine, Context& context, Query& query, const ReadSc
   return scan_source;
 }
 
-query::Filter filter_of(const Pipeline& pipeline) {
-  const query::ScanRequest* scan = pipeline.scan();
-  return scan != nullptr && scan->filter ? *scan->filter : query::Filter();
-}
-
-// Stands over the search of a write, and counts what the write would do.
-class DryWrite final : public Source {
- public:
-  DryWrite(Query& query, const WriteRequest& request, query::Filter filter)
-      : Source(request.kind == WriteKind::kDelete ? "DELETE" : "UPDATE", std::move(query.source)),
-        filter_(std::move(filter)),
-        time_(query.now) {
-    if (request.kind == WriteKind::kDelete) return;
-    const WriteStatement& statement = request.statements.at(0);
-    query::UpdateOptions options{.array_filters = statement.array_filters};
-    options.constants = statement.constants;
-    update_.emplace(statement.update, options, query.environment);
-    upsert_ = statement.upsert;
-  }
-
- private:
-  bool fill(query::Batch& /*batch*/) override {
-    Builder updated;
-    query::for_each_row(input(), [&](const query::Row& row) {
-      if (!update_) return;
-      query::UpdateContext context{.time = time_};
-      if (update_->needs_position()) filter_.matches(row.document, context.matched_position);
-      if (update_->apply(row.document, context, updated).changed) ++modified_;
-    });
-    return false;
-  }
-
-  void describe(Builder& out, Verbosity verbosity) const override {
-    if (verbosity == Verbosity::kQueryPlanner) return;
-    const std::int64_t matched = input().returned();
-    out.add(update_ ? "nMatched" : "nWouldDelete", Value::narrowest(matched));
-    if (!update_) return;
-    out.add("nWouldModify", Value::narrowest(modified_));
-    out.add("nWouldUpsert", upsert_ && matched == 0 ? 1 : 0);
-  }
-
-  query::Filter filter_;
-  ClusterTime time_;
-  std::optional<query::Update> update_;
-  bool upsert_ = false;
-  std::int64_t modified_ = 0;
-};
-
-bool is_write(std::string_view command) {
-  return command == "update" || command == "delete" || command == "findAndModify" ||
-         command == "findandmodify";
-}
-
-struct Explanation {
-  const Pipeline& pipeline;
-  Verbosity verbosity;
-  Sources rejected;
-  std::int64_t millis = 0;
-
-  void add_plan(Builder& out, const Source& root) const {
-    out.open_document("queryPlanner").add("namespace", pipeline.environment().ns.full());
-    out.add("parsedQuery", filter_of(pipeline).to_document()).add("indexFilterSet", false);
-    root.explain(out.open_document("winningPlan"), Verbosity::kQueryPlanner);
-    out.close().open_array("rejectedPlans");
-    for (const auto& plan : rejected) {
-      plan->explain(out.push_document(), Verbosity::kQueryPlanner);
-      out.close();
-    }
-    out.close().close();
-    if (verbosity != Verbosity::kQueryPlanner) add_statistics(out, root);
-  }
-
-  void add_statistics(Builder& out, const Source& root) const {
-    const query::Examined examined = root.examined();
-    out.open_document("executionStats").add("executionSuccess", true);
-    out.add("nReturned", Value::narrowest(root.returned()));
-    out.add("executionTimeMillis", Value::narrowest(millis));
-    out.add("totalKeysExamined", Value::narrowest(examined.keys));
-    out.add("totalDocsExamined", Value::narrowest(examined.documents));
-    root.explain(out.open_document("executionStages"), verbosity);
-    out.close().close();
-  }
-
-  void add_stages(Builder& out, const Source* scan) const {
-    out.open_array("stages");
-    if (scan != nullptr) {
-      add_plan(out.push_document().open_document("$cursor"), *scan);
-      out.close().close();
-    }
-    pipeline.explain_stages(out);
-    out.close();
-  }
-};
-
 }  // namespace
 
 void open(Engine& engine, Context& context, Query& query) {
@@ -278,32 +186,12 @@ void open(Engine& engine, Context& context, Query& query) {
 
 Document explain(Engine& engine, Context& context, const Arguments& args, Query& query,
                  Verbosity verbosity) {
-  const net::Deadline started = net::Clock::now();
-  const Arguments command(query.command, args.database());
   std::optional<Pipeline> part;
   const ReadScope scope = enter_scope(engine, context, query);
-  Explanation explanation{local_part(context, query, part), verbosity};
-  const Pipeline& pipeline = explanation.pipeline;
-  const Source* scan = start(engine, context, query, scope, pipeline, &explanation.rejected);
-  if (is_write(command.name())) {
-    query.source =
-        std::make_unique<DryWrite>(query, WriteRequest::parse(command), filter_of(pipeline));
-  }
-  if (verbosity != Verbosity::kQueryPlanner) {
-    query::for_each_row(*query.source, [](const query::Row&) {});
-  }
-  explanation.millis = (net::Clock::now() - started) / std::chrono::milliseconds(1);
-
-  Builder reply;
-  reply.add("explainVersion", "1");
-  if (command.name() == "aggregate" && pipeline.has_stages()) {
-    explanation.add_stages(reply, scan);
-  } else {
-    explanation.add_plan(reply, *query.source);
-  }
-  reply.add("command", query.command).open_document("serverInfo").add("host", net::host_name());
-  reply.add("port", std::int32_t{context.server.options().port}).add("version", kCompatibleVersion);
-  return reply.close().finish();
+  PlannedQuery planned{local_part(context, query, part)};
+  planned.scan = start(engine, context, query, scope, planned.pipeline, &planned.rejected);
+  return describe_query(context, Arguments(query.command, args.database()), query, planned,
+                        verbosity);
 }
 
 }  // namespace ostraca::shard

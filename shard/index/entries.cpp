@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/json.h"
+#include "server/query/collation.h"
 #include "server/query/match/filter.h"
 #include "shard/catalog/index_kind.h"
 #include "shard/index/key_notes.h"
@@ -12,15 +13,16 @@ namespace {
 
 constexpr ErrorCode kArrayInHashedIndex{16766};
 
-Value stored_value(Value value) { return value.is_missing() ? Value::null() : value; }
+Value stored_value(const Index& index, std::size_t field, Value value) {
+  if (value.is_missing()) value = Value::null();
+  return index.fields[field].hashed ? hash_key(value, index.collator) : value;
+}
 
 void append_fields(std::string& key, const Index& index, std::span<const Value> values) {
   const std::uint32_t table = big_endian(static_cast<std::uint32_t>(index.table));
   key.append(reinterpret_cast<const char*>(&table), sizeof table);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const IndexField& field = index.fields[i];
-    const Value value = stored_value(values[i]);
-    append_key(key, field.hashed ? Value(hash_key(value, index.collator)) : value, field.direction,
+    append_key(key, stored_value(index, i, values[i]), index.fields[i].direction,
                index.collator_of(i));
   }
 }
@@ -45,9 +47,7 @@ void refuse_hashed_arrays(const Index& index, std::uint32_t multikey_fields) {
 }  // namespace
 
 std::int64_t hash_key(Value value, const Collator* collator) {
-  const bool may_hold_text =
-      value.is_string() || value.type() == Type::kSymbol || value.is_document();
-  if (collator == nullptr || !may_hold_text) return hash_for_index(value);
+  if (collator == nullptr || !query::may_hold_text(value)) return hash_for_index(value);
   return hash_for_index(encode_key(value, collator));
 }
 
@@ -108,18 +108,17 @@ bool IndexKeys::contains(std::string_view key) const {
   return std::ranges::binary_search(keys_, key);
 }
 
-Error duplicate_key_error(const Namespace& name, const Index& index, DocumentView document,
-                          std::string_view key) {
+Document key_values(const Index& index, DocumentView document, std::string_view key) {
   Document key_value;
   std::string candidate;
   const auto try_key = [&](std::span<const Value> values) {
     if (!key_value.empty()) return;
     candidate.clear();
     append_fields(candidate, index, values);
-    if (candidate != key) return;
+    if (!key.empty() && !key.starts_with(candidate)) return;
     Builder fields;
     for (std::size_t i = 0; i < values.size(); ++i) {
-      fields.add(index.paths[i].dotted(), stored_value(values[i]));
+      fields.add(index.paths[i].dotted(), stored_value(index, i, values[i]));
     }
     key_value = fields.finish();
   };
@@ -128,6 +127,12 @@ Error duplicate_key_error(const Namespace& name, const Index& index, DocumentVie
   } else {
     query::for_each_key(document, index.paths, try_key);
   }
+  return key_value;
+}
+
+Error duplicate_key_error(const Namespace& name, const Index& index, DocumentView document,
+                          std::string_view key) {
+  const Document key_value = key_values(index, document, key);
   // Applications parse this message.
   return {ErrorCode::kDuplicateKey,
           fmt::format("E11000 duplicate key error collection: {} index: {} dup key: {}",

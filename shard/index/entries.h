@@ -45,6 +45,9 @@ class IndexKeys {
   std::uint32_t multikey_fields_ = 0;
 };
 
+// The fields that one of a document's keys was made from; for an empty key, those of its first.
+Document key_values(const Index& index, DocumentView document, std::string_view key);
+
 // The error for a document whose `key` another record has in this unique index.
 Error duplicate_key_error(const Namespace& name, const Index& index, DocumentView document,
                           std::string_view key);

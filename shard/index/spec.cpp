@@ -186,9 +186,14 @@ const Index* find_same_index(const Collection& collection, DocumentView spec) {
   return nullptr;
 }
 
+void require_hideable(const Namespace& name) {
+  if (!name.collection().starts_with("system.")) return;
+  fail(ErrorCode::kBadValue, "an index of the system collection {} cannot be hidden", name.full());
+}
+
 bool supports_shard_key(const Index& index, DocumentView shard_key_pattern) {
   const bool holds_everything = !index.sparse && !index.partial_filter && !index.key_maker;
-  if (!holds_everything || index.collator != nullptr) return false;
+  if (!holds_everything || index.hidden || index.collator != nullptr) return false;
   if (!starts_with_paths(index, shard_key_pattern)) return false;
   std::size_t position = 0;
   for (const Element& field : shard_key_pattern) {
@@ -210,7 +215,7 @@ const Index* find_shard_key_index(const Collection& collection, DocumentView sha
 }
 
 void require_enforceable(const Index& index, DocumentView shard_key_pattern) {
-  if ((!index.unique && !index.prepare_unique) || index.name == kIdIndexName) return;
+  if ((!index.unique && !index.prepare_unique) || index.is_id()) return;
   if (index.collator != nullptr) {
     fail(ErrorCode::kCannotCreateIndex,
          "the unique index {} of a sharded collection needs the simple collation", index.name);

@@ -18,10 +18,12 @@ Document with_collation(DocumentView spec, const Collator* fallback);
 // Throws if it conflicts with one, by name or by key.
 const Index* find_same_index(const Collection& collection, DocumentView spec);
 
+void require_hideable(const Namespace& name);
+
 // Whether the index starts with the shard key's fields and has seen no array in them, so that
 // every document has entries, and they all start with its encoded shard key.
 bool supports_shard_key(const Index& index, DocumentView shard_key_pattern);
-// The first such index that is ready, or null.
+// The first such index that is ready and not hidden, or null.
 const Index* find_shard_key_index(const Collection& collection, DocumentView shard_key_pattern);
 // Throws Error(CannotCreateIndex) for a unique index whose duplicates could lie on different
 // shards.

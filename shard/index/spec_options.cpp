@@ -170,7 +170,7 @@ constexpr Option kOptions[] = {
     {"ns", dropped},
     {"background", flag},
     {"unique", flag_if_set},
-    {"hidden", bool_if_set},
+    {"hidden", bool_if_set, true},
     {"partialFilterExpression", partial_filter},
     {"sparse", flag},
     {"expireAfterSeconds", seconds, true},

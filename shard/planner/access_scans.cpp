@@ -1,10 +1,6 @@
-// The stages that read the store.
-#include <algorithm>
-#include <unordered_set>
-
+// The stages that read records.
 #include "proto/json.h"
 #include "shard/index/documents.h"
-#include "shard/index/entries.h"
 #include "shard/planner/scan.h"
 
 namespace ostraca::shard {
@@ -12,32 +8,21 @@ namespace {
 
 using query::Verbosity;
 
-// A seek costs about as much as this many steps.
-constexpr int kStepsPerSeek = 6;
 // After this many neighbouring records, a cursor is likely to repay its opening.
 constexpr int kRunForCursor = 8;
-
-std::string_view direction_name(Direction direction) {
-  return direction == Direction::kAscending ? "forward" : "backward";
-}
-
-void describe_filter(Builder& out, const query::Filter& filter) {
-  if (!filter.empty()) out.add("filter", filter.to_document());
-}
-
-void describe_count(Builder& out, Verbosity verbosity, std::string_view name, std::int64_t count) {
-  if (verbosity != Verbosity::kQueryPlanner) out.add(name, Value::narrowest(count));
-}
 
 class IdScan final : public Scan {
  public:
   IdScan(ScanContext& context, Value id, query::Filter filter)
       : Scan("EXPRESS_IXSCAN"), context_(context), id_(id), filter_(std::move(filter)) {}
 
+  IndexEntry entry() const override { return {&context_.collection.id_index(), {}}; }
+
  private:
   bool step() override {
     done_ = true;
     const Collection& collection = context_.collection;
+    collection.id_index().count_use();
     const std::optional<RecordId> id = find_record_id(context_.snapshot, collection, id_);
     if (!id || !context_.snapshot.get(record_key(collection.table, *id), value_)) return false;
     context_.examined = {.keys = 1, .documents = 1};
@@ -94,99 +79,6 @@ class CollectionScan final : public Scan {
   query::Filter filter_;
   std::unique_ptr<Cursor> cursor_;
   std::int64_t examined_ = 0;
-};
-
-class IndexScan final : public Scan {
- public:
-  IndexScan(ScanContext& context, IndexAccess access, IndexBounds bounds, Direction direction)
-      : Scan("IXSCAN"),
-        context_(context),
-        index_(*access.index),
-        access_(std::move(access)),
-        bounds_(std::move(bounds)),
-        direction_(direction),
-        may_repeat_(index_.multikey_fields != 0 && !access_.is_one_key()) {
-    context.indexes_read |= std::uint64_t{1} << (&index_ - context.collection.indexes.data());
-  }
-
- private:
-  bool step() override {
-    move();
-    if (!cursor_->valid()) return finish();
-    context_.missed_cache |= cursor_->missed_cache();
-    ++context_.examined.keys;
-    ++examined_;
-    const std::string_view key = cursor_->key();
-    const IndexBounds::Verdict verdict = bounds_.check(key, direction_, target_);
-    if (verdict == IndexBounds::Verdict::kPastEnd) return finish();
-    if (verdict == IndexBounds::Verdict::kSeek) {
-      ++keys_outside_;
-      return false;
-    }
-    keys_outside_ = 0;
-    record_.id = entry_record_id(index_, key, index_.unique ? cursor_->value() : "");
-    return !may_repeat_ || seen_.insert(record_.id).second;
-  }
-
-  void move() {
-    if (!cursor_) {
-      cursor_ = context_.snapshot.scan(bounds_.lower(), bounds_.upper(), direction_);
-      ++seeks_;
-    } else if (keys_outside_ > (bounds_.has_short_gaps() ? kStepsPerSeek : 0)) {
-      cursor_->seek(target_);
-      ++seeks_;
-      keys_outside_ = 0;
-    } else {
-      cursor_->next();
-    }
-  }
-
-  bool finish() {
-    done_ = true;
-    cursor_.reset();
-    return false;
-  }
-
-  void describe(Builder& out, Verbosity verbosity) const override {
-    out.add("keyPattern", index_.key_pattern()).add("indexName", index_.name);
-    out.add("isMultiKey", index_.multikey_fields != 0);
-    out.add("isUnique", index_.unique).add("isSparse", index_.sparse).add("isPartial", false);
-    out.add("indexVersion", index_.spec["v"]).add("direction", direction_name(direction_));
-    out.open_document("indexBounds");
-    for (std::size_t field = 0; field < index_.fields.size(); ++field) describe_bounds(out, field);
-    out.close();
-    describe_count(out, verbosity, "keysExamined", examined_);
-    describe_count(out, verbosity, "seeks", seeks_);
-  }
-
-  // In the order in which the scan meets them.
-  void describe_bounds(Builder& out, std::size_t field) const {
-    const query::IntervalSet bounds =
-        field < access_.bounds.size() ? access_.bounds[field] : query::IntervalSet::all();
-    const bool ascending = index_.fields[field].direction == direction_;
-    std::vector<std::string> intervals;
-    for (const query::Interval& interval : bounds.intervals()) {
-      intervals.push_back(
-          interval.to_string(ascending ? Direction::kAscending : Direction::kDescending));
-    }
-    if (!ascending) std::ranges::reverse(intervals);
-    out.open_array(index_.paths[field].dotted());
-    for (const std::string& interval : intervals) out.push(interval);
-    out.close();
-  }
-
-  ScanContext& context_;
-  const Index& index_;
-  IndexAccess access_;
-  IndexBounds bounds_;
-  Direction direction_;
-  bool may_repeat_;
-  std::unique_ptr<Cursor> cursor_;
-  std::string target_;
-  int keys_outside_ = 0;  // In a row.
-  std::unordered_set<RecordId> seen_;
-  std::int64_t examined_ = 0;
-  std::int64_t seeks_ = 0;
 };
 
 class Fetch final : public Scan {
@@ -264,11 +156,6 @@ std::unique_ptr<Scan> scan_by_id(ScanContext& context, Value id, query::Filter f
 std::unique_ptr<Scan> scan_collection(ScanContext& context, Direction direction,
                                       query::Filter filter) {
   return std::make_unique<CollectionScan>(context, direction, std::move(filter));
-}
-
-std::unique_ptr<Scan> scan_index(ScanContext& context, IndexAccess access, IndexBounds bounds,
-                                 Direction direction) {
-  return std::make_unique<IndexScan>(context, std::move(access), std::move(bounds), direction);
 }
 
 std::unique_ptr<Scan> fetch(ScanContext& context, std::unique_ptr<Scan> input,

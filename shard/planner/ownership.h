@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "proto/document.h"
+#include "server/query/needed_fields.h"
 
 namespace ostraca::cluster {
 class KeyRanges;
@@ -22,6 +22,7 @@ class Ownership {
 
   bool filters() const { return key_ != nullptr; }
   bool contains(DocumentView document) const { return !filters() || in_ranges(document); }
+  void add_needed_fields(query::NeededFields& needed) const;
 
  private:
   bool in_ranges(DocumentView document) const;

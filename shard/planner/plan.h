@@ -15,6 +15,14 @@ struct IndexAccess {
   const Index* index = nullptr;
   // For the leading fields, up to the last that has bounds. A hashed field's are of its hashes.
   std::vector<query::IntervalSet> bounds;
+  Direction direction = Direction::kAscending;
+  // Holds `index` if that is a wildcard index as it looks to the queries of one path.
+  std::shared_ptr<const Index> view;
+  std::optional<query::Interval::KeyRange> key_range;  // In place of `bounds`, for min and max.
+
+  std::uint32_t decoded_fields = 0;  // A bit for each field that is read back from the keys.
+  query::Filter key_filter;          // A part of the residual that spares some fetches.
+  std::size_t distinct_fields = 0;   // Only the first entry is needed of those that share so many.
 
   bool is_point(std::size_t field) const {
     return field < bounds.size() && bounds[field].is_point();
@@ -32,9 +40,14 @@ struct Plan {
   // For kCustom: makes a stage that gives each record once, with its document, and applies no
   // `residual`. It may be called more than once.
   std::function<std::unique_ptr<Scan>(ScanContext&)> start;
-  Direction direction = Direction::kAscending;
-  query::Filter residual;  // What the records that it finds must still pass.
-  bool sorted = false;     // They come in the order asked for, as they always do if none was.
+  Direction direction = Direction::kAscending;  // For kCollection.
+  query::Filter residual;                       // What the records that it finds must still pass.
+  bool sorted = false;  // They come in the order asked for, as they always do if none was.
+  const query::SortPattern* merge_order = nullptr;  // Set if each of several `indexes` has it.
+  bool covered = false;  // The decoded fields are all that is needed of a document.
+  query::MetadataSet metadata = 0;
+
+  bool skips_repeats() const { return indexes.size() == 1 && indexes[0].distinct_fields != 0; }
 };
 
 // Drivers send an empty document for none.

@@ -24,6 +24,11 @@ bool Ownership::in_ranges(DocumentView document) const {
   return ranges_->contains(key_->key_of(document));
 }
 
+void Ownership::add_needed_fields(query::NeededFields& needed) const {
+  if (!filters()) return;
+  for (const query::FieldPath& path : key_->paths()) needed.add(path.dotted());
+}
+
 void ScanRunner::run(Sink sink) {
   net::cooperate();
   bool going = !done();
@@ -38,6 +43,13 @@ void ScanRunner::run(Sink sink) {
     });
   }
   require_live();
+  if (context_.indexes_read != counted_indexes_) count_index_use();
+}
+
+void ScanRunner::count_index_use() {
+  std::uint64_t rest = context_.indexes_read & ~counted_indexes_;
+  for (; rest != 0; rest &= rest - 1) collection_->indexes[std::countr_zero(rest)].count_use();
+  counted_indexes_ |= context_.indexes_read;
 }
 
 bool ScanRunner::take_step(Sink sink) {
@@ -90,9 +102,9 @@ RecordStream find_records_in_range(const Snapshot& snapshot,
                                    std::string_view min, std::string_view max) {
   auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
   ScanContext& context = runner->context();
-  IndexBounds bounds(table_prefix(index.table).append(min), table_prefix(index.table).append(max));
-  std::unique_ptr<Scan> keys =
-      scan_index(context, {.index = &index}, std::move(bounds), Direction::kAscending);
+  IndexAccess access{.index = &index, .key_range = {{std::string(min), std::string(max)}}};
+  std::unique_ptr<Scan> keys = scan_index(context, std::move(access), KeyUse::kLocate, {});
+  runner->leave_uncounted();
   runner->start(fetch(context, std::move(keys), {}), std::nullopt);
   return RecordStream(std::move(runner));
 }

@@ -27,7 +27,15 @@ struct RecordSearch {
   Ownership ownership;
   std::optional<std::int64_t> limit;  // Positive.
   const Collator* collator = nullptr;
-  query::MetadataSet metadata = 0;  // As in a ScanRequest.
+
+  // The rest are as in query::ScanRequest.
+  const query::NeededFields* needed = nullptr;  // Null for whole documents.
+  DocumentView min;
+  DocumentView max;
+  std::span<const std::string_view> distinct_paths;
+  query::MetadataSet metadata = 0;
+
+  bool has_key_range() const { return !min.empty() || !max.empty(); }
 };
 
 // Gives each record once. One task at a time uses it; after it throws, only destroy it.

@@ -25,6 +25,8 @@ class ScanRunner {
     scan_ = std::move(scan);
     remaining_ = limit.value_or(INT64_MAX);
   }
+  // $indexStats is to show what clients use, not what the server does for itself.
+  void leave_uncounted() { counted_indexes_ = context_.indexes_read; }
   const Scan& scan() const { return *scan_; }
 
   bool done() const { return remaining_ == 0 || scan_->done(); }
@@ -34,6 +36,7 @@ class ScanRunner {
  private:
   bool take_step(Sink sink);
   void require_live() const;
+  void count_index_use();
 
   Snapshot snapshot_;
   std::shared_ptr<const Collection> collection_;
@@ -41,6 +44,7 @@ class ScanRunner {
   std::unique_ptr<Scan> scan_;
   std::int64_t remaining_ = 0;
   std::int64_t steps_ = 0;
+  std::uint64_t counted_indexes_ = 0;
 };
 
 }  // namespace ostraca::shard

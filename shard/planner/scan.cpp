@@ -3,13 +3,15 @@
 #include "shard/planner/scan.h"
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "server/query/metadata.h"
 #include "server/query/pipeline/sort_pattern.h"
+#include "shard/index/entries.h"
 
 namespace ostraca::shard {
 namespace {
 
+using query::Meta;
 using query::Verbosity;
 
 class Nothing final : public Scan {
@@ -20,32 +22,30 @@ class Nothing final : public Scan {
   bool step() override { return false; }
 };
 
-class Union final : public Scan {
+// Puts where a record was found into its document, for $meta.
+class NoteOrigin final : public Scan {
  public:
-  explicit Union(std::vector<std::unique_ptr<Scan>> inputs)
-      : Scan("OR"), inputs_(std::move(inputs)) {}
+  NoteOrigin(std::unique_ptr<Scan> input, query::MetadataSet wanted)
+      : Scan({}, std::move(input)), wanted_(wanted) {}
 
  private:
   bool step() override {
-    Scan& input = *inputs_[current_];
-    const bool found = input.advance();
-    record_ = input.record();
-    if (input.done()) done_ = ++current_ == inputs_.size();
-    return found && seen_.insert(record_.id).second;
-  }
-
-  void describe(Builder& out, Verbosity verbosity) const override {
-    out.open_array("inputStages");
-    for (const auto& input : inputs_) {
-      input->explain(out.push_document(), verbosity);
-      out.close();
+    if (!pull()) return false;
+    Builder origin;
+    if (has(wanted_, Meta::kRecordId)) {
+      origin.add(name_of(Meta::kRecordId), static_cast<std::int64_t>(record_.id));
     }
-    out.close();
+    if (const IndexEntry from = entry(); from.index != nullptr && has(wanted_, Meta::kIndexKey)) {
+      origin.add(name_of(Meta::kIndexKey), key_values(*from.index, record_.document, from.key));
+    }
+    document_.reset();
+    query::add_with_metadata(record_.document, origin.finish_view(), document_);
+    record_.document = document_.finish_view();
+    return true;
   }
 
-  std::vector<std::unique_ptr<Scan>> inputs_;
-  std::size_t current_ = 0;
-  std::unordered_set<RecordId> seen_;
+  query::MetadataSet wanted_;
+  Builder document_;
 };
 
 class RecordFilter final : public Scan {
@@ -123,25 +123,41 @@ class RecordSort final : public Scan {
   std::size_t position_ = 0;
 };
 
-std::unique_ptr<Scan> start_index(ScanContext& context, IndexAccess access, Direction direction) {
-  IndexBounds bounds(*access.index, access.bounds);
-  return scan_index(context, std::move(access), std::move(bounds), direction);
-}
-
-std::unique_ptr<Scan> start_indexes(ScanContext& context, Plan& plan) {
-  if (plan.indexes.size() == 1) {
-    return start_index(context, std::move(plan.indexes.front()), plan.direction);
+std::unique_ptr<Scan> start_indexes(ScanContext& context, Plan& plan, bool needs_documents) {
+  const bool fetches = needs_documents && !plan.covered;
+  const bool alone = plan.indexes.size() == 1;
+  KeyUse use = alone && !needs_documents ? KeyUse::kCount : KeyUse::kLocate;
+  if ((needs_documents && plan.covered) || plan.merge_order != nullptr) use = KeyUse::kDecode;
+  const query::Filter filter = plan.covered ? plan.residual : query::Filter();
+  std::unique_ptr<Scan> scan;
+  if (alone) {
+    scan = scan_index(context, std::move(plan.indexes.front()), use, filter);
+  } else {
+    std::vector<std::unique_ptr<Scan>> branches;
+    for (IndexAccess& access : plan.indexes) {
+      branches.push_back(scan_index(context, std::move(access), use, filter));
+    }
+    scan = unite(std::move(branches), plan.merge_order);
   }
-  std::vector<std::unique_ptr<Scan>> branches;
-  for (IndexAccess& access : plan.indexes) {
-    branches.push_back(start_index(context, std::move(access), plan.direction));
-  }
-  return std::make_unique<Union>(std::move(branches));
+  return fetches ? fetch(context, std::move(scan), std::move(plan.residual)) : std::move(scan);
 }
 
 }  // namespace
 
+std::string_view direction_name(Direction direction) {
+  return direction == Direction::kAscending ? "forward" : "backward";
+}
+
+void describe_filter(Builder& out, const query::Filter& filter) {
+  if (!filter.empty()) out.add("filter", filter.to_document());
+}
+
+void describe_count(Builder& out, Verbosity verbosity, std::string_view name, std::int64_t count) {
+  if (verbosity != Verbosity::kQueryPlanner) out.add(name, Value::narrowest(count));
+}
+
 void Scan::explain(Builder& out, Verbosity verbosity) const {
+  if (name_.empty()) return input_->explain(out, verbosity);
   out.add("stage", name_);
   if (verbosity != Verbosity::kQueryPlanner) out.add("nReturned", Value::narrowest(returned_));
   describe(out, verbosity);
@@ -171,14 +187,15 @@ std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownershi
       }
       break;
     case Plan::Kind::kIndexes:
-      scan = start_indexes(context, plan);
-      if (needs_documents || !plan.residual.empty() || ownership.filters()) {
-        scan = fetch(context, std::move(scan), std::move(plan.residual));
-      }
+      scan = start_indexes(context, plan,
+                           needs_documents || !plan.residual.empty() || ownership.filters());
       break;
   }
-  if (!ownership.filters()) return scan;
-  return std::make_unique<OwnershipFilter>(std::move(scan), ownership);
+  if (ownership.filters()) scan = std::make_unique<OwnershipFilter>(std::move(scan), ownership);
+  if (has(plan.metadata, Meta::kRecordId) || has(plan.metadata, Meta::kIndexKey)) {
+    scan = std::make_unique<NoteOrigin>(std::move(scan), plan.metadata);
+  }
+  return scan;
 }
 
 }  // namespace ostraca::shard

@@ -17,6 +17,11 @@ struct ScanContext {
   std::uint64_t indexes_read = 0;  // A bit for each of the collection's indexes.
 };
 
+struct IndexEntry {
+  const Index* index = nullptr;  // Null if the record came from none.
+  std::string_view key;          // May be empty if the document has only one.
+};
+
 // A stage of a running plan. It works in short steps, so that whoever drives it decides which
 // thread does the work, and can race it against another plan.
 class Scan {
@@ -35,11 +40,14 @@ class Scan {
   bool done() const { return done_; }
   // Lasts until the next step. Until a stage has fetched it, the document is empty.
   const Record& record() const { return record_; }
+  // The entry that led to it.
+  virtual IndexEntry entry() const { return input_ ? input_->entry() : IndexEntry(); }
 
   // Adds the fields of this stage's node in the plan tree.
   void explain(Builder& out, query::Verbosity verbosity) const;
 
  protected:
+  // A stage without a name is left out of the plan tree.
   explicit Scan(std::string_view name, std::unique_ptr<Scan> input = nullptr)
       : input_(std::move(input)), name_(name) {}
 
@@ -66,14 +74,32 @@ class Scan {
 std::unique_ptr<Scan> scan_by_id(ScanContext& context, Value id, query::Filter filter);
 std::unique_ptr<Scan> scan_collection(ScanContext& context, Direction direction,
                                       query::Filter filter);
-// Each record once, without its document.
+// What an index scan's records have for a document.
+enum class KeyUse : std::uint8_t {
+  kLocate,  // Nothing.
+  kCount,   // Nothing, and no stage will fetch it.
+  kDecode,  // The access's decoded fields, or if a key has lost one, the whole document.
+};
+// Each record once. Only with kDecode may there be a `filter`.
+std::unique_ptr<Scan> scan_index(ScanContext& context, IndexAccess access, KeyUse use,
+                                 query::Filter filter);
+// Within bounds of the caller's own making. The records have no documents.
 std::unique_ptr<Scan> scan_index(ScanContext& context, IndexAccess access, IndexBounds bounds,
                                  Direction direction);
+// Each record once. With an `order`, the inputs have it, and documents that show it.
+std::unique_ptr<Scan> unite(std::vector<std::unique_ptr<Scan>> inputs,
+                            const query::SortPattern* order);
 std::unique_ptr<Scan> fetch(ScanContext& context, std::unique_ptr<Scan> input,
                             query::Filter filter);
 // The first `limit` records in that order, without their documents.
 std::unique_ptr<Scan> sort_records(std::unique_ptr<Scan> input, const query::SortPattern& sort,
                                    std::optional<std::int64_t> limit);
+
+// For the stages' describe().
+std::string_view direction_name(Direction direction);
+void describe_filter(Builder& out, const query::Filter& filter);
+void describe_count(Builder& out, query::Verbosity verbosity, std::string_view name,
+                    std::int64_t count);
 
 // The plan's stages. If `needs_documents` is false and no filter needs them, none are fetched.
 std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownership& ownership,

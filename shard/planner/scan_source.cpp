@@ -30,6 +30,7 @@ class PlanSource final : public query::Source {
     } else {
       request.sort->add_needed_fields(needed_);
     }
+    covered_ = plan.covered;
     const bool needs_documents = !needed_.needs_nothing() || sort_ != nullptr;
     runner_.start(start_plan(runner_.context(), std::move(plan), scope.ownership, needs_documents),
                   limit_);
@@ -44,6 +45,7 @@ class PlanSource final : public query::Source {
   }
 
   query::Examined examined() const override { return runner_.context().examined; }
+  bool is_covered() const override { return covered_; }
 
  private:
   bool fill(Batch& batch) override {
@@ -75,6 +77,7 @@ class PlanSource final : public query::Source {
   query::NeededFields needed_;
   std::optional<std::int64_t> limit_;
   std::shared_ptr<const query::SortPattern> sort_;  // Set if the rows carry their keys.
+  bool covered_ = false;
   std::string sort_key_;
   std::optional<Builder> trimmed_;
 };
@@ -91,7 +94,7 @@ std::unique_ptr<query::Source> serve(const ReadScope& scope, Plan plan,
 
 bool counts_everything(const RecordSearch& search, const query::ScanRequest& request) {
   return request.needed.needs_nothing() && search.filter.empty() && search.sort == nullptr &&
-         !has_hint(search.hint) && !search.ownership.filters();
+         !has_hint(search.hint) && !search.has_key_range() && !search.ownership.filters();
 }
 
 }  // namespace
@@ -109,6 +112,10 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
                             .ownership = scope.ownership,
                             .limit = request.limit,
                             .collator = environment.collator,
+                            .needed = &request.needed,
+                            .min = request.min,
+                            .max = request.max,
+                            .distinct_paths = request.distinct_paths,
                             .metadata = request.metadata};
   if (scope.latest && counts_everything(search, request)) {
     const std::int64_t count = collection->totals->documents;
@@ -119,7 +126,6 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
   std::vector<Plan> losers;
   Plan plan = choose_plan(scope.view.snapshot, *collection, search, rejected ? &losers : nullptr);
   if (plan.kind == Plan::Kind::kCollection) ++collection->totals->scans;
-  if (request.metadata != 0) plan = with_record_metadata(std::move(plan), request.metadata);
   for (Plan& loser : losers) {
     rejected->push_back(serve(scope, std::move(loser), request, environment));
   }

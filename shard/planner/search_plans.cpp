@@ -6,15 +6,12 @@
 #include "server/query/geo/near.h"
 #include "server/query/geo/region.h"
 #include "server/query/match/searches.h"
-#include "server/query/metadata.h"
 #include "shard/catalog/geo_index.h"
-#include "shard/index/entries.h"
 #include "shard/planner/entry_walk.h"
 
 namespace ostraca::shard {
 namespace {
 
-using query::Meta;
 using query::Predicate;
 using query::Test;
 using query::geo::Square;
@@ -43,51 +40,6 @@ Ranges ranges_for(const Predicate& predicate, std::string_view path,
   }
 }
 
-// The first of the document's keys that is within the bounds.
-Document index_key_of(DocumentView document, const IndexAccess& access) {
-  const Index& index = *access.index;
-  Document found;
-  query::for_each_key(document, index.paths, [&](std::span<const Value> values) {
-    Builder key;
-    for (std::size_t field = 0; field < values.size(); ++field) {
-      Value value = values[field].is_missing() ? Value::null() : values[field];
-      if (index.fields[field].hashed) value = hash_key(value, index.collator);
-      if (field < access.bounds.size() &&
-          !access.bounds[field].contains(encode_key(value, index.collator))) {
-        return;
-      }
-      key.add(index.paths[field].dotted(), value);
-    }
-    if (found.empty()) found = key.finish();
-  });
-  return found;
-}
-
-class RecordMetadata final : public Scan {
- public:
-  RecordMetadata(ScanContext& context, const Plan& plan, query::MetadataSet wanted)
-      : Scan("METADATA", start_plan(context, plan, {}, true)), reader_(context) {
-    if (!has(wanted, Meta::kIndexKey)) return;
-    if (plan.kind == Plan::Kind::kId) access_ = {.index = &context.collection.id_index()};
-    if (plan.indexes.size() == 1 && !plan.indexes.front().index->key_maker) {
-      access_ = plan.indexes.front();
-    }
-  }
-
- private:
-  bool step() override {
-    if (!pull()) return false;
-    Builder metadata;
-    metadata.add(name_of(Meta::kRecordId), static_cast<std::int64_t>(record_.id));
-    if (access_) metadata.add(name_of(Meta::kIndexKey), index_key_of(record_.document, *access_));
-    record_.document = reader_.annotate(record_.document, metadata.finish_view());
-    return true;
-  }
-
-  RecordReader reader_;
-  std::optional<IndexAccess> access_;
-};
-
 }  // namespace
 
 query::IntervalSet cell_bounds(const Index& index, std::size_t field, const query::Filter& filter) {
@@ -111,15 +63,6 @@ void check_search_of_nothing(const query::Filter& filter) {
   if (near != nullptr && query::near_of(*near).is_stage) {
     fail(ErrorCode::kNamespaceNotFound, "$geoNear needs an index, but there is no such collection");
   }
-}
-
-Plan with_record_metadata(Plan plan, query::MetadataSet wanted) {
-  if (!has(wanted, Meta::kRecordId) && !has(wanted, Meta::kIndexKey)) return plan;
-  const bool sorted = plan.sorted;
-  auto start = [plan = std::move(plan), wanted](ScanContext& context) {
-    return std::make_unique<RecordMetadata>(context, plan, wanted);
-  };
-  return {.kind = Plan::Kind::kCustom, .start = std::move(start), .sorted = sorted};
 }
 
 }  // namespace ostraca::shard

@@ -12,7 +12,4 @@ std::optional<Plan> text_plan(const Collection& collection, const RecordSearch& 
 // Throws if the filter has a search that needs its collection to exist.
 void check_search_of_nothing(const query::Filter& filter);
 
-// The same plan, giving its documents the recordId and the indexKey if those are `wanted`.
-Plan with_record_metadata(Plan plan, query::MetadataSet wanted);
-
 }  // namespace ostraca::shard

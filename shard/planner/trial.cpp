@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "server/net/task.h"
+#include "server/query/collation.h"
 #include "shard/planner/access_path.h"
 #include "shard/planner/scan.h"
 
@@ -32,7 +33,10 @@ std::optional<std::size_t> race(ScanContext& context, const std::vector<Plan>& p
   std::vector<Contestant> contestants;
   for (Plan plan : plans) {
     const bool stops_at_limit = limit && plan.sorted;
-    if (!stops_at_limit) plan.residual = {};
+    if (!stops_at_limit && !plan.skips_repeats()) {
+      plan.residual = {};
+      for (IndexAccess& access : plan.indexes) access.key_filter = {};
+    }
     contestants.push_back({start_plan(context, std::move(plan), {}, false), stops_at_limit});
   }
   for (int steps = 0; steps < kRaceSteps; steps += kStepsPerTurn) {
@@ -57,18 +61,17 @@ std::size_t sample(ScanContext& context, const std::vector<Plan>& plans) {
   return std::ranges::max_element(scores) - scores.begin();
 }
 
-}  // namespace
-
-Plan choose_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
-                 std::vector<Plan>* rejected) {
+Plan best_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
+               std::vector<Plan>* rejected) {
   if (std::optional<Plan> required = required_plan(collection, search)) return std::move(*required);
-  if (!has_hint(search.hint)) {
-    const Value id =
-        search.collator == collection.id_index().collator ? search.filter.equality("_id") : Value();
-    if (!id.is_missing()) {
+  if (!has_hint(search.hint) && !search.has_key_range()) {
+    const Value id = search.filter.equality("_id");
+    if (!id.is_missing() &&
+        (search.collator == collection.id_index().collator || !query::may_hold_text(id))) {
       return {.kind = Plan::Kind::kId, .id = id, .residual = search.filter, .sorted = true};
     }
-    if (search.filter.empty() && search.sort == nullptr) return {.sorted = true};
+    if (search.filter.empty() && search.sort == nullptr && search.distinct_paths.empty())
+      return {.sorted = true};
   }
 
   std::vector<Plan> plans = candidate_plans(collection, search, rejected);
@@ -82,6 +85,15 @@ Plan choose_plan(const Snapshot& snapshot, const Collection& collection, const R
     if (i != winner) rejected->push_back(plans[i]);
   }
   return std::move(plans[winner]);
+}
+
+}  // namespace
+
+Plan choose_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
+                 std::vector<Plan>* rejected) {
+  Plan plan = best_plan(snapshot, collection, search, rejected);
+  plan.metadata = search.metadata;
+  return plan;
 }
 
 }  // namespace ostraca::shard

@@ -34,6 +34,7 @@ class Applier final : public replication::StateMachine {
 
   void flush(bool wait);
   std::unique_ptr<ChangedRecords> watch_records(TableId table);  // Any thread.
+  void observe_keys(KeyObserver* observer);                      // Any thread.
 
  private:
   class Watcher;
@@ -78,6 +79,7 @@ class Applier final : public replication::StateMachine {
   // notes or a snapshot that has the changes.
   std::mutex watchers_mutex_;
   std::vector<Watcher*> watchers_;
+  KeyObserver* observer_ = nullptr;
   std::shared_ptr<const UndecidedList> undecided_;  // As published.
 };
 

@@ -42,6 +42,15 @@ class ChangedRecords {
   virtual std::vector<RecordId> take() = 0;
 };
 
+// Hears of each key that the applier changes, and then that readers see those changes. The calls
+// come one at a time, hold up the applier, and must not suspend.
+class KeyObserver {
+ public:
+  virtual ~KeyObserver() = default;
+  virtual void note(std::string_view key) = 0;
+  virtual void published() = 0;
+};
+
 // One member's data: the store, the catalog, and the path that writes take to them. Thread-safe.
 class Engine {
  public:
@@ -87,6 +96,8 @@ class Engine {
   void confirm_primary();
 
   std::unique_ptr<ChangedRecords> watch_records(TableId table);
+  // There is one at most, or null. It gets a first published() at once.
+  void observe_keys(KeyObserver* observer);
   std::int64_t approximate_bytes(TableId table) const;  // On disk and in the write buffer.
 
   const Catalog& catalog() const;

@@ -47,6 +47,13 @@ bool has_same_tables(const Collection& left, const Collection& right) {
          std::ranges::equal(left.indexes, right.indexes, {}, &Index::table, &Index::table);
 }
 
+// An open transaction may hold a duplicate that an index is about to rule out.
+bool takes_same_writes(const Collection& left, const Collection& right) {
+  return has_same_tables(left, right) &&
+         std::ranges::equal(left.indexes, right.indexes, {}, &Index::prepare_unique,
+                            &Index::prepare_unique);
+}
+
 void mark_multikey(Engine& engine, const Collection& marked) {
   Stamp last_write;
   Writer writer(engine, last_write);
@@ -371,7 +378,7 @@ void Writer::copy_collection(Collection collection) {
   collection.validation = Validation::of(collection.options);
   if (impl_->transaction != nullptr) return impl_->define_in_transaction(std::move(collection));
   const auto& before = open(collection.name).collection;
-  if (before && !has_same_tables(*before, collection)) {
+  if (before && !takes_same_writes(*before, collection)) {
     impl_->require_no_transactions(collection.name);
   }
   impl_->put_collection(std::move(collection));

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "proto/invariant.h"
+#include "server/query/collation.h"
 
 namespace ostraca::query {
 namespace {
@@ -73,9 +74,7 @@ Ends comparable_with(Value operand) {
 
 // Keys made with one collator say nothing about how strings compare under another.
 bool keys_can_decide(Value operand, const Predicate& predicate, const Collator* key_collator) {
-  const bool may_hold_text = operand.is_string() || operand.type() == Type::kSymbol ||
-                             operand.is_document() || operand.is_array();
-  return predicate.collator == key_collator || !may_hold_text;
+  return predicate.collator == key_collator || !may_hold_text(operand);
 }
 
 Bounds bounds_of_comparison(const Predicate& predicate, Ends ends, const Collator* collator) {

@@ -71,6 +71,9 @@ class DistinctStage final : public Stage {
     needed = {};
     needed.add(path_.has_position() ? path_.front() : path_.dotted());
   }
+  std::vector<std::string_view> ignores_repeats_of(bool /*sorted*/) const override {
+    return {path_.dotted()};
+  }
   std::optional<Halves> halves() const override {
     // The shards have taken arrays apart; one that is left is a value.
     return Halves{shared_from_this(),

@@ -1,4 +1,5 @@
 #include "server/query/pipeline/group_stage.h"
+#include "server/query/pipeline/group_repeats.h"
 
 #include "server/query/expression/operator.h"
 #include "server/query/pipeline/group_source.h"
@@ -27,6 +28,10 @@ class GroupStage final : public Stage {
       output.input.add_needed_fields(needed);
       if (output.order) output.order->add_needed_fields(needed);
     }
+  }
+
+  std::vector<std::string_view> ignores_repeats_of(bool sorted) const override {
+    return repeats_ignored_by_group(spec_->written, sorted);
   }
 
   std::optional<Halves> halves() const override {

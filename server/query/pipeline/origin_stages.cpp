@@ -55,6 +55,12 @@ void parse_documents(const StageSpec& spec) {
   spec.out.push_back(std::make_shared<DocumentsStage>(spec));
 }
 
+void parse_index_stats(const StageSpec& spec) {
+  if (!equal(spec.value, DocumentView()))
+    fail(ErrorCode{28803}, "$indexStats takes an empty object");
+  spec.out.push_back(make_node_source_stage(spec, Origin::kEachShard));
+}
+
 StagePtr make_node_source_stage(const StageSpec& spec, Origin origin) {
   return std::make_shared<NodeSourceStage>(spec, origin);
 }

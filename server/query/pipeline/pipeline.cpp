@@ -6,6 +6,7 @@
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
 #include "server/query/match/searches.h"
+#include "server/query/pipeline/find_extras.h"
 #include "server/query/pipeline/metadata_stages.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
@@ -71,6 +72,9 @@ void Pipeline::trace_needs() {
   if (!scan_) return;
   scan_->needed.add_everything();
   query::trace_needs(stages_, scan_->needed);
+  const bool may_skip = !stages_.empty() && !scan_->limit;
+  scan_->distinct_paths.clear();
+  if (may_skip) scan_->distinct_paths = stages_.front()->ignores_repeats_of(scan_->sort != nullptr);
 }
 
 Pipeline Pipeline::parse(DocumentView stages, const Environment& environment, Value hint) {
@@ -100,7 +104,12 @@ Pipeline Pipeline::for_find(const FindRequest& request, const Environment& envir
     pipeline.stages_.push_back(
         make_find_projection_stage(request.projection, pipeline.scan_->filter, environment));
   }
-  pipeline.settle_metadata(may_read_metadata(request.sort) ||
+  pipeline.scan_->min = request.min;
+  pipeline.scan_->max = request.max;
+  if (request.show_record_id) pipeline.stages_.push_back(make_show_record_id_stage());
+  if (request.return_key) pipeline.stages_.push_back(make_return_key_stage());
+  pipeline.settle_metadata(request.show_record_id || request.return_key ||
+                           may_read_metadata(request.sort) ||
                            may_read_metadata(request.projection));
   pipeline.trace_needs();
   return pipeline;

@@ -22,6 +22,10 @@ struct FindRequest {
   std::int64_t skip = 0;
   std::int64_t limit = 0;  // Zero is no limit.
   Value hint;
+  DocumentView min;
+  DocumentView max;
+  bool return_key = false;
+  bool show_record_id = false;
 };
 
 // A parsed and optimised query: a scan, unless the first stage makes its own documents, and then

@@ -70,7 +70,7 @@ constexpr StageType kStageTypes[] = {
     {"$unionWith", parse_union_with},
     {"$unwind", parse_unwind},
     {"$collStats", parse_coll_stats, kFirst},
-    {"$indexStats", parse_node_source<Origin::kEachShard>, kFirst},
+    {"$indexStats", parse_index_stats, kFirst},
     {"$currentOp", parse_current_op, kOnAdmin},
     {"$listClusterCatalog", parse_list_cluster_catalog, kWithoutCollection},
     {"$listLocalSessions", parse_list_local_sessions, kWithoutCollection},

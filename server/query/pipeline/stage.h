@@ -52,6 +52,9 @@ class Stage : public std::enable_shared_from_this<Stage> {
   virtual bool preserves(std::string_view /*dotted_path*/) const { return false; }
   // Whether it makes one row of each row, so that a skip or limit may run before it.
   virtual bool is_one_to_one() const { return false; }
+  // Paths such that a row changes nothing if an earlier one had the same values at all of them.
+  // `sorted` says whether the rows come in an order that the query asked for.
+  virtual std::vector<std::string_view> ignores_repeats_of(bool /*sorted*/) const { return {}; }
   virtual void add_namespaces(std::vector<Namespace>& /*others*/) const {}
   // Adds the field "$name".
   virtual void explain(Builder& out) const { out.add(name_, spec_); }
@@ -102,6 +105,7 @@ void parse_facet(const StageSpec& spec);
 void parse_fill(const StageSpec& spec);
 void parse_graph_lookup(const StageSpec& spec);
 void parse_group(const StageSpec& spec);
+void parse_index_stats(const StageSpec& spec);
 void parse_limit(const StageSpec& spec);
 void parse_lookup(const StageSpec& spec);
 void parse_match(const StageSpec& spec);

@@ -15,7 +15,11 @@ namespace {
 class TransformSource final : public StreamingSource {
  public:
   TransformSource(std::shared_ptr<const TransformStage> stage, Opening& opening)
-      : StreamingSource("PROJECTION_DEFAULT", opening), stage_(std::move(stage)) {}
+      : StreamingSource(opening.input && opening.input->is_covered() && stage->only_selects()
+                            ? "PROJECTION_COVERED"
+                            : stage->plan_name(),
+                        opening),
+        stage_(std::move(stage)) {}
 
  private:
   std::size_t process(std::span<const Row> rows, Batch& out) override {

@@ -12,6 +12,10 @@ class TransformStage : public Stage {
   virtual bool apply(DocumentView document, Builder& out, Arena& scratch) const = 0;
   // Whether it only keeps and drops fields: it can neither fail nor deepen a document.
   virtual bool only_selects() const { return false; }
+  // Its stage in a plan tree.
+  virtual std::string_view plan_name() const {
+    return only_selects() ? "PROJECTION_SIMPLE" : "PROJECTION_DEFAULT";
+  }
   // Ends the document that apply() made.
   DocumentView finish(Builder& out) const;
 

@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 
+#include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <random>
 #include <set>
 
 #include "server/cluster/shard_key.h"
+#include "server/query/collation.h"
+#include "server/query/pipeline/projection.h"
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/scan_source.h"
 #include "tests/unit/shard/indexed_collection.h"
@@ -29,14 +32,20 @@ constexpr std::string_view kScalars[] = {"0",
                                          R"("a")",
                                          R"("ab")",
                                          R"("b")",
+                                         R"("A")",
+                                         R"({})",
+                                         R"({"$numberDecimal": "2.50"})",
+                                         "-0.0",
                                          R"({"x": 1})",
                                          R"({"$numberDouble": "NaN"})",
                                          R"({"$minKey": 1})",
                                          R"({"$maxKey": 1})",
                                          R"({"$date": {"$numberLong": "5"}})"};
-constexpr std::string_view kPaths[] = {"a", "b", "c", "m", "o.x", "o.y", "_id"};
+constexpr std::string_view kPaths[] = {"a", "b", "c", "m", "o.x", "o.y", "_id", "p.x", "p.y"};
+// Only filters use these.
+constexpr std::string_view kOddPaths[] = {"o", "p", "m.0", "o.0.x", "m.x", "a.x"};
 constexpr std::string_view kComparisons[] = {"$eq", "$eq", "$ne", "$gt", "$gte", "$lt", "$lte"};
-// "a", "b" and "c" never hold arrays; "m" and "o" may.
+// "a", "b", "c" and "p" never hold arrays; "m" and "o" may.
 constexpr std::string_view kIndexes[] = {
     R"({"key": {"a": 1}, "name": "a"})",
     R"({"key": {"a": 1, "b": -1, "c": 1}, "name": "abc"})",
@@ -46,8 +55,17 @@ constexpr std::string_view kIndexes[] = {
     R"({"key": {"c": "hashed", "a": 1}, "name": "hashed"})",
     R"({"key": {"c": -1, "_id": 1}, "name": "unique", "unique": true})",
     R"({"key": {"b": 1}, "name": "sparse_b", "sparse": true})",
-    R"({"key": {"o.y": 1}, "name": "sparse_oy", "sparse": true})"};
-constexpr std::string_view kHints[] = {"_id_", "a", "abc", "bm", "mc", "oxy", "hashed", "unique"};
+    R"({"key": {"o.y": 1}, "name": "sparse_oy", "sparse": true})",
+    R"({"key": {"b": 1, "c": 1}, "name": "partial", "partialFilterExpression": {"a": {"$gte": 1}}})",
+    R"({"key": {"m": 1}, "name": "partial_or",
+        "partialFilterExpression": {"$or": [{"m": {"$in": [0, 1]}}, {"o.x": {"$exists": true}}]}})",
+    R"({"key": {"c": 1, "b": 1}, "name": "collated", "collation": {"locale": "en", "strength": 1}})",
+    R"({"key": {"c": -1}, "name": "hidden", "hidden": true})",
+    R"({"key": {"p.y": 1, "a": 1, "p.x": -1}, "name": "dotted"})",
+    R"({"key": {"$**": 1}, "name": "wild", "wildcardProjection": {"o.y": 0}})",
+    R"({"key": {"c": 1, "o.$**": -1, "a": 1}, "name": "wild_compound"})"};
+constexpr std::string_view kHints[] = {"_id_", "a",      "abc",    "bm",       "mc",
+                                       "oxy",  "hashed", "unique", "collated", "dotted"};
 
 // Makes JSON text.
 class Generator {
@@ -61,7 +79,10 @@ class Generator {
 
   std::string document(int id) {
     std::string fields = fmt::format(R"("_id": {})", id);
-    for (const char* name : {"a", "b", "c"}) fields += sometimes(name, scalar());
+    std::array names{"a", "b", "c"};
+    std::ranges::rotate(names, names.begin() + below(names.size()));
+    for (const char* name : names) fields += sometimes(name, scalar());
+    fields += sometimes("p", embedded());
     fields += sometimes("m", below(2) == 0 ? scalar() : list([&] { return operand(); }));
     fields += sometimes("o", below(2) == 0 ? embedded() : list([&] { return embedded(); }));
     return "{" + fields + "}";
@@ -124,7 +145,7 @@ class Generator {
   }
   std::string conjunct(int depth) {
     if (depth == 0 && below(6) == 0) return R"({"$or": [)" + filter(1) + "," + filter(1) + "]}";
-    const std::string path = pick(kPaths);
+    const std::string path = below(10) == 0 ? pick(kOddPaths) : pick(kPaths);
     return fmt::format(R"({{"{}": {{{}}}}})", path, condition());
   }
 
@@ -132,11 +153,15 @@ class Generator {
 };
 
 struct Search {
-  Search(const std::string& filter_json, const std::string& sort_json = "{}")
-      : filter_spec(parse_json(filter_json)), sort_spec(parse_json(sort_json)) {
+  Search(const std::string& filter_json, const std::string& sort_json = "{}",
+         const Collator* collator = nullptr)
+      : environment{.collator = collator},
+        filter_spec(parse_json(filter_json)),
+        sort_spec(parse_json(sort_json)) {
     request.filter = std::make_shared<query::Filter>(query::parse_filter(filter_spec, environment));
     request.needed = query::NeededFields::everything();
-    if (!sort_spec.empty()) request.sort = std::make_shared<query::SortPattern>(sort_spec, nullptr);
+    if (!sort_spec.empty())
+      request.sort = std::make_shared<query::SortPattern>(sort_spec, collator);
     request.wants_sort_keys = request.sort != nullptr;
   }
 
@@ -167,9 +192,10 @@ Rows run_query(const shard::ReadScope& scope, const Search& search) {
 Rows run_record_search(const shard::ReadScope& scope, const Search& search) {
   Rows rows;
   const query::ScanRequest& request = search.request;
-  shard::RecordStream records = shard::find_records(
-      scope.view.snapshot, scope.view.entry.collection,
-      {*request.filter, request.sort.get(), request.hint, scope.ownership, request.limit});
+  shard::RecordStream records =
+      shard::find_records(scope.view.snapshot, scope.view.entry.collection,
+                          {*request.filter, request.sort.get(), request.hint, scope.ownership,
+                           request.limit, search.environment.collator});
   for (auto batch = records.next(7); !batch.empty(); batch = records.next(7)) {
     for (const shard::Record& record : batch) {
       rows.emplace_back(search.sort_key(record.document), record.document.bytes());
@@ -209,17 +235,61 @@ std::vector<Document> fill(IndexedCollection& c, Generator& generator, int count
   return documents;
 }
 
+// Whatever is made from keys must project to the very bytes that the document does.
+void check_projected(const shard::ReadScope& scope, Generator& generator, Search& search,
+                     Rows expected) {
+  const std::string first = generator.pick(kPaths);
+  const std::string second = generator.pick(kPaths);
+  CAPTURE(first, second);
+  Builder spec;
+  for (const std::string& path : std::set{first, second}) spec.add(path, 1);
+  if (first != "_id" && second != "_id") spec.add("_id", 0);
+  const auto projection = query::Projection::for_project(spec.finish_view(), search.environment);
+  const auto project = [&projection](Rows rows) {
+    Arena scratch;
+    for (auto& [key, bytes] : rows) {
+      Builder out;
+      projection.apply(DocumentView(bytes.data()), out, scratch);
+      bytes = out.finish_view().bytes();
+    }
+    return rows;
+  };
+  projection.trace_needs(search.request.needed);
+  Rows all = project(expected);
+  std::ranges::sort(all);
+  CHECK(is_right(project(run_query(scope, search)), all, search.request.limit));
+
+  // A distinct scan may leave out rows, but no value.
+  const auto values = [&](const Rows& rows) {
+    std::set<std::string> seen;
+    for (const auto& [key, bytes] : rows) {
+      query::FieldPath(first).any_value(
+          DocumentView(bytes.data()), query::LeafArray::kElements, [&](Value value, int) {
+            seen.insert(encode_key(value, search.environment.collator));
+            return false;
+          });
+    }
+    return seen;
+  };
+  search.request.limit.reset();
+  search.request.distinct_paths = {first};
+  CHECK(values(run_query(scope, search)) == values(expected));
+}
+
 void check_random_search(IndexedCollection& c, Generator& generator,
                          const std::vector<Document>& documents) {
   const std::string filter = generator.filter();
   const std::string sort = generator.sort();
   const std::string hint = generator.below(2) == 0 ? "" : generator.pick(kHints);
-  Search search(filter, sort);
+  const Collator* collator =
+      generator.below(4) == 0 ? query::parse_collation(Document{{"locale", "en"}, {"strength", 1}})
+                              : nullptr;
+  Search search(filter, sort, collator);
   if (!hint.empty()) search.request.hint = hint;
   if (generator.below(2) == 0) search.request.limit = 1 + generator.below(20);
   const shard::ReadScope scope{c.read(),
                                generator.below(4) == 0 ? ids_below(90) : shard::Ownership()};
-  CAPTURE(filter, sort, hint, search.request.limit.value_or(0));
+  CAPTURE(filter, sort, hint, collator != nullptr, search.request.limit.value_or(0));
 
   Rows expected;
   for (const Document& document : documents) {
@@ -231,7 +301,9 @@ void check_random_search(IndexedCollection& c, Generator& generator,
   CHECK(is_right(run_query(scope, search), expected, search.request.limit));
   CHECK(is_right(run_record_search(scope, search), expected, search.request.limit));
 
-  Search count(filter);
+  check_projected(scope, generator, search, expected);
+
+  Search count(filter, "{}", collator);
   count.request.hint = search.request.hint;
   count.request.needed = {};
   CHECK(run_query(scope, count).size() == expected.size());
@@ -294,8 +366,19 @@ TEST_CASE("the planner reads no more than it must") {
   CHECK(plan(R"({"a": 3})", R"({"b": 1})", 20) == "LIMIT FETCH IXSCAN ab 20/20");
   CHECK(plan(R"({"a": {"$in": [3, 4]}, "b": {"$lt": 20}})") == "FETCH IXSCAN ab 5/4");
   CHECK(plan(R"({"$or": [{"c": 1}, {"a": 1, "b": 1}]})") == "FETCH OR 6/5");
-  CHECK(count(R"({"c": {"$lt": 3}})") == "IXSCAN c 15/0");
+  CHECK(count(R"({"c": {"$lt": 3}})") == "COUNT_SCAN c 15/0");
   CHECK(count("{}") == "RECORD_STORE_FAST_COUNT 0/0");
+  CHECK(plan(R"({"a": {"$in": [3, 4]}})", R"({"b": -1})", 4) == "LIMIT FETCH SORT_MERGE 5/4");
+  CHECK(plan(R"({"a": 3, "b": {"$mod": [100, 3]}})") == "FETCH IXSCAN ab 500/50");
+  Search covered(R"({"a": 3})");
+  covered.request.needed = {};
+  covered.request.needed.add("b");
+  CHECK(summarize(c, covered) == "IXSCAN ab 500/0");
+  Search distinct("{}");
+  distinct.request.needed = {};
+  distinct.request.needed.add("d");
+  distinct.request.distinct_paths = {"d"};
+  CHECK(summarize(c, distinct) == "DISTINCT_SCAN d 16/0");
   // Only a trial can tell these apart.
   CHECK(plan(R"({"a": 3, "c": {"$gt": 997}})") == "FETCH IXSCAN c 10/10");
   CHECK(plan(R"({"c": 3})", R"({"_id": 1})", 5) == "SORT FETCH IXSCAN c 5/5");

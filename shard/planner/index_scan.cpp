@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "shard/index/entries.h"
+#include "shard/index/key_notes.h"
+#include "shard/planner/scan.h"
+
+namespace ostraca::shard {
+namespace {
+
+using query::Verbosity;
+
+// A seek costs about as much as this many steps.
+constexpr int kStepsPerSeek = 6;
+
+std::string_view stage_name(const IndexAccess& access, KeyUse use) {
+  if (access.distinct_fields != 0) return "DISTINCT_SCAN";
+  return use == KeyUse::kCount ? "COUNT_SCAN" : "IXSCAN";
+}
+
+IndexBounds bounds_of(const IndexAccess& access) {
+  if (!access.key_range) return {*access.index, access.bounds};
+  const std::string prefix = table_prefix(access.index->table);
+  return {prefix + access.key_range->start, prefix + access.key_range->stop};
+}
+
+class IndexScan final : public Scan {
+ public:
+  IndexScan(ScanContext& context, IndexAccess access, IndexBounds bounds, KeyUse use,
+            query::Filter filter)
+      : Scan(stage_name(access, use)),
+        context_(context),
+        index_(*access.index),
+        access_(std::move(access)),
+        bounds_(std::move(bounds)),
+        gives_documents_(use == KeyUse::kDecode),
+        filter_(gives_documents_ ? std::move(filter) : access_.key_filter),
+        may_repeat_(index_.multikey_fields != 0 && !access_.is_one_key()) {
+    const auto& indexes = context.collection.indexes;
+    const auto position = std::ranges::find(indexes, index_.table, &Index::table) - indexes.begin();
+    context.indexes_read |= std::uint64_t{1} << position;
+    if (gives_documents_ || !filter_.empty()) decoder_.emplace(index_, access_.decoded_fields);
+  }
+
+  IndexEntry entry() const override {
+    return cursor_ ? IndexEntry{&index_, cursor_->key()} : IndexEntry();
+  }
+
+ private:
+  bool step() override {
+    move();
+    if (!cursor_->valid()) return finish();
+    context_.missed_cache |= cursor_->missed_cache();
+    ++context_.examined.keys;
+    ++examined_;
+    const std::string_view key = cursor_->key();
+    const IndexBounds::Verdict verdict = check(key);
+    if (verdict == IndexBounds::Verdict::kPastEnd) return finish();
+    if (verdict == IndexBounds::Verdict::kSeek) {
+      ++keys_outside_;
+      return false;
+    }
+    keys_outside_ = 0;
+    record_.id = entry_record_id(index_, key, index_.unique ? cursor_->value() : "");
+    if (may_repeat_ && !seen_.insert(record_.id).second) return false;
+    if (decoder_ && !passes_filter(key)) return false;
+    if (access_.distinct_fields != 0) skip_repeats_of(key);
+    return true;
+  }
+
+  IndexBounds::Verdict check(std::string_view key) {
+    if (repeated_.empty() || !key.starts_with(repeated_)) {
+      return bounds_.check(key, access_.direction, target_);
+    }
+    target_ = repeated_;
+    if (access_.direction == Direction::kAscending) target_ += kAfterAnyField;
+    return IndexBounds::Verdict::kSeek;
+  }
+
+  bool passes_filter(std::string_view key) {
+    if (const std::optional<DocumentView> decoded = decoder_->decode(key, cursor_->value())) {
+      record_.document = *decoded;
+    } else if (gives_documents_) {
+      ++context_.examined.documents;
+      const TableId table = context_.collection.table;
+      if (!context_.snapshot.get(record_key(table, record_.id), value_)) return false;
+      record_.document = record_document(value_);
+    } else {
+      return true;
+    }
+    return filter_.matches(record_.document);
+  }
+
+  void skip_repeats_of(std::string_view key) {
+    std::size_t size = kTablePrefixSize;
+    for (std::size_t field = 0; field < access_.distinct_fields; ++field) {
+      const Direction direction = index_.fields[field].direction;
+      const char type =
+          direction == Direction::kAscending ? key[size] : static_cast<char>(~key[size]);
+      // A null and a missing field share a key, but are not the same value.
+      if (type == key_type_byte(Type::kNull)) return;
+      size += key_field_size(key.substr(size), direction);
+    }
+    repeated_ = key.substr(0, size);
+  }
+
+  void move() {
+    if (!cursor_) {
+      cursor_ = context_.snapshot.scan(bounds_.lower(), bounds_.upper(), access_.direction);
+      ++seeks_;
+    } else if (keys_outside_ > (has_short_gaps() ? kStepsPerSeek : 0)) {
+      cursor_->seek(target_);
+      ++seeks_;
+      keys_outside_ = 0;
+    } else {
+      cursor_->next();
+    }
+  }
+
+  bool has_short_gaps() const { return bounds_.has_short_gaps() || access_.distinct_fields != 0; }
+
+  bool finish() {
+    done_ = true;
+    cursor_.reset();
+    return false;
+  }
+
+  void describe(Builder& out, Verbosity verbosity) const override {
+    describe_filter(out, filter_);
+    describe_key_pattern(out);
+    out.add("indexName", index_.name).add("collation", index_.spec["collation"]);
+    out.add("isMultiKey", index_.multikey_fields != 0).open_document("multiKeyPaths");
+    for (std::size_t field = 0; field < index_.fields.size(); ++field) {
+      const std::string_view path = index_.paths[field].dotted();
+      out.add(path, index_.is_multikey(field) ? Array{path} : Array{});
+    }
+    out.close().add("isUnique", index_.unique || index_.is_converted());
+    out.add("isSparse", index_.sparse).add("isPartial", index_.partial_filter != nullptr);
+    out.add("indexVersion", index_.spec["v"]).add("direction", direction_name(access_.direction));
+    out.open_document("indexBounds");
+    for (std::size_t field = 0; !access_.key_range && field < index_.fields.size(); ++field) {
+      describe_bounds(out, field);
+    }
+    out.close();
+    describe_count(out, verbosity, "keysExamined", examined_);
+    describe_count(out, verbosity, "seeks", seeks_);
+  }
+
+  void describe_key_pattern(Builder& out) const {
+    if (!access_.view) {
+      out.add("keyPattern", index_.key_pattern());
+      return;
+    }
+    out.open_document("keyPattern");
+    for (std::size_t field = 0; field < index_.fields.size(); ++field) {
+      out.add(index_.paths[field].dotted(), static_cast<int>(index_.fields[field].direction));
+    }
+    out.close();
+  }
+
+  // In the order in which the scan meets them.
+  void describe_bounds(Builder& out, std::size_t field) const {
+    const query::IntervalSet bounds =
+        field < access_.bounds.size() ? access_.bounds[field] : query::IntervalSet::all();
+    const bool ascending = index_.fields[field].direction == access_.direction;
+    std::vector<std::string> intervals;
+    for (const query::Interval& interval : bounds.intervals()) {
+      intervals.push_back(
+          interval.to_string(ascending ? Direction::kAscending : Direction::kDescending));
+    }
+    if (!ascending) std::ranges::reverse(intervals);
+    out.open_array(index_.paths[field].dotted());
+    for (const std::string& interval : intervals) out.push(interval);
+    out.close();
+  }
+
+  ScanContext& context_;
+  const Index& index_;
+  IndexAccess access_;
+  IndexBounds bounds_;
+  bool gives_documents_;
+  query::Filter filter_;
+  bool may_repeat_;
+  std::optional<KeyDecoder> decoder_;
+  std::unique_ptr<Cursor> cursor_;
+  std::string target_;
+  std::string repeated_;  // The start of the keys that a distinct scan no longer needs.
+  std::string value_;
+  int keys_outside_ = 0;  // In a row.
+  std::unordered_set<RecordId> seen_;
+  std::int64_t examined_ = 0;
+  std::int64_t seeks_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Scan> scan_index(ScanContext& context, IndexAccess access, KeyUse use,
+                                 query::Filter filter) {
+  IndexBounds bounds = bounds_of(access);
+  return std::make_unique<IndexScan>(context, std::move(access), std::move(bounds), use,
+                                     std::move(filter));
+}
+
+std::unique_ptr<Scan> scan_index(ScanContext& context, IndexAccess access, IndexBounds bounds,
+                                 Direction direction) {
+  access.direction = direction;
+  return std::make_unique<IndexScan>(context, std::move(access), std::move(bounds), KeyUse::kLocate,
+                                     query::Filter());
+}
+
+}  // namespace ostraca::shard
