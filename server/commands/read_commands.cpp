@@ -49,6 +49,7 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
                   unused);
   const auto query = Query::parse(context, Arguments(explained, args.database()));
   if (query->pipeline->change_stream() != nullptr) unsupported("explain of a change stream");
+  query->tailable = false;  // Or running it would never end.
   if (context.route) return server.node().data().explain(context, args, *query, verbosity->second);
   Document reply;
   const std::optional<ResolvedView> view = find_view(

@@ -26,6 +26,36 @@ void Collection::keep_usage_of(const Collection& earlier) {
   }
 }
 
+RecordId Collection::clustered_id(Value id) const {
+  std::string key;
+  append_key(key, id, Direction::kAscending, id_index().collator);
+  return RecordId::of_key(key);
+}
+
+// A clustered index shows the collection's expiry as its own, and is swept like any other.
+void Collection::set_options(DocumentView changed) {
+  options = Document(changed);
+  if (!is_clustered()) return;
+  Index index(id_index_spec(options), table);
+  index.usage = id_index().usage;
+  indexes.front() = std::move(index);
+}
+
+Document id_index_spec(DocumentView options) {
+  const Value clustered = options["clusteredIndex"];
+  if (clustered.is_missing()) {
+    return {{"v", 2},
+            {"key", Document{{"_id", 1}}},
+            {"name", "_id_"},
+            {"collation", options["collation"]}};
+  }
+  Builder spec;
+  spec.add_all(clustered.as_document()).add("collation", options["collation"]);
+  return spec.add("expireAfterSeconds", options["expireAfterSeconds"])
+      .add("clustered", true)
+      .finish();
+}
+
 Document Collection::encode() const {
   Builder out;
   out.add("ns", name.full()).add("uuid", uuid).add("options", options);

@@ -39,14 +39,19 @@ struct Collection {
   TableId cap_table{};  // If it is capped: has one row, for shard/index/capped.h.
 
   bool is_capped() const { return cap_table != TableId{}; }
-  bool is_clustered() const { return options.has("clusteredIndex"); }
+  bool is_clustered() const { return id_index().clustered; }
   bool keeps_images() const { return options.has(kImagesOption); }
   const Index& id_index() const { return indexes.front(); }
+  RecordId clustered_id(Value id) const;  // Where a clustered collection has this _id.
+  void set_options(DocumentView changed);
   const Index* find_index(std::string_view index_name) const;
   void keep_usage_of(const Collection& earlier);
 
   Document encode() const;
   static Collection decode(DocumentView stored);
 };
+
+// That of a collection with these options.
+Document id_index_spec(DocumentView options);
 
 }  // namespace ostraca::shard

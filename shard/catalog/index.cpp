@@ -43,6 +43,8 @@ Index::Index(DocumentView spec, TableId table)
       prepare_unique(spec["prepareUnique"].truthy()),
       sparse(spec["sparse"].truthy()),
       hidden(spec["hidden"].truthy()) {
+  clustered = spec["clustered"].truthy();
+  unique = unique && !clustered;
   for (const Element& field : key_pattern()) {
     paths.emplace_back(field.name);
     fields.push_back(parse_field(field.value));

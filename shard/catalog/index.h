@@ -60,9 +60,11 @@ struct Index {
   bool unique = false;          // An entry's key has no record id. True of _id_ as well.
   bool prepare_unique = false;  // It has one, but the index takes no new duplicates.
   bool sparse = false;
+  // It is the table of records, whose keys look like those of an index that is not unique.
+  bool clustered = false;
   bool hidden = false;  // Kept up to date, but the planner does not see it.
 
-  bool is_id() const { return name == "_id_" || spec.has("clustered"); }
+  bool is_id() const { return name == "_id_" || clustered; }
   bool is_multikey(std::size_t field) const { return (multikey_fields >> field & 1) != 0; }
   DocumentView key_pattern() const { return spec["key"].as_document(); }
   const Collator* collator_of(std::size_t field) const {

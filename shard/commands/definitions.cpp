@@ -18,6 +18,7 @@
 namespace ostraca::shard {
 namespace {
 
+constexpr ErrorCode kCannotDropClusteredIndex{5979800};
 constexpr std::string_view kEveryIndex = "*";
 constexpr ErrorCode kUnsatisfiableCommitQuorum{278};
 
@@ -75,7 +76,10 @@ class IndexSelection {
                return index.table != id_table && index.table != kept;
              }) != 0;
     }
-    if (includes(collection.id_index())) fail(ErrorCode::kInvalidOptions, "cannot drop _id index");
+    if (includes(collection.id_index())) {
+      fail(collection.is_clustered() ? kCannotDropClusteredIndex : ErrorCode::kInvalidOptions,
+           "cannot drop _id index");
+    }
     const std::size_t removed = std::erase_if(collection.indexes, selected);
     if (removed > 1 && !key_.is_missing()) {
       fail(ErrorCode::kAmbiguousIndexKeyPattern, "several indexes have the key {}; give a name",
@@ -138,7 +142,7 @@ Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& n
       return define_view(writer, name, modify_options(name, entry.view->options, fields));
     }
     Collection collection = entry.require_collection(name);
-    collection.options = modify_options(name, collection.options, fields);
+    collection.set_options(modify_options(name, collection.options, fields));
     if (fields.has("index")) {
       reply = IndexModification(fields.document("index"), dry_run).apply(writer, entry, collection);
     } else if (dry_run) {

@@ -188,7 +188,7 @@ class Sweep {
   }
 
   // A change of the definition or of the placement brings another visit.
-  bool erase(Writer& writer, RecordId id) {
+  bool erase(Writer& writer, const RecordId& id) {
     const CatalogEntry& entry = writer.open(name_);
     const Index* index = entry.collection ? entry.collection->find_index(index_.name) : nullptr;
     if (index == nullptr || index->table != index_.table || entry.frozen() ||

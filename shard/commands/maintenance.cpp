@@ -134,7 +134,9 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
   if (target && *target < 1) fail(ErrorCode::kBadValue, "freeSpaceTargetMB must be at least 1");
   const CatalogEntry entry = read_routed(engine, context, name).entry;
   std::vector<TableId> tables{entry.require_collection(name).table};
-  for (const Index& index : entry.collection->indexes) tables.push_back(index.table);
+  for (const Index& index : entry.collection->indexes) {
+    if (!index.clustered) tables.push_back(index.table);
+  }
 
   std::int64_t estimate = 0;
   for (const TableId table : tables) estimate += engine.store().reclaimable_bytes(table);

@@ -36,7 +36,8 @@ struct Sizes {
     const std::int64_t estimate = engine.approximate_bytes(collection.table);
     stored_bytes += estimate != 0 ? estimate : bytes;
     for (const Index& index : collection.indexes) {
-      index_bytes += bytes_by_index.emplace_back(engine.approximate_bytes(index.table));
+      index_bytes +=
+          bytes_by_index.emplace_back(index.clustered ? 0 : engine.approximate_bytes(index.table));
     }
   }
 };

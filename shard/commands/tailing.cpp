@@ -1,6 +1,7 @@
 #include "shard/commands/tailing.h"
 
 #include "server/query/match/filter.h"
+#include "server/query/match/searches.h"
 #include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
@@ -33,7 +34,9 @@ class CappedFeed final : public Feed {
       fail(ErrorCode::kQueryPlanKilled, "{} has been dropped or renamed", name_.full());
     }
     seen_ = view.snapshot.time();
-    at_end_ = remaining_ == 0;
+    // Most writes that wake it are to other collections.
+    const RecordId newest{view.entry.collection->totals->last_record.load()};
+    at_end_ = remaining_ == 0 || (!last_key_.empty() && trailing_record_id(last_key_) == newest);
     if (at_end_) return true;
 
     const auto cursor = resume(view.snapshot);
@@ -72,10 +75,21 @@ class CappedFeed final : public Feed {
   bool at_end_ = false;
 };
 
+void require_plain_scan(const query::ScanRequest& request) {
+  if (request.filter && (query::find_search(*request.filter, query::Test::kText) != nullptr ||
+                         query::find_search(*request.filter, query::Test::kNear) != nullptr)) {
+    fail(ErrorCode::kBadValue, "A tailable cursor takes neither $text nor $near");
+  }
+  if (request.metadata != 0 || !request.min.empty() || !request.max.empty()) {
+    unsupported("A tailable cursor with min, max, showRecordId, returnKey or $meta");
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Feed> tail_collection(Engine& engine, const ReadView& view,
                                       const query::ScanRequest& request) {
+  require_plain_scan(request);
   const Collection* collection = view.entry.collection.get();
   if (collection == nullptr) return nullptr;
   if (!collection->is_capped()) {

@@ -30,7 +30,7 @@ class Auditor {
   Auditor(const Snapshot& snapshot, const Collection& collection)
       : snapshot_(snapshot), collection_(collection) {
     for (const Index& index : collection.indexes) {
-      if (index.ready) audit_.indexes.push_back({&index});
+      if (index.ready && !index.clustered) audit_.indexes.push_back({&index});
     }
     found_.resize(audit_.indexes.size());
   }
@@ -59,7 +59,7 @@ class Auditor {
   }
 
   // False for a document that the index could not have taken.
-  bool compute_keys(const Index& index, RecordId id, DocumentView document) {
+  bool compute_keys(const Index& index, const RecordId& id, DocumentView document) {
     try {
       keys_.compute(index, id, document);
       return true;
@@ -68,7 +68,8 @@ class Auditor {
     }
   }
 
-  bool find_entries(RecordId id, DocumentView document) {
+  bool find_entries(const RecordId& id, DocumentView document) {
+    if (collection_.is_clustered() && id != collection_.clustered_id(document["_id"])) return false;
     for (std::size_t at = 0; at < found_.size(); ++at) {
       Audit::OfIndex& state = audit_.indexes[at];
       if (!compute_keys(*state.index, id, document)) return false;
@@ -102,7 +103,11 @@ class Auditor {
   }
 
   bool has_record(const Index& index, std::string_view key, std::string_view value) {
-    if ((index.unique ? value : key).size() < kRecordIdSize) return false;
+    const std::string_view holder = index.unique ? value : key;
+    if (holder.size() < RecordId::kWordSize ||
+        holder.size() - RecordId::kWordSize < RecordId::key_size(trailing_word(holder))) {
+      return false;
+    }
     const RecordId id = entry_record_id(index, key, value);
     if (!snapshot_.get(record_key(collection_.table, id), value_)) return false;
     const std::optional<DocumentView> document = sound_document(value_);

@@ -61,8 +61,8 @@ class Segment {
   }
 
   // Returns the first id that it has not reached.
-  RecordId fill(RecordId first, RecordId end) {
-    const RecordId reached = read_records(first, end);
+  RecordId fill(const RecordId& first, const RecordId& end) {
+    RecordId reached = read_records(first, end);
     mark_multikey();
     const std::unique_ptr<query::Source> entries = sorter_.finish();
     query::Batch batch;
@@ -87,12 +87,12 @@ class Segment {
     bool unique;
   };
 
-  RecordId read_records(RecordId first, RecordId end) {
+  RecordId read_records(const RecordId& first, const RecordId& end) {
     const Snapshot snapshot = job_.engine.read(job_.name).snapshot;
     const auto cursor =
         snapshot.scan(record_key(collection_.table, first), record_key(collection_.table, end));
     for (; cursor->valid(); cursor->next()) {
-      const RecordId id = trailing_record_id(cursor->key());
+      RecordId id = trailing_record_id(cursor->key());
       if (sorted_bytes_ >= kSegmentBytes) return id;
       net::cooperate();
       if (!add_entries(id, record_document(cursor->value()))) index_alone(id);
@@ -101,7 +101,7 @@ class Segment {
   }
 
   // False if the document cannot be indexed, as its newest version perhaps can.
-  bool add_entries(RecordId id, DocumentView document) {
+  bool add_entries(const RecordId& id, DocumentView document) {
     for (Filled& filled : indexes_) {
       try {
         keys_.compute(*filled.index, id, document);
@@ -146,7 +146,7 @@ class Segment {
       lock_records();
       put_entries();
     });
-    for (const RecordId id : refused_) index_alone(id);
+    for (const RecordId& id : refused_) index_alone(id);
     unapplied_.push_back(last_write_);
     for (; unapplied_.size() > kMaxUnappliedSteps; unapplied_.pop_front()) {
       job_.engine.wait(unapplied_.front());
@@ -175,7 +175,7 @@ class Segment {
   }
 
   void note_changes() {
-    for (const RecordId id : watcher_->take()) changed_.insert(id);
+    for (const RecordId& id : watcher_->take()) changed_.insert(id);
   }
 
   void put_entries() {
@@ -198,7 +198,7 @@ class Segment {
     return writer_.read(unique_key, value);
   }
 
-  void index_alone(RecordId id) {
+  void index_alone(const RecordId& id) {
     changed_.insert(id);
     if (!indexed_alone_.insert(id).second) return;
     writer_.run([&] {
@@ -233,15 +233,20 @@ class Segment {
   std::deque<Stamp> unapplied_;
 };
 
+void fill_range(const Backfill& backfill, RecordId next, const RecordId& end) {
+  while (next < end) next = Segment(backfill).fill(next, end);
+}
+
 }  // namespace
 
-void fill_indexes(const Backfill& backfill, RecordId last) {
+void fill_indexes(const Backfill& backfill, const RecordId& last) {
+  // Keys give no ranges to share out.
+  if (last.is_key()) return net::run_blocking([&] { fill_range(backfill, {}, last); });
   const std::uint64_t end = static_cast<std::uint64_t>(last) + 1;
   std::atomic<std::uint64_t> unclaimed = 0;
   const auto fill_claims = [&] {
     for (std::uint64_t first = 0; (first = unclaimed.fetch_add(kRecordsPerClaim)) < end;) {
-      const RecordId claim_end{std::min(end, first + kRecordsPerClaim)};
-      for (RecordId next{first}; next < claim_end;) next = Segment(backfill).fill(next, claim_end);
+      fill_range(backfill, RecordId{first}, RecordId{std::min(end, first + kRecordsPerClaim)});
     }
   };
   const std::uint64_t cores = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads);

@@ -19,6 +19,6 @@ struct Backfill {
 
 // Writes the entries of the records up to `last`, on several worker threads, while other writes go
 // on. They are applied when it returns. It may be repeated.
-void fill_indexes(const Backfill& backfill, RecordId last);
+void fill_indexes(const Backfill& backfill, const RecordId& last);
 
 }  // namespace ostraca::shard

@@ -97,6 +97,12 @@ void outlast_step_down(Engine& engine, FunctionRef<void()> work) {
   }
 }
 
+// No record has a higher id. Those of a clustered collection come in any order.
+RecordId last_record(const Collection& collection) {
+  if (collection.is_clustered()) return RecordId::of_key({&kAfterAnyField, 1});
+  return RecordId{collection.totals->last_record.load()};
+}
+
 // Takes indexes that are in the catalog from not ready to ready.
 class Build {
  public:
@@ -106,8 +112,7 @@ class Build {
   void finish() {
     // The indexes are in the applied catalog, so every write that ignored them has been applied
     // too.
-    const auto last =
-        RecordId{require_present(engine_.read(name_).entry).totals->last_record.load()};
+    const RecordId last = last_record(require_present(engine_.read(name_).entry));
     std::optional<Claim> claim;
     if (last != RecordId{}) {
       claim.emplace(engine_, indexes_);
@@ -151,7 +156,7 @@ class Build {
     return *entry.collection;
   }
 
-  void backfill(RecordId last) const {
+  void backfill(const RecordId& last) const {
     const auto present = [this](const CatalogEntry& entry) -> const Collection& {
       return require_present(entry);
     };

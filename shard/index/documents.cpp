@@ -12,6 +12,8 @@ namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kMaxKeptScratchBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxClusteredKeyBytes = std::size_t{8} << 20;
+constexpr ErrorCode kClusteredKeyTooLong{5894900};
 
 struct Scratch {
   IndexKeys old_keys;
@@ -25,7 +27,7 @@ thread_local std::unique_ptr<Scratch> spare_scratch;
 // Changes one record's entries, an index at a time.
 class EntryWriter {
  public:
-  EntryWriter(Writer& writer, const Collection& collection, RecordId id)
+  EntryWriter(Writer& writer, const Collection& collection, const RecordId& id)
       : writer_(writer),
         collection_(collection),
         id_(id),
@@ -104,7 +106,7 @@ class EntryWriter {
   }
 
   void refuse_duplicate(const Index& index, std::string_view key, DocumentView document) {
-    const std::string fields(key.substr(0, key.size() - kRecordIdSize));
+    const std::string fields(without_record_id(key));
     writer_.lock(fields);
     // This gives the lock a new version, which a transaction with an older snapshot runs into.
     writer_.erase(fields);
@@ -146,10 +148,31 @@ const Collection& open_existing(Writer& writer, const Namespace& name) {
   return *entry.collection;
 }
 
+// All but a clustered index, which is the records themselves.
+std::span<const Index> indexes_with_entries(const Collection& collection) {
+  return std::span(collection.indexes).subspan(collection.is_clustered() ? 1 : 0);
+}
+
+void claim_clustered_id(Writer& writer, const Collection& collection, DocumentView document) {
+  const RecordId id = collection.clustered_id(document["_id"]);
+  // The first byte is the type.
+  if (id.key().size() - 1 > kMaxClusteredKeyBytes) {
+    fail(kClusteredKeyTooLong, "The _id in a clustered collection may take at most {} bytes",
+         kMaxClusteredKeyBytes);
+  }
+  const std::string key = record_key(collection.table, id);
+  writer.lock(key);
+  if (std::string record; writer.read(key, record)) {
+    throw duplicate_key_error(collection.name, collection.id_index(), document,
+                              without_record_id(key));
+  }
+}
+
 RecordId insert_with_entries(Writer& writer, const Collection& collection, DocumentView document) {
-  const RecordId id = writer.insert_record(collection, document);
+  if (collection.is_clustered()) claim_clustered_id(writer, collection, document);
+  RecordId id = writer.insert_record(collection, document);
   EntryWriter entries(writer, collection, id);
-  for (const Index& index : collection.indexes) entries.insert(index, document);
+  for (const Index& index : indexes_with_entries(collection)) entries.insert(index, document);
   entries.publish_multikey();
   return id;
 }
@@ -170,15 +193,15 @@ RecordId insert_document(Writer& writer, const Namespace& name, DocumentView doc
   if (!entry.collection->is_capped())
     return insert_with_entries(writer, *entry.collection, document);
   CappedSize size(writer, name);
-  const RecordId id = insert_with_entries(writer, *entry.collection, document);
+  RecordId id = insert_with_entries(writer, *entry.collection, document);
   size.add(1, size_of(document));
   size.trim();
   size.save();
   return id;
 }
 
-void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
-                      DocumentView new_document,
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      DocumentView old_document, DocumentView new_document,
                       FunctionRef<bool(const query::FieldPath&)> may_change) {
   const Collection& collection = open_existing(writer, name);
   if (collection.is_capped()) {
@@ -190,33 +213,34 @@ void replace_document(Writer& writer, const Namespace& name, RecordId id, Docume
     if (depends_on(index, may_change)) entries.replace(index, old_document, new_document);
   }
   // An equal _id may still be of another type, which the entry notes.
-  if (!old_document["_id"].identical(new_document["_id"])) {
+  if (!old_document["_id"].identical(new_document["_id"]) && !collection.is_clustered()) {
     entries.replace(collection.id_index(), old_document, new_document);
   }
   entries.publish_multikey();
 }
 
-void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
-                      DocumentView new_document) {
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      DocumentView old_document, DocumentView new_document) {
   replace_document(writer, name, id, old_document, new_document,
                    [](const query::FieldPath&) { return true; });
 }
 
-void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document) {
+void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
+                    DocumentView old_document) {
   const Collection& collection = open_existing(writer, name);
   if (collection.is_capped()) note_capped_change(writer, name, -1, -size_of(old_document));
   erase_with_entries(writer, collection, id, old_document);
 }
 
-void erase_with_entries(Writer& writer, const Collection& collection, RecordId id,
+void erase_with_entries(Writer& writer, const Collection& collection, const RecordId& id,
                         DocumentView old_document) {
   writer.erase_record(collection, id, old_document);
   EntryWriter entries(writer, collection, id);
-  for (const Index& index : collection.indexes) entries.erase(index, old_document);
+  for (const Index& index : indexes_with_entries(collection)) entries.erase(index, old_document);
 }
 
 void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,
-                       RecordId id, DocumentView document) {
+                       const RecordId& id, DocumentView document) {
   const Collection& collection = open_existing(writer, name);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : collection.indexes) {
@@ -233,12 +257,14 @@ std::string id_key(const Collection& collection, Value id) {
 
 std::optional<RecordId> find_record_id(const Snapshot& snapshot, const Collection& collection,
                                        Value id) {
+  if (collection.is_clustered()) return collection.clustered_id(id);
   std::string value;
   if (!snapshot.get(id_key(collection, id), value)) return std::nullopt;
   return trailing_record_id(value);
 }
 
 std::optional<RecordId> find_record_id(Writer& writer, const Collection& collection, Value id) {
+  if (collection.is_clustered()) return collection.clustered_id(id);
   const std::string key = id_key(collection, id);
   writer.lock(key);
   std::string value;

@@ -17,23 +17,26 @@ RecordId insert_document(Writer& writer, const Namespace& name, DocumentView doc
 // For these the caller holds the record's lock, and has read `old_document` under it.
 // `may_change` is false only for a path whose keys are the same in both documents.
 // The _id must be the same.
-void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
-                      DocumentView new_document,
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      DocumentView old_document, DocumentView new_document,
                       FunctionRef<bool(const query::FieldPath&)> may_change);
-void replace_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document,
-                      DocumentView new_document);
-void erase_document(Writer& writer, const Namespace& name, RecordId id, DocumentView old_document);
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      DocumentView old_document, DocumentView new_document);
+void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
+                    DocumentView old_document);
 // The same without the upkeep of a capped collection's size.
-void erase_with_entries(Writer& writer, const Collection& collection, RecordId id,
+void erase_with_entries(Writer& writer, const Collection& collection, const RecordId& id,
                         DocumentView old_document);
 
 // Writes the entries of a locked record in indexes that are being built. It may be repeated.
 void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,
-                       RecordId id, DocumentView document);
+                       const RecordId& id, DocumentView document);
 
 // The key of an _id in the collection's _id_ index, which is also the lock on that value.
 std::string id_key(const Collection& collection, Value id);
 
+// In a clustered collection these read nothing and give the place that the record would have. Its
+// lock is then the one on the _id.
 std::optional<RecordId> find_record_id(const Snapshot& snapshot, const Collection& collection,
                                        Value id);
 // Takes the lock on the _id first, so the answer holds for the step. It does not lock the record.

@@ -51,7 +51,7 @@ std::int64_t hash_key(Value value, const Collator* collator) {
   return hash_for_index(encode_key(value, collator));
 }
 
-void IndexKeys::compute(const Index& index, RecordId id, DocumentView document) {
+void IndexKeys::compute(const Index& index, const RecordId& id, DocumentView document) {
   bytes_.clear();
   ends_.clear();
   keys_.clear();
@@ -72,7 +72,7 @@ void IndexKeys::compute(const Index& index, RecordId id, DocumentView document) 
   }
 }
 
-void IndexKeys::add_keys(const Index& index, RecordId id, DocumentView document) {
+void IndexKeys::add_keys(const Index& index, const RecordId& id, DocumentView document) {
   const auto add_key = [&](std::span<const Value> values) { add(index, id, values); };
   if (index.key_maker) {
     multikey_fields_ = index.key_maker->for_each_key(document, add_key);
@@ -92,7 +92,7 @@ void IndexKeys::add_keys(const Index& index, RecordId id, DocumentView document)
   append_key_notes(value_, index, document, values_);
 }
 
-void IndexKeys::add(const Index& index, RecordId id, std::span<const Value> values) {
+void IndexKeys::add(const Index& index, const RecordId& id, std::span<const Value> values) {
   if (index.sparse && std::ranges::all_of(values, &Value::is_missing)) return;
   append_fields(bytes_, index, values);
   if (!index.unique) append_record_id(bytes_, id);

@@ -25,7 +25,7 @@ class IndexKeys {
   static constexpr std::size_t kMaxBytes = std::size_t{64} << 20;
 
   // Throws for parallel arrays, for an array in a hashed index, and past kMaxBytes.
-  void compute(const Index& index, RecordId id, DocumentView document);
+  void compute(const Index& index, const RecordId& id, DocumentView document);
 
   std::span<const std::string_view> keys() const { return keys_; }  // Ascending, each once.
   std::string_view value() const { return value_; }                 // Of each of the entries.
@@ -34,8 +34,8 @@ class IndexKeys {
   std::size_t capacity_bytes() const { return bytes_.capacity(); }
 
  private:
-  void add_keys(const Index& index, RecordId id, DocumentView document);
-  void add(const Index& index, RecordId id, std::span<const Value> values);
+  void add_keys(const Index& index, const RecordId& id, DocumentView document);
+  void add(const Index& index, const RecordId& id, std::span<const Value> values);
 
   std::vector<Value> values_;
   std::string value_;

@@ -56,8 +56,7 @@ void append_key_notes(std::string& notes, const Index& index, DocumentView docum
 }
 
 std::optional<DocumentView> KeyDecoder::decode(std::string_view key, std::string_view value) {
-  const std::string_view notes =
-      value.substr(0, value.size() - (index_.unique ? kRecordIdSize : 0));
+  const std::string_view notes = index_.unique ? without_record_id(value) : value;
   bytes_.assign(key);
   parts_.clear();
   std::size_t offset = kTablePrefixSize;

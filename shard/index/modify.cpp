@@ -13,6 +13,8 @@
 namespace ostraca::shard {
 namespace {
 
+constexpr ErrorCode kCannotHideClusteredIndex{6011800};
+
 constexpr std::size_t kMaxViolationBytes = std::size_t{1} << 20;
 
 [[noreturn]] void refuse(std::string_view reason) {
@@ -46,7 +48,7 @@ Array find_duplicates(const Snapshot& snapshot, const Collection& collection, co
     if (sharing.size() < 2) return;
     violations.push_document().open_array("ids");
     std::string record;
-    for (const RecordId id : sharing) {
+    for (const RecordId& id : sharing) {
       if (violations.byte_size() > kMaxViolationBytes) break;
       if (!snapshot.get(record_key(collection.table, id), record)) continue;
       violations.push(record_document(record)["_id"]);
@@ -57,10 +59,10 @@ Array find_duplicates(const Snapshot& snapshot, const Collection& collection, co
   for (; entry->valid() && violations.byte_size() <= kMaxViolationBytes; entry->next()) {
     net::cooperate();
     const std::string_view key = entry->key();
-    if (key.substr(0, key.size() - kRecordIdSize) != fields) {
+    if (without_record_id(key) != fields) {
       end_key();
       sharing.clear();
-      fields = key.substr(0, key.size() - kRecordIdSize);
+      fields = without_record_id(key);
     }
     sharing.push_back(trailing_record_id(key));
   }
@@ -138,6 +140,9 @@ Index& IndexModification::select(Collection& collection) const {
 }
 
 void IndexModification::change_expiry(Index& index, Builder& reply) const {
+  if (index.clustered) {
+    fail(ErrorCode::kIndexNotFound, "a clustered index expires by its collection's own option");
+  }
   if (index.is_id()) refuse("the _id index cannot be a TTL index");
   if (index.paths.size() > 1) refuse("a TTL index must have a single field");
   if (index.expire_after_seconds) reply.add("expireAfterSeconds_old", *index.expire_after_seconds);
@@ -147,7 +152,9 @@ void IndexModification::change_expiry(Index& index, Builder& reply) const {
 
 void IndexModification::change_visibility(const CatalogEntry& entry, Collection& collection,
                                           Index& index, Builder& reply) const {
-  if (index.is_id()) fail(ErrorCode::kBadValue, "the _id index cannot be hidden");
+  if (index.is_id())
+    fail(index.clustered ? kCannotHideClusteredIndex : ErrorCode::kBadValue,
+         "the _id index cannot be hidden");
   if (index.hidden == *hidden_) return;
   if (*hidden_) require_hideable(collection.name);
   reply.add("hidden_old", index.hidden).add("hidden_new", *hidden_);

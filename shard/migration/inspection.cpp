@@ -48,7 +48,8 @@ bool check_indexes(const Collection& collection, const PrepareSharding& request)
     }
     if (!index.ready || !supports_shard_key(index, request.key)) continue;
     supported = true;
-    unique = unique || (index.unique && index.fields.size() == request.key.view().count());
+    unique = unique || ((index.unique || index.clustered) &&
+                        index.fields.size() == request.key.view().count());
   }
   if (supported && request.unique && !unique) {
     fail(ErrorCode::kInvalidOptions, "can't shard {} with unique: true: it has no unique index {}",

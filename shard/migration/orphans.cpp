@@ -55,7 +55,7 @@ class Sweep {
     }
   }
 
-  void erase_if_orphan(Writer& writer, RecordId id) {
+  void erase_if_orphan(Writer& writer, const RecordId& id) {
     const CatalogEntry& entry = writer.open(name_);
     if (!applies_to(entry)) return;
     const std::string key = record_key(entry.collection->table, id);

@@ -49,7 +49,7 @@ void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::
 void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
   if (entry.collection->options.bytes() == definition.options.bytes()) return;
   Collection collection = *entry.collection;
-  collection.options = definition.options;
+  collection.set_options(definition.options);
   writer.copy_collection(std::move(collection));
 }
 

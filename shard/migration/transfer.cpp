@@ -144,7 +144,7 @@ void Transfer::begin_round(Stamp& last_write) {
   outcomes_ = to_queue(engine_.outcomes().export_since(previous_.time()));
 }
 
-std::optional<DocumentView> Transfer::read(const Snapshot& snapshot, RecordId id,
+std::optional<DocumentView> Transfer::read(const Snapshot& snapshot, const RecordId& id,
                                            std::string& value) const {
   if (!snapshot.get(record_key(entry_.collection->table, id), value)) return std::nullopt;
   const DocumentView document = record_document(value);
@@ -168,7 +168,7 @@ bool Transfer::add_deletes(Batch& batch) {
   std::string new_value;
   for (; !changed_.empty(); changed_.pop_front()) {
     net::check_interrupt();
-    const RecordId id = changed_.front();
+    const RecordId& id = changed_.front();
     const std::optional<DocumentView> before = read(previous_, id, old_value);
     const std::optional<DocumentView> after = read(current_, id, new_value);
     if (before && after && before->bytes() == after->bytes()) continue;

@@ -37,7 +37,8 @@ class Transfer {
   bool add_inserts(Batch& batch);
   bool add_outcomes(Batch& batch);
   // The record's document, if it was there and in the range; `value` holds its bytes.
-  std::optional<DocumentView> read(const Snapshot& snapshot, RecordId id, std::string& value) const;
+  std::optional<DocumentView> read(const Snapshot& snapshot, const RecordId& id,
+                                   std::string& value) const;
 
   Engine& engine_;
   PullRange next_;

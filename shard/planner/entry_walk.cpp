@@ -63,7 +63,7 @@ Value EntryWalk::scalar_at(std::size_t field) const {
   return decode_key(bytes, direction);
 }
 
-std::optional<DocumentView> RecordReader::read(RecordId id) {
+std::optional<DocumentView> RecordReader::read(const RecordId& id) {
   ++context_.examined.documents;
   if (!context_.snapshot.get(record_key(context_.collection.table, id), value_))
     return std::nullopt;

@@ -36,7 +36,7 @@ class RecordReader {
   explicit RecordReader(ScanContext& context) : context_(context) {}
 
   // Empty only if the table has been dropped, which the runner reports.
-  std::optional<DocumentView> read(RecordId id);
+  std::optional<DocumentView> read(const RecordId& id);
   // A copy of the document with that metadata, which lasts until the next such call.
   DocumentView annotate(DocumentView document, DocumentView metadata);
 

@@ -15,6 +15,7 @@ constexpr int kStepsPerSeek = 6;
 
 std::string_view stage_name(const IndexAccess& access, KeyUse use) {
   if (access.distinct_fields != 0) return "DISTINCT_SCAN";
+  if (access.index->clustered) return "CLUSTERED_IXSCAN";
   return use == KeyUse::kCount ? "COUNT_SCAN" : "IXSCAN";
 }
 
@@ -78,7 +79,11 @@ class IndexScan final : public Scan {
   }
 
   bool passes_filter(std::string_view key) {
-    if (const std::optional<DocumentView> decoded = decoder_->decode(key, cursor_->value())) {
+    if (index_.clustered) {
+      ++context_.examined.documents;
+      record_.document = record_document(cursor_->value());
+    } else if (const std::optional<DocumentView> decoded =
+                   decoder_->decode(key, cursor_->value())) {
       record_.document = *decoded;
     } else if (gives_documents_) {
       ++context_.examined.documents;

@@ -106,7 +106,7 @@ class NearScan final : public Scan {
     if (walk_->step())
       entries_.push_back({cell_of_key(walk_->scalar_at(access_.field)), walk_->id()});
     if (walk_->done() || !may_divide_) {
-      for (const auto [cell, record] : entries_) {
+      for (const auto& [cell, record] : entries_) {
         enqueue(cell, Kind::kEntry, static_cast<std::uint64_t>(record));
       }
       entries_.clear();

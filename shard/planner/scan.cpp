@@ -33,7 +33,7 @@ class NoteOrigin final : public Scan {
     if (!pull()) return false;
     Builder origin;
     if (has(wanted_, Meta::kRecordId)) {
-      origin.add(name_of(Meta::kRecordId), static_cast<std::int64_t>(record_.id));
+      origin.add(name_of(Meta::kRecordId), record_id_value(record_.id));
     }
     if (const IndexEntry from = entry(); from.index != nullptr && has(wanted_, Meta::kIndexKey)) {
       origin.add(name_of(Meta::kIndexKey), key_values(*from.index, record_.document, from.key));
@@ -124,8 +124,10 @@ class RecordSort final : public Scan {
 };
 
 std::unique_ptr<Scan> start_indexes(ScanContext& context, Plan& plan, bool needs_documents) {
-  const bool fetches = needs_documents && !plan.covered;
   const bool alone = plan.indexes.size() == 1;
+  // Its entries are the documents.
+  if (alone && plan.indexes.front().index->clustered) plan.covered = true;
+  const bool fetches = needs_documents && !plan.covered;
   KeyUse use = alone && !needs_documents ? KeyUse::kCount : KeyUse::kLocate;
   if ((needs_documents && plan.covered) || plan.merge_order != nullptr) use = KeyUse::kDecode;
   const query::Filter filter = plan.covered ? plan.residual : query::Filter();

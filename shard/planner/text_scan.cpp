@@ -89,7 +89,7 @@ class TextScan final : public Scan {
   };
 
   void rank() {
-    for (const auto [id, score] : scores_) ranked_.push_back({score, id});
+    for (const auto& [id, score] : scores_) ranked_.push_back({score, id});
     scores_ = {};
     std::ranges::make_heap(ranked_, Later{access_.best_first});
   }

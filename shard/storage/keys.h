@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "proto/document.h"
+#include "shard/storage/record_id.h"
 
 // Every key starts with its table's id, big-endian. A table is a collection's records, an index,
 // or one of the node's own.
@@ -23,11 +24,7 @@ enum class TableId : std::uint32_t {
   kFirstAllocated = 16,  // Collections and indexes; an id is never reused.
 };
 
-// Ascends in the order of insertion, from 1.
-enum class RecordId : std::uint64_t {};
-
 inline constexpr std::size_t kTablePrefixSize = sizeof(TableId);
-inline constexpr std::size_t kRecordIdSize = sizeof(RecordId);
 
 inline std::string table_prefix(TableId table) {
   std::string prefix(kTablePrefixSize, '\0');
@@ -44,20 +41,15 @@ inline TableId table_of(std::string_view key) {
   return TableId{big_endian(load<std::uint32_t>(key.data()))};
 }
 
-inline void append_record_id(std::string& key, RecordId id) {
-  key.resize(key.size() + kRecordIdSize);
-  store(key.data() + key.size() - kRecordIdSize, big_endian(static_cast<std::uint64_t>(id)));
-}
-
-// The id that `bytes` ends with.
-inline RecordId trailing_record_id(std::string_view bytes) {
-  return RecordId{big_endian(load<std::uint64_t>(bytes.data() + bytes.size() - kRecordIdSize))};
-}
-
-inline std::string record_key(TableId table, RecordId id) {
+inline std::string record_key(TableId table, const RecordId& id) {
   std::string key = table_prefix(table);
   append_record_id(key, id);
   return key;
+}
+
+// As showRecordId gives it. It refers to the id.
+inline Value record_id_value(const RecordId& id) {
+  return id.is_key() ? Value(Binary{id.key()}) : Value(static_cast<std::int64_t>(id));
 }
 
 // A record's value is one of these bytes, then BSON. The byte leaves room for documents that are

@@ -46,15 +46,15 @@ void add_document_key(DocumentView document, DocumentView shard_key, Builder& ou
   if (!shard_key.has("_id")) out.add("_id", document["_id"]);
 }
 
-void EventWriter::add_insert(const CatalogEntry& entry, RecordId id) {
+void EventWriter::add_insert(const CatalogEntry& entry, const RecordId& id) {
   begin(EventKind::kInsert, entry);
-  bytes_.put(id);
+  add_record(id);
 }
 
-void EventWriter::add_update(const CatalogEntry& entry, RecordId id, DocumentView old_document,
-                             std::string_view edits) {
+void EventWriter::add_update(const CatalogEntry& entry, const RecordId& id,
+                             DocumentView old_document, std::string_view edits) {
   begin(edits.empty() ? EventKind::kReplace : EventKind::kUpdate, entry);
-  bytes_.put(id);
+  add_record(id);
   if (entry.collection->keeps_images()) bytes_.append(old_document.bytes());
   if (!edits.empty()) bytes_.put_sized(edits);
 }
@@ -158,6 +158,11 @@ void EventWriter::begin(EventKind kind, const CatalogEntry& entry) {
   bytes_.put(kind);
 }
 
+void EventWriter::add_record(const RecordId& id) {
+  bytes_.put(id.word());
+  if (id.is_key()) bytes_.append(id.key());
+}
+
 void EventWriter::add_subject(const EventSubject& subject) {
   current_table_.reset();
   bytes_.reserve(kFirstBytes);
@@ -190,10 +195,16 @@ const LoggedEvent* EventReader::next() {
   event_.kind = kind;
   const bool names_record = kind < EventKind::kDelete;
   const bool has_image = kind != EventKind::kInsert && event_.subject.keeps_images;
-  event_.record = names_record ? reader_.get<RecordId>() : RecordId{};
+  event_.record = names_record ? take_record() : RecordId{};
   event_.document = !names_record || has_image ? take_document() : DocumentView();
   event_.edits = kind == EventKind::kUpdate ? reader_.get_sized() : std::string_view();
   return &event_;
+}
+
+RecordId EventReader::take_record() {
+  const auto word = reader_.get<std::uint64_t>();
+  const std::size_t size = RecordId::key_size(word);
+  return size == 0 ? RecordId(word) : RecordId::of_key(reader_.take(size));
 }
 
 DocumentView EventReader::take_document() {

@@ -61,9 +61,9 @@ void add_document_key(DocumentView document, DocumentView shard_key, Builder& ou
 // migrations and clean-up make no events; the Writer reports changes of definitions.
 class EventWriter {
  public:
-  void add_insert(const CatalogEntry& entry, RecordId id);
+  void add_insert(const CatalogEntry& entry, const RecordId& id);
   // `edits` are as server/query/update/edits.h writes them; with none, it is a replacement.
-  void add_update(const CatalogEntry& entry, RecordId id, DocumentView old_document,
+  void add_update(const CatalogEntry& entry, const RecordId& id, DocumentView old_document,
                   std::string_view edits);
   void add_delete(const CatalogEntry& entry, DocumentView old_document);
 
@@ -83,6 +83,7 @@ class EventWriter {
 
  private:
   void begin(EventKind kind, const CatalogEntry& entry);
+  void add_record(const RecordId& id);
   void add_subject(const EventSubject& subject);
   void add_details(EventKind kind, const Collection& collection, DocumentView details);
   void add_details(EventKind kind, const EventSubject& subject, DocumentView details);
@@ -101,6 +102,7 @@ class EventReader {
   const LoggedEvent* next();
 
  private:
+  RecordId take_record();
   DocumentView take_document();
 
   ByteReader reader_;

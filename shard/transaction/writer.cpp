@@ -70,16 +70,6 @@ void mark_multikey(Engine& engine, const Collection& marked) {
   });
 }
 
-Document id_index_spec(DocumentView options) {
-  Builder spec;
-  if (const Value clustered = options["clusteredIndex"]; clustered.is_document()) {
-    spec.add_all(clustered.as_document()).add("clustered", true);
-  } else {
-    spec.add("v", 2).add("key", Document{{"_id", 1}}).add("name", "_id_");
-  }
-  return spec.add("collation", options["collation"]).finish();
-}
-
 std::int64_t size_of(DocumentView document) {
   return static_cast<std::int64_t>(document.byte_size());
 }
@@ -255,9 +245,16 @@ struct Writer::Impl {
     return entry;
   }
 
-  void put_record(const Collection& collection, RecordId id, DocumentView document) {
+  void put_record(const Collection& collection, const RecordId& id, DocumentView document) {
     writes.put(record_key(collection.table, id), {kWholeDocument, sizeof kWholeDocument},
                document.bytes());
+  }
+
+  RecordId insert_by_id(const Collection& collection, DocumentView document) {
+    RecordId id = collection.clustered_id(document["_id"]);
+    put_record(collection, id, document);
+    add_totals(collection, {.documents = 1, .bytes = size_of(document)});
+    return id;
   }
 
   void add_totals(const Collection& collection, TotalsChange change) {
@@ -351,20 +348,22 @@ void Writer::put(std::string_view key, std::string_view value) { impl_->writes.p
 void Writer::erase(std::string_view key) { impl_->writes.erase(key); }
 
 RecordId Writer::insert_record(const Collection& collection, DocumentView document) {
+  if (collection.is_clustered()) return impl_->insert_by_id(collection, document);
   const std::uint64_t id = ++collection.totals->last_record;
   impl_->put_record(collection, RecordId{id}, document);
   impl_->add_totals(collection, {.documents = 1, .bytes = size_of(document), .last_record = id});
   return RecordId{id};
 }
 
-void Writer::replace_record(const Collection& collection, RecordId id, DocumentView old_document,
-                            DocumentView new_document) {
+void Writer::replace_record(const Collection& collection, const RecordId& id,
+                            DocumentView old_document, DocumentView new_document) {
   impl_->put_record(collection, id, new_document);
   const std::int64_t growth = size_of(new_document) - size_of(old_document);
   if (growth != 0) impl_->add_totals(collection, {.bytes = growth});
 }
 
-void Writer::erase_record(const Collection& collection, RecordId id, DocumentView old_document) {
+void Writer::erase_record(const Collection& collection, const RecordId& id,
+                          DocumentView old_document) {
   erase(record_key(collection.table, id));
   impl_->add_totals(collection, {.documents = -1, .bytes = -size_of(old_document)});
 }
@@ -450,7 +449,8 @@ Collection Writer::new_collection(const Namespace& name, DocumentView options, U
   impl_->require_creatable(name);
   Collection collection{
       .name = name, .uuid = uuid, .options = Document(options), .table = new_table()};
-  collection.indexes.emplace_back(id_index_spec(options), new_table());
+  collection.indexes.emplace_back(id_index_spec(options),
+                                  options.has("clusteredIndex") ? collection.table : new_table());
   if (options.has("capped")) collection.cap_table = new_table();
   return collection;
 }

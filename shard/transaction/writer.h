@@ -57,11 +57,12 @@ class Writer {
 
   void put(std::string_view key, std::string_view value);
   void erase(std::string_view key);
-  // These keep the collection's totals. They leave the indexes to the caller.
+  // These keep the collection's totals. They leave the indexes to the caller, and in a
+  // clustered collection, the check that the _id is new.
   RecordId insert_record(const Collection& collection, DocumentView document);
-  void replace_record(const Collection& collection, RecordId id, DocumentView old_document,
+  void replace_record(const Collection& collection, const RecordId& id, DocumentView old_document,
                       DocumentView new_document);
-  void erase_record(const Collection& collection, RecordId id, DocumentView old_document);
+  void erase_record(const Collection& collection, const RecordId& id, DocumentView old_document);
 
   // Catalog changes. run() returns only after they are applied. References to the entry see the
   // change; references into its old collection or placement stay valid for the step.
