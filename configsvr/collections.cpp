@@ -56,9 +56,9 @@ void publish_drop(Cluster& cluster, const Operation& operation) {
 }
 
 // Gives the first shard's reply.
-Document run_on(const ShardNames& shards, Cluster& cluster, const Operation& operation) {
-  const shard::ChangeIndexes request{operation.ns(), operation.fence,
-                                     Change::decode(operation.details).command};
+Document run_on(const ShardNames& shards, Cluster& cluster, const Operation& operation,
+                DocumentView command) {
+  const shard::ChangeIndexes request{operation.ns(), operation.fence, Document(command)};
   std::vector<Document> replies(shards.size());
   net::run_concurrently(shards.size(),
                         [&](std::size_t i) { replies[i] = cluster.ask(shards[i], request).reply; });
@@ -66,7 +66,8 @@ Document run_on(const ShardNames& shards, Cluster& cluster, const Operation& ope
 }
 
 Document prepare_create_indexes(Cluster& cluster, const Operation& operation) {
-  return run_on(Change::decode(operation.details).shards(), cluster, operation);
+  const Change change = Change::decode(operation.details);
+  return run_on(change.shards(), cluster, operation, change.command);
 }
 
 // No ownership changes. The new versions are what shuts out a request that arrives late.
@@ -84,7 +85,21 @@ void publish_create_indexes(Cluster& cluster, const Operation& operation) {
 }
 
 Document prepare_on_primary(Cluster& cluster, const Operation& operation) {
-  return run_on({Change::decode(operation.details).primary}, cluster, operation);
+  const Change change = Change::decode(operation.details);
+  return run_on({change.primary}, cluster, operation, change.command);
+}
+
+// The other shards will follow the primary one, so none may have duplicates in an index that is to
+// be unique. It takes no new ones by now.
+Document prepare_modification(Cluster& cluster, const Operation& operation) {
+  const Change change = Change::decode(operation.details);
+  const Value index = change.command["index"];
+  if (index.is_document() && index.as_document()["unique"].truthy()) {
+    const Document trial{
+        {"collMod", change.command["collMod"]}, {"index", index}, {"dryRun", true}};
+    run_on(change.shards(), cluster, operation, trial);
+  }
+  return prepare_on_primary(cluster, operation);
 }
 
 // The others follow the primary shard, which settles it even if that shard's reply was lost.
@@ -142,7 +157,7 @@ const OperationKind kDropIndexes{.name = "dropIndexes",
                                  .publish = publish_drop_indexes};
 const OperationKind kModifyCollection{.name = "collMod",
                                       .logged = false,
-                                      .prepare = prepare_on_primary,
+                                      .prepare = prepare_modification,
                                       .commit = commit_indexes,
                                       .publish = publish_modification};
 

@@ -41,8 +41,9 @@ Document serve(Sharding& sharding, Stamp& last_write, const ChangeIndexes& reque
   };
   const DocumentView command = request.command;
   if (command.front().name == "collMod") {
-    modify_collection(sharding.engine, last_write, name, command, fenced);
-    return ChangeIndexes::Reply().encode();
+    return ChangeIndexes::Reply{
+        modify_collection(sharding.engine, last_write, name, command, fenced)}
+        .encode();
   }
   const ChangeIndexes::Reply reply{
       command.front().name == "createIndexes"

@@ -46,10 +46,18 @@ void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::
     writer.set_collection(std::move(collection));
 }
 
+// What collMod changes: the options, and those of the indexes that both have.
 void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
-  if (entry.collection->options.bytes() == definition.options.bytes()) return;
   Collection collection = *entry.collection;
   collection.set_options(definition.options);
+  for (const Document& spec : definition.indexes) {
+    const auto index =
+        std::ranges::find(collection.indexes, spec["name"].as_string(), &Index::name);
+    if (index != collection.indexes.end() && equal(index->key_pattern(), spec["key"])) {
+      *index = index->with_spec(spec);
+    }
+  }
+  if (collection.encode().bytes() == entry.collection->encode().bytes()) return;
   writer.copy_collection(std::move(collection));
 }
 

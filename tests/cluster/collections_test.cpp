@@ -172,6 +172,30 @@ TEST_CASE("writes during the rename of a sharded collection are all kept", "[col
   CHECK(test.count("c") + test.count("d") == written);
 }
 
+TEST_CASE("collMod changes an index on all shards or on none", "[collections]") {
+  Cluster& cluster = shared_cluster();
+  Case test(cluster.router());
+  test.client.admin(Document{{"enableSharding", test.database}, {"primaryShard", "shard0"}});
+  const std::string name = test.database + "." + kCollection;
+  test.client.admin(Document{{"shardCollection", name}, {"key", Document{{"x", 1}}}});
+  test.client.admin(
+      Document{{"moveRange", name}, {"min", Document{{"x", 0}}}, {"toShard", "shard1"}});
+  insert_range(test.collection, 0, 2, Document{{"x", 1}});
+  test.run(R"({"collMod": "c", "index": {"name": "x_1", "prepareUnique": true}})");
+  const Document convert =
+      parse_json(R"({"collMod": "c", "index": {"name": "x_1", "unique": true}})");
+  CHECK(reply_code(test.client.try_run(test.database, convert)) ==
+        ErrorCode::kCannotConvertIndexToUnique);
+  test.collection.delete_one(Document{{"x", 1}});
+  CHECK(test.client.run(test.database, convert)["unique_new"].truthy());
+  for (const std::size_t shard : {0, 1}) {
+    Client direct = cluster.shard(shard).primary().client();
+    CHECK(direct.drain(test.database, Document{{"listIndexes", kCollection}})
+              .back()["unique"]
+              .truthy());
+  }
+}
+
 TEST_CASE("a drop that the router repeats spares a collection made since", "[collections]") {
   Cluster& cluster = shared_cluster();
   Case test(cluster.router(0));
