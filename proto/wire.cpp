@@ -109,7 +109,8 @@ std::string_view inflate_message(ByteReader reader, Message& message) {
 }
 
 DocumentView take_document(ByteReader& reader) {
-  const DocumentView document = validate_document(reader.rest());
+  // MongoDB counts the levels below a command, not the command itself.
+  const DocumentView document = validate_document(reader.rest(), kMaxNesting + 1);
   reader.take(document.byte_size());
   return document;
 }

@@ -7,6 +7,7 @@
 #include "router/reads.h"
 #include "router/router_commands.h"
 #include "router/sessions.h"
+#include "router/staging.h"
 #include "router/statistics.h"
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
@@ -37,6 +38,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
         transactions_(server, cache_, shards_) {
     cluster::add_sharding_commands(server.commands(), *this);
     add_router_commands(server.commands(), cache_);
+    add_staging_command(server.commands(), cache_);
     add_transaction_commands(server.commands(), transactions_);
     add_administration_commands(server.commands(), administration_);
     connect_sessions(server, cache_, transactions_);

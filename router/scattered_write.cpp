@@ -238,7 +238,8 @@ std::pair<Target, Document> ScatteredWrite::plan_upsert() const {
   if (key == nullptr) return {table().any_owner(), std::move(entry)};
 
   const query::UpdateOptions options{.array_filters = statement_.array_filters,
-                                     .constants = statement_.constants};
+                                     .constants = statement_.constants,
+                                     .upserts_supplied = statement_.upserts_supplied};
   Document document = query::Update(statement_.update, options, environment_)
                           .upsert(filter_, {.time = channel_.now()});
   const bool keyed_by_id = std::ranges::any_of(

@@ -9,6 +9,7 @@
 #include "shard/commands/member_role.h"
 #include "shard/commands/settings.h"
 #include "shard/commands/sharding.h"
+#include "shard/commands/staging_area.h"
 #include "shard/commands/transactions.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
@@ -74,6 +75,7 @@ struct Member::Impl {
   std::unique_ptr<Administration> administration = add_administration(server, engine, settings);
   Sharding sharding{engine};
   TransactionCommands transactions{server, engine};
+  StagingArea staging{server, engine};
   bool stopped = false;
 };
 

@@ -121,6 +121,9 @@ ReadConcern ReadConcern::parse(DocumentView document) {
   if (concern.after == ClusterTime()) {
     fail(ErrorCode::kInvalidOptions, "afterClusterTime cannot be zero");
   }
+  if (concern.at && concern.at->seconds == 0) {
+    fail(ErrorCode::kInvalidOptions, "atClusterTime cannot be zero");
+  }
   if (concern.after && concern.at) {
     fail(ErrorCode::kInvalidOptions, "Can not specify both afterClusterTime and atClusterTime");
   }

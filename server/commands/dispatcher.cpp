@@ -27,7 +27,7 @@ void check_use(const CommandTable::Row& row, Context& context, const Envelope& e
   const std::string_view database = envelope.database;
   if (database.data() == nullptr) fail(kMissingDatabase, "OP_MSG requests require a $db argument");
   require_valid_database_name(database);
-  if (row.privilege.action == Action::kInternal &&
+  if (row.privilege.action == Action::kInternal && !context.connection.multiplexed &&
       context.server.options().program == Program::kRouter) {
     refuse_command(row.name);
   }

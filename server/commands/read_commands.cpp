@@ -4,6 +4,7 @@
 #include "server/commands/arguments_check.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
+#include "server/commands/output.h"
 #include "server/commands/tail.h"
 #include "server/commands/view_reading.h"
 #include "server/server.h"
@@ -51,6 +52,7 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
   if (query->pipeline->change_stream() != nullptr) unsupported("explain of a change stream");
   query->tailable = false;  // Or running it would never end.
   if (context.route) return server.node().data().explain(context, args, *query, verbosity->second);
+  check_output(context, *query);
   Document reply;
   const std::optional<ResolvedView> view = find_view(
       [&] { reply = server.node().data().explain(context, args, *query, verbosity->second); });
@@ -63,6 +65,8 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
 
 // aggregate's own explain field means the explain command around the rest.
 Document explain_aggregate(Server& server, Context& context, const Arguments& args) {
+  if (args.has("writeConcern")) fail(ErrorCode::kFailedToParse, "explain takes no writeConcern");
+  FirstBatch::of_cursor_field(args);
   Builder command;
   command.open_document("explain");
   for (const std::string_view field : {"aggregate", "pipeline", "hint", "let", "collation"}) {
@@ -73,6 +77,14 @@ Document explain_aggregate(Server& server, Context& context, const Arguments& ar
   return run_explain(server, context, Arguments(command.finish_view(), args.database()));
 }
 
+// These stages report on the process, which has no committed or past state.
+void check_read_concern(const Context& context, DocumentView stages) {
+  if (context.read_concern.level == ReadConcern::Level::kLocal || stages.empty()) return;
+  const std::string_view first = stages.front().value.as_document().front().name;
+  if (first != "$currentOp" && first != "$listLocalSessions") return;
+  fail(ErrorCode::kInvalidOptions, "{} takes only the read concern level local", first);
+}
+
 Document run_aggregate(Server& server, Context& context, const Arguments& args) {
   if (args.flag("explain")) return explain_aggregate(server, context, args);
   if (!args.has("cursor")) {
@@ -80,6 +92,11 @@ Document run_aggregate(Server& server, Context& context, const Arguments& args) 
   }
   const FirstBatch batch = FirstBatch::of_cursor_field(args);
   std::unique_ptr<Query> query = Query::parse(context, args);
+  check_read_concern(context, args.array("pipeline"));
+  if (query->pipeline->output() != nullptr && !context.route) {
+    write_output(context, args, *query);
+    return reply_with_cursor(context, std::move(query), {});
+  }
   const bool is_stream = query->pipeline->change_stream() != nullptr;
   if (is_stream) check_change_stream(context, args);
   try {

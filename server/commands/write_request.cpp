@@ -15,7 +15,7 @@ constexpr Field kUpdateFields[] = {
     {"upsert", FieldType::kBool},        {"multi", FieldType::kBool},
     {"arrayFilters", FieldType::kArray}, {"hint", FieldType::kHint},
     {"collation", FieldType::kDocument}, {"c", FieldType::kDocument},
-    {"sort", FieldType::kDocument},
+    {"sort", FieldType::kDocument},      {"upsertSupplied", FieldType::kBool},
 };
 constexpr Field kDeleteFields[] = {
     {"q", FieldType::kDocument, true},
@@ -41,7 +41,8 @@ WriteStatement parse_update(DocumentView entry) {
           .collation = fields.document_or_empty("collation"),
           .hint = fields["hint"],
           .multi = fields.flag("multi"),
-          .upsert = fields.flag("upsert")};
+          .upsert = fields.flag("upsert"),
+          .upserts_supplied = fields.flag("upsertSupplied")};
 }
 
 WriteStatement parse_delete(DocumentView entry) {

@@ -21,6 +21,7 @@ struct WriteStatement {
   Value hint;
   bool multi = false;
   bool upsert = false;
+  bool upserts_supplied = false;  // See query::UpdateOptions.
 };
 
 // insert, update, delete or findAndModify, checked for shape. It refers to the request's bytes.

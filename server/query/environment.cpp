@@ -9,6 +9,9 @@ namespace ostraca::query {
 void Environment::define_variables(DocumentView let) {
   Arena arena;
   for (const auto& [name, spec] : let) {
+    if (name == "NOW" || name == "CLUSTER_TIME") {
+      fail(ErrorCode{4738901}, "The variable '{}' is the server's to set", name);
+    }
     require_variable_name(name);
     const Expression expression = Expression::parse(spec, *this);
     NeededFields needed;

@@ -69,7 +69,8 @@ Modification::Modification(WriteCommand& command, std::size_t index,
   }
   if (statement_.update.is_missing()) return;
   update_.emplace(statement_.update,
-                  query::UpdateOptions{statement_.array_filters, statement_.constants},
+                  query::UpdateOptions{statement_.array_filters, statement_.constants,
+                                       statement_.upserts_supplied},
                   environment);
   if (statement_.multi && update_->is_replacement()) {
     fail(ErrorCode::kFailedToParse, "multi update is not supported for replacement-style update");

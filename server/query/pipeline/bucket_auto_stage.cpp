@@ -8,18 +8,42 @@
 #include "server/query/pipeline/granularity.h"
 #include "server/query/pipeline/group_stage.h"
 #include "server/query/pipeline/keyed_rows.h"
+#include "server/query/pipeline/set_field.h"
 #include "server/query/pipeline/stage_source.h"
 #include "server/query/pipeline/window/numbers.h"
 
 namespace ostraca::query {
 namespace {
 
+constexpr std::string_view kArrivalField = "\x7F$key.arrival";
+
+// These see a bucket's documents in the order of the input, not in that of groupBy.
+constexpr std::string_view kPositionalAccumulators[] = {
+    "$first", "$firstN", "$last", "$lastN", "$push", "$concatArrays", "$mergeObjects"};
+
 struct BucketAutoSpec {
   StagePtr key;
   StagePtr sort;
-  StagePtr group;
+  Stages per_bucket;  // They end with the $group.
+  bool numbers_rows = false;
   std::int64_t buckets = 0;
   const Granularity* granularity = nullptr;
+};
+
+class NumberedRows final : public StreamingSource {
+ public:
+  explicit NumberedRows(Opening opening) : StreamingSource("NUMBER", opening) {}
+
+ private:
+  std::size_t process(std::span<const Row> rows, Batch& out) override {
+    copy_with_field(rows.front().document, path_, count_++, built_);
+    emit_row(built_, out);
+    return 1;
+  }
+
+  const FieldPath path_{kArrivalField};
+  std::int64_t count_ = 0;
+  Builder built_;
 };
 
 // Hands out the sorted rows, bucket by bucket. The sort must have read all its input.
@@ -112,13 +136,12 @@ class BucketRows final : public Source {
     while (!batch.full()) {
       const Row* row = cutter_.take();
       if (row == nullptr) return false;
-      batch.add_copy(without_key(row->document, built_));
+      batch.add_copy(row->document);
     }
     return true;
   }
 
   Cutter& cutter_;
-  Builder built_;
 };
 
 class BucketAutoSource final : public Source {
@@ -143,8 +166,8 @@ class BucketAutoSource final : public Source {
   }
 
   void add_bucket(Batch& batch) {
-    const auto group = spec_->group->open(
-        {std::make_unique<BucketRows>(cutter_), environment_, NeededFields::everything()});
+    const auto group = open_stages(spec_->per_bucket, {std::make_unique<BucketRows>(cutter_),
+                                                       environment_, NeededFields::everything()});
     for_each_row(*group, [&](const Row& totals) {
       built_.add("_id", cutter_.finish_bucket());
       auto field = totals.document.begin();
@@ -170,9 +193,11 @@ class BucketAutoStage final : public Stage {
   std::unique_ptr<Source> open(Opening opening) const override {
     const Environment& environment = opening.environment;
     NeededFields kept;
-    spec_.group->trace_needs(kept);
+    spec_.per_bucket.back()->trace_needs(kept);
     kept.add(kKeyField);
     auto keyed = spec_.key->open({std::move(opening.input), environment, kept});
+    if (spec_.numbers_rows)
+      keyed = std::make_unique<NumberedRows>(Opening{std::move(keyed), environment, kept});
     const Source& unsorted = *keyed;
     auto sorted = spec_.sort->open({std::move(keyed), environment, kept});
     return std::make_unique<BucketAutoSource>(
@@ -181,7 +206,7 @@ class BucketAutoStage final : public Stage {
   }
   std::optional<Halves> halves() const override { return only_on_merger(); }
   void trace_needs(NeededFields& needed) const override {
-    spec_.group->trace_needs(needed);
+    spec_.per_bucket.back()->trace_needs(needed);
     spec_.key->trace_needs(needed);
   }
 
@@ -195,6 +220,14 @@ std::int64_t read_bucket_count(Value written) {
   if (!count) fail(ErrorCode{40242}, "The buckets of $bucketAuto must be a 32-bit integer");
   if (*count <= 0) fail(ErrorCode{40243}, "$bucketAuto needs at least one bucket");
   return *count;
+}
+
+bool depends_on_order(Value output) {
+  if (!output.is_document()) return false;
+  return std::ranges::any_of(output.as_document(), [](const Element& field) {
+    return field.value.is_document() &&
+           std::ranges::count(kPositionalAccumulators, field.value.as_document().front().name) != 0;
+  });
 }
 
 Document group_of(Value output) {
@@ -221,8 +254,12 @@ void parse_bucket_auto(const StageSpec& stage) {
   }
   BucketAutoSpec spec{.key = make_key_stage(Expression::parse(given[0], environment)),
                       .sort = make_sort_stage({{kKeyField, 1}}, environment),
-                      .group = make_group_stage(group_of(given[2]), environment),
+                      .numbers_rows = depends_on_order(given[2]),
                       .buckets = read_bucket_count(given[1])};
+  if (spec.numbers_rows)
+    spec.per_bucket.push_back(make_sort_stage({{kArrivalField, 1}}, environment));
+  spec.per_bucket.push_back(make_unkey_stage());
+  spec.per_bucket.push_back(make_group_stage(group_of(given[2]), environment));
   if (const Value name = given[3]; !name.is_missing()) {
     if (!name.is_string()) fail(ErrorCode{40261}, "A granularity must be a string");
     spec.granularity = &Granularity::find(name.as_string());

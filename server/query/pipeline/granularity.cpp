@@ -50,7 +50,7 @@ Value power_of_two(int exponent, bool as_decimal, Arena& arena) {
   constexpr int kBitsOfLong = 63;
   if (as_decimal) {
     const Decimal power = decimal_math::pow(decimal::from_long(2), decimal::from_long(exponent));
-    return decimal_value(power, arena);
+    return decimal_value(decimal_math::with_all_digits(power), arena);
   }
   if (exponent < 0 || exponent >= kBitsOfLong) return std::ldexp(1.0, exponent);
   return Value::narrowest(std::int64_t{1} << exponent);

@@ -1,6 +1,6 @@
 // The stages that stand for a $group and what follows it.
+#include "proto/error.h"
 #include "server/query/expression/expression.h"
-#include "server/query/expression/operator.h"
 #include "server/query/pipeline/group_stage.h"
 
 namespace ostraca::query {
@@ -36,6 +36,36 @@ std::vector<OwnedValue> read_boundaries(Value spec, const Environment& environme
     }
   }
   return boundaries;
+}
+
+struct BucketOptions {
+  Value subject;
+  std::vector<OwnedValue> boundaries;
+  OwnedValue fallback;
+  Value output;
+};
+
+// Each is checked as it comes, so the first faulty one gives the error.
+BucketOptions read_bucket_options(const StageSpec& spec) {
+  BucketOptions options;
+  for (const auto& [name, value] : spec.document(40201)) {
+    if (name == "groupBy") {
+      if (!is_path_or_operator(value)) {
+        fail(ErrorCode{40202}, "The groupBy of $bucket must be a field path or an operator");
+      }
+      options.subject = value;
+    } else if (name == "boundaries") {
+      options.boundaries = read_boundaries(value, spec.environment);
+    } else if (name == "default") {
+      options.fallback = constant_of(value, spec.environment, 40195);
+    } else if (name == "output") {
+      if (!value.is_document()) fail(ErrorCode{40196}, "The output of $bucket must be an object");
+      options.output = value;
+    } else {
+      fail(ErrorCode{40197}, "$bucket has no option '{}'", name);
+    }
+  }
+  return options;
 }
 
 // The expression that gives the lower boundary of a value's bucket.
@@ -82,36 +112,22 @@ void parse_sort_by_count(const StageSpec& spec) {
 }
 
 void parse_bucket(const StageSpec& spec) {
-  static constexpr Signature kBucket{
-      40201, 40197, {{{"groupBy", 40198}, {"boundaries", 40198}, {"default"}, {"output"}}}};
   static const Document by_id{{"_id", 1}};
-  const auto given = kBucket.read(spec.name, spec.value);
-  const Value subject = given[0];
-  const Value output = given[3];
-  if (!is_path_or_operator(subject)) {
-    fail(ErrorCode{40202}, "The groupBy of $bucket must be a field path or an operator");
+  const Environment& environment = spec.environment;
+  const auto [subject, boundaries, fallback, output] = read_bucket_options(spec);
+  if (subject.is_missing() || boundaries.empty()) {
+    fail(ErrorCode{40198}, "$bucket needs groupBy and boundaries");
   }
-  const std::vector<OwnedValue> boundaries = read_boundaries(given[1], spec.environment);
-  OwnedValue fallback;
-  if (!given[2].is_missing()) {
-    fallback = constant_of(given[2], spec.environment, 40195);
-    const Collator* collator = spec.environment.collator;
-    if (compare(fallback, boundaries.front(), collator) >= 0 &&
-        compare(fallback, boundaries.back(), collator) < 0) {
-      fail(ErrorCode{40199}, "The default of $bucket must lie outside its boundaries");
-    }
+  if (!fallback.get().is_missing() &&
+      compare(fallback, boundaries.front(), environment.collator) >= 0 &&
+      compare(fallback, boundaries.back(), environment.collator) < 0) {
+    fail(ErrorCode{40199}, "The default of $bucket must lie outside its boundaries");
   }
   Builder group;
   group.add("_id", bucket_of(subject, boundaries, fallback));
-  if (output.is_missing()) {
-    group.add("count", sum_of_ones());
-  } else if (output.is_document()) {
-    group.add_all(output.as_document());
-  } else {
-    fail(ErrorCode{40196}, "The output of $bucket must be an object");
-  }
-  spec.out.push_back(make_group_stage(group.finish(), spec.environment));
-  parse_sort({"$sort", by_id, spec.environment, spec.out});
+  output.is_missing() ? group.add("count", sum_of_ones()) : group.add_all(output.as_document());
+  spec.out.push_back(make_group_stage(group.finish(), environment));
+  parse_sort({"$sort", by_id, environment, spec.out});
 }
 
 }  // namespace ostraca::query

@@ -31,6 +31,17 @@ class KeyStage final : public TransformStage {
   Expression key_;
 };
 
+class UnkeyStage final : public TransformStage {
+ public:
+  UnkeyStage() : TransformStage("$_internalDropSortKey", DocumentView()) {}
+
+  bool apply(DocumentView document, Builder& out, Arena&) const override {
+    copy_with_field(document, key_path(), {}, out);
+    return true;
+  }
+  bool only_selects() const override { return true; }
+};
+
 struct OwnedPattern {
   OwnedPattern(Document written, const Collator* collator)
       : spec(std::move(written)), pattern(spec, collator) {}
@@ -42,6 +53,8 @@ struct OwnedPattern {
 }  // namespace
 
 StagePtr make_key_stage(Expression key) { return std::make_shared<KeyStage>(std::move(key)); }
+
+StagePtr make_unkey_stage() { return std::make_shared<UnkeyStage>(); }
 
 DocumentView without_key(DocumentView keyed, Builder& out) {
   out.reset();

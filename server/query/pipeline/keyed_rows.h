@@ -11,6 +11,8 @@ inline constexpr std::string_view kKeyField = "\x7F$key";
 
 // Adds the field. A missing value becomes null.
 StagePtr make_key_stage(Expression key);
+// Takes it out again.
+StagePtr make_unkey_stage();
 
 inline Value key_of(DocumentView keyed) { return keyed[kKeyField].as_document().front().value; }
 

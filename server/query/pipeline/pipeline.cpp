@@ -139,6 +139,8 @@ bool Pipeline::starts_on_shards() const {
 
 const ChangeStreamSpec* Pipeline::change_stream() const { return change_stream_of(stages_); }
 
+const Output* Pipeline::output() const { return output_of(stages_); }
+
 std::vector<Namespace> Pipeline::other_namespaces() const {
   std::vector<Namespace> others;
   for (const StagePtr& stage : stages_) stage->add_namespaces(others);

@@ -12,6 +12,7 @@ namespace ostraca::query {
 
 class Stage;
 struct ChangeStreamSpec;
+struct Output;
 struct SplitPipeline;
 
 // What find, count and distinct ask for. Empty documents ask for nothing.
@@ -59,6 +60,8 @@ class Pipeline {
   bool starts_on_shards() const;
   // Null unless it starts with $changeStream. The events are then the `input` of run().
   const ChangeStreamSpec* change_stream() const;
+  // Null unless it ends with $out or $merge. run() then gives the rows that are to be written.
+  const Output* output() const;
   // The other collections that it reads. If there are any, even a query that targets one shard
   // must be split, since those stages run on the merger.
   std::vector<Namespace> other_namespaces() const;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/query/expression/operator.h"
+#include "proto/decimal.h"
+#include "proto/error.h"
+#include "server/query/decimal_math.h"
 #include "server/query/match/searches.h"
 
 namespace ostraca::query {
@@ -127,7 +129,8 @@ void SortStage::explain(Builder& out) const {
 }
 
 void parse_match(const StageSpec& spec) {
-  Filter filter = parse_scan_filter(spec.document(15959), spec.environment);
+  if (spec.document(15959).has("$where")) fail(ErrorCode::kBadValue, "$match cannot use $where");
+  Filter filter = parse_scan_filter(spec.value.as_document(), spec.environment);
   if (find_search(filter, Test::kNear) != nullptr) refuse_near();
   if (!spec.out.empty() && find_search(filter, Test::kText) != nullptr) {
     fail(ErrorCode{17313}, "A $match with $text must be the first stage of its pipeline");
@@ -152,9 +155,17 @@ void parse_sort(const StageSpec& spec) {
 }
 
 void parse_sample(const StageSpec& spec) {
-  static constexpr Signature kSample{28745, 28748, {{{"size", 28749}}}};
-  const Value size = kSample.read(spec.name, spec.value)[0];
-  if (!size.is_number()) fail(ErrorCode{28746}, "The size of $sample must be a number");
+  Value size;
+  for (const auto& [name, value] : spec.document(28745)) {
+    if (name != "size") fail(ErrorCode{28748}, "$sample has no option '{}'", name);
+    if (!value.is_number()) fail(ErrorCode{28746}, "The size of $sample must be a number");
+    size = value;
+  }
+  if (size.is_missing()) fail(ErrorCode{28749}, "$sample needs a size");
+  // A double is truncated, but a decimal is rounded.
+  const Decimal rounded =
+      decimal_math::quantize(size.to_decimal(), 0, decimal_math::Rounding::kNearestEven);
+  if (size.type() == Type::kDecimal && !decimal::is_nan(rounded)) size = rounded;
   if (size.to_long() <= 0) fail(ErrorCode{28747}, "The size of $sample must be positive");
   spec.out.push_back(std::make_shared<SortStage>(nullptr, size.to_long()));
 }

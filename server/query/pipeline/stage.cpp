@@ -1,5 +1,7 @@
 #include "server/query/pipeline/stage.h"
 
+#include <algorithm>
+
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
 #include "server/query/pipeline/catalog_stage.h"
@@ -22,6 +24,7 @@ enum Rule : std::uint8_t {
   kOnAdmin = 16 | kWithoutCollection,
   kInStreams = 32,
   kLast = 64,
+  kWrites = 128 | kNotInFacets,
   kTransforms = kInUpdates | kInStreams,
 };
 
@@ -50,7 +53,7 @@ constexpr StageType kStageTypes[] = {
     {"$bucket", parse_bucket},
     {"$bucketAuto", parse_bucket_auto},
     {"$changeStream", parse_change_stream, kFirst},
-    {"$changeStreamSplitLargeEvent", parse_split_large_event, kInStreams | kLast},
+    {"$changeStreamSplitLargeEvent", parse_split_large_event, kInStreams | kLast | kNotInFacets},
     {"$count", parse_count},
     {"$densify", parse_densify},
     {"$documents", parse_documents, kWithoutCollection},
@@ -61,6 +64,8 @@ constexpr StageType kStageTypes[] = {
     {"$group", parse_group},
     {"$limit", parse_limit},
     {"$lookup", parse_lookup},
+    {"$merge", parse_merge, kWrites},
+    {"$out", parse_out, kWrites},
     {"$redact", parse_redact, kInStreams},
     {"$sample", parse_sample},
     {"$setWindowFields", parse_set_window_fields},
@@ -82,8 +87,6 @@ constexpr std::string_view kUnsupportedStages[] = {
     "$listCatalog",
     "$listSampledQueries",
     "$listSearchIndexes",
-    "$merge",
-    "$out",
     "$planCacheStats",
     "$querySettings",
     "$queryStats",
@@ -115,12 +118,26 @@ Element only_field(Value stage) {
   return stage.as_document().front();
 }
 
+// The rule reaches into nested pipelines, where the stages that write have errors of their own.
+void require_allowed_in_facet(DocumentView stage, bool is_nested = false) {
+  const auto [name, value] = stage.front();
+  const auto* type = std::ranges::find(kStageTypes, name, &StageType::name);
+  const bool is_forbidden = type == std::end(kStageTypes)
+                                ? std::ranges::count(kUnsupportedStages, name) != 0
+                                : type->has(kNotInFacets) && !(is_nested && type->has(kWrites));
+  if (is_forbidden) {
+    fail(ErrorCode{40600}, "{} is not allowed to be used within a $facet stage", name);
+  }
+  if (name != "$lookup" && name != "$unionWith") return;
+  const Value nested = value.is_document() ? value.as_document()["pipeline"] : Value();
+  for (const Element& inner : nested.is_array() ? nested.as_document() : DocumentView()) {
+    if (inner.value.is_document()) require_allowed_in_facet(inner.value.as_document(), true);
+  }
+}
+
 void require_allowed(const StageType& type, StageContext context, bool is_first) {
   if (context == StageContext::kUpdate && !type.has(kInUpdates)) {
     fail(ErrorCode::kInvalidOptions, "{} is not allowed to be used within an update", type.name);
-  }
-  if (context == StageContext::kFacet && type.has(kNotInFacets)) {
-    fail(ErrorCode{40600}, "{} is not allowed to be used within a $facet stage", type.name);
   }
   if (!is_first && type.has(kFirst)) {
     fail(ErrorCode{40602}, "{} is only valid as the first stage in a pipeline", type.name);
@@ -167,10 +184,18 @@ Stages parse_stages(DocumentView array, const Environment& environment, StageCon
       fail(ErrorCode{7749501}, "A pipeline may have no more than {} stages", kMaxStages);
     }
     const auto [name, value] = only_field(element.value);
+    if (context == StageContext::kFacet) require_allowed_in_facet(element.value.as_document());
+    if (std::ranges::count(kUnsupportedStages, name) != 0) environment.note_unstable(name);
     const StageType& type = find_stage_type(name);
     require_allowed(type, context, first == nullptr);
     if (previous != nullptr && change_stream_of(stages) != nullptr) {
       require_allowed_in_stream(type, *previous);
+    }
+    if (output_of(stages) != nullptr) {
+      fail(ErrorCode{40601}, "{} can only be the last stage of a pipeline", previous->name);
+    }
+    if (type.has(kWrites) && environment.pipeline_depth > 0) {
+      fail(ErrorCode{51047}, "{} is not allowed in the pipeline of another stage", name);
     }
     type.parse({name, value, environment, stages});
     previous = &type;

@@ -12,6 +12,7 @@
 namespace ostraca::query {
 
 class Stage;
+struct Output;
 using StagePtr = std::shared_ptr<const Stage>;
 using Stages = std::vector<StagePtr>;
 
@@ -109,6 +110,8 @@ void parse_index_stats(const StageSpec& spec);
 void parse_limit(const StageSpec& spec);
 void parse_lookup(const StageSpec& spec);
 void parse_match(const StageSpec& spec);
+void parse_merge(const StageSpec& spec);
+void parse_out(const StageSpec& spec);
 void parse_project(const StageSpec& spec);
 void parse_redact(const StageSpec& spec);
 void parse_replace_root(const StageSpec& spec);
@@ -126,6 +129,7 @@ void parse_unwind(const StageSpec& spec);
 bool is_path_or_operator(Value spec);
 
 StagePtr make_node_source_stage(const StageSpec& spec, Origin origin);
+const Output* output_of(const Stages& stages);  // Null unless the last is $out or $merge.
 StagePtr make_distinct_stage(std::string_view key);
 
 }  // namespace ostraca::query

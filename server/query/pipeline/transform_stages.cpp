@@ -204,18 +204,24 @@ void parse_add_fields(const StageSpec& spec) {
 }
 
 void parse_unset(const StageSpec& spec) {
-  Builder exclusions;
-  const auto exclude = [&](Value path) {
-    if (!path.is_string()) fail(ErrorCode{31120}, "The array of $unset may hold only strings");
-    exclusions.add(parse_field_path(path.as_string()).dotted(), false);
-  };
-  if (spec.value.is_array()) {
-    for (const Element& path : spec.value.as_document()) exclude(path.value);
-    if (exclusions.empty()) fail(ErrorCode{31119}, "$unset needs at least one field");
-  } else if (spec.value.is_string()) {
-    exclude(spec.value);
-  } else {
+  if (!spec.value.is_array() && !spec.value.is_string()) {
     fail(ErrorCode{31002}, "$unset takes a string or an array");
+  }
+  const Array single{spec.value.is_string() ? spec.value : Value()};
+  const DocumentView paths = spec.value.is_array() ? spec.value.as_document() : single.view();
+  if (paths.empty()) fail(ErrorCode{31119}, "$unset needs at least one field");
+  // Each rule is applied to all the paths before the next.
+  for (const Element& path : paths) {
+    if (!path.value.is_string())
+      fail(ErrorCode{31120}, "The array of $unset may hold only strings");
+  }
+  for (const Element& path : paths) {
+    if (path.value.as_string().find('\0') == std::string_view::npos) continue;
+    fail(ErrorCode{9527900}, "A field of $unset may not hold a null byte");
+  }
+  Builder exclusions;
+  for (const Element& path : paths) {
+    exclusions.add(parse_field_path(path.value.as_string()).dotted(), false);
   }
   Document owned = exclusions.finish();
   const DocumentView fields = owned;

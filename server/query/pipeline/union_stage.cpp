@@ -54,6 +54,10 @@ void parse_union_with(const StageSpec& spec) {
   }
   const Fields fields(spec.document(static_cast<int>(ErrorCode::kFailedToParse)), "$unionWith");
   const DocumentView stages = fields.allow_only({"coll", "pipeline"}).array_or_empty("pipeline");
+  for (const DocumentView stage : fields.documents("pipeline")) {
+    if (!stage.has("$out") && !stage.has("$merge")) continue;
+    fail(ErrorCode{31441}, "The pipeline of $unionWith may not write");
+  }
   const Value first = stages.front().value;
   if (!fields.has("coll") && !(first.is_document() && first.as_document().has("$documents"))) {
     fail(ErrorCode::kFailedToParse, "$unionWith needs a collection, or $documents as first stage");

@@ -155,7 +155,15 @@ Document build_seed(std::span<const Predicate* const> equalities) {
 }  // namespace
 
 Update::Update(Value update, const UpdateOptions& options, const Environment& environment)
-    : form_(parse_form(update, options, environment)) {}
+    : form_(parse_form(update, options, environment)) {
+  if (!options.upserts_supplied) return;
+  const Value constants = options.constants;
+  const Value supplied = constants.is_document() ? constants.as_document()["new"] : Value();
+  if (!supplied.is_document()) {
+    fail(ErrorCode::kFailedToParse, "upsertSupplied needs a document as the constant 'new'");
+  }
+  upsert_form_ = std::make_shared<const Replacement>(supplied.as_document());
+}
 
 bool Update::is_replacement() const { return form_->is_replacement(); }
 bool Update::needs_position() const { return form_->needs_position(); }
@@ -174,9 +182,10 @@ Update::Result Update::apply(DocumentView document, const UpdateContext& context
 
 Document Update::upsert(const Filter& filter, const UpdateContext& context) const {
   check_upsert_filter(filter);
-  const Document seed = build_seed(seed_equalities(filter, *form_));
+  const Form& form = upsert_form_ ? *upsert_form_ : *form_;
+  const Document seed = build_seed(seed_equalities(filter, form));
   Builder updated;
-  const DocumentView fields = form_->write(seed, context, Purpose::kInsert, updated).document;
+  const DocumentView fields = form.write(seed, context, Purpose::kInsert, updated).document;
   Builder ordered;
   return Document(write_with_id_first(fields["_id"], fields, ordered));
 }

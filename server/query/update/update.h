@@ -11,6 +11,8 @@ namespace ostraca::query {
 struct UpdateOptions {
   DocumentView array_filters;  // The elements of arrayFilters.
   Value constants;             // "c": a document of variables for a pipeline, or missing.
+  // An upsert inserts the constant "new", and does not run the pipeline.
+  bool upserts_supplied = false;
 };
 
 // What one application of an update depends on besides the document.
@@ -52,6 +54,7 @@ class Update {
 
  private:
   std::shared_ptr<const Form> form_;
+  std::shared_ptr<const Form> upsert_form_;  // Null if it is the same.
 };
 
 // Throws for a filter that no upsert may have, whether or not it matches: one with $expr.

@@ -25,12 +25,7 @@ OwnedValue parse_offset(Value spec, bool must_be_whole, const Environment& envir
   return OwnedValue(*whole);
 }
 
-void require_suitable_sort(const Bounds& bounds, const SortPattern* sort) {
-  if (!bounds.is_range) {
-    const bool is_whole = bounds.only_grows() && bounds.upper.get().is_missing();
-    if (sort == nullptr && !is_whole) fail(ErrorCode{5339901}, "A bounded window needs a sortBy");
-    return;
-  }
+void require_axis(const SortPattern* sort) {
   if (sort == nullptr || sort->size() != 1) {
     fail(ErrorCode{5339902}, "A range window needs a sortBy of one field");
   }
@@ -64,11 +59,13 @@ Bounds Bounds::parse(Value spec, const SortPattern* sort, const Environment& env
   const bool must_be_whole = !bounds.is_range || bounds.unit;
   auto element = pair.as_document().begin();
   bounds.lower = parse_offset(element->value, must_be_whole, environment);
+  bounds.lower_is_value = bounds.is_range && !element->value.identical("current");
   bounds.upper = parse_offset((++element)->value, must_be_whole, environment);
+  bounds.upper_is_value = bounds.is_range && !element->value.identical("current");
   if (!bounds.upper.get().is_missing() && compare(bounds.lower, bounds.upper) > 0) {
     fail(ErrorCode{5339900}, "A window's lower bound must not exceed its upper one");
   }
-  require_suitable_sort(bounds, sort);
+  if (bounds.is_range) require_axis(sort);
   return bounds;
 }
 

@@ -17,14 +17,18 @@ struct Bounds {
 
   // Whether documents only ever enter the window.
   bool only_grows() const { return lower.get().is_missing(); }
+  bool is_whole() const { return only_grows() && upper.get().is_missing(); }
   // Throws unless a document may have this value in its sortBy field.
   void require_position(Value position) const;
   // Where a bound of a range lies for the document at `position`.
   Value edge(Value position, Value offset, Arena& arena) const;
 
-  bool is_range = false;  // The offsets are values of the sortBy field, not counts of documents.
-  OwnedValue lower;       // Both are inclusive, or missing for no bound.
+  bool is_range = false;  // The sortBy field's values are read.
+  OwnedValue lower;       // Both are inclusive offsets, or missing for no bound.
   OwnedValue upper;
+  // Else it counts documents. Even in a range, "current" is the document and not its ties.
+  bool lower_is_value = false;
+  bool upper_is_value = false;
   std::optional<TimeUnit> unit;
 };
 

@@ -26,7 +26,7 @@ class FramedColumn final : public Column {
     if (has_ended_) return true;
     const Value upper = bounds_.upper;
     if (upper.is_missing()) return false;
-    if (!bounds_.is_range) return current_ + upper.as_long() < fed();
+    if (!bounds_.upper_is_value) return current_ + upper.as_long() < fed();
     return compare(samples_.back().position, edge(upper)) > 0;
   }
 
@@ -54,7 +54,7 @@ class FramedColumn final : public Column {
   std::int64_t find_begin() {
     const Value lower = bounds_.lower;
     if (lower.is_missing()) return 0;
-    if (!bounds_.is_range) return std::clamp(current_ + lower.as_long(), begin_, fed());
+    if (!bounds_.lower_is_value) return std::clamp(current_ + lower.as_long(), begin_, fed());
     const Value least = edge(lower);
     std::int64_t begin = begin_;
     while (begin < fed() && compare(at(begin).position, least) < 0) ++begin;
@@ -64,7 +64,7 @@ class FramedColumn final : public Column {
   std::int64_t find_end() {
     const Value upper = bounds_.upper;
     if (upper.is_missing()) return fed();
-    if (!bounds_.is_range) return std::clamp(current_ + upper.as_long() + 1, end_, fed());
+    if (!bounds_.upper_is_value) return std::clamp(current_ + upper.as_long() + 1, end_, fed());
     const Value greatest = edge(upper);
     std::int64_t end = end_;
     while (end < fed() && compare(at(end).position, greatest) <= 0) ++end;

@@ -15,7 +15,7 @@ namespace {
 
 using window::Column;
 
-struct Output {
+struct WindowField {
   FieldPath path;
   window::Function function;
 };
@@ -24,7 +24,7 @@ struct Output {
 struct WindowSpec {
   Document written;
   std::optional<SortPattern> sort;
-  std::vector<Output> outputs;
+  std::vector<WindowField> outputs;
   // At most one of these. A field that the sort can read needs no key, and may have an index.
   std::optional<Expression> partition_field;
   bool has_keys = false;
@@ -35,7 +35,7 @@ class Partition {
  public:
   Partition(const WindowSpec& spec, Value key, const Environment& environment)
       : spec_(spec), key_(key), memory_("$setWindowFields", environment.memory_budget_bytes) {
-    for (const Output& output : spec.outputs) {
+    for (const WindowField& output : spec.outputs) {
       columns_.push_back(output.function.type->create(output.function, memory_));
     }
   }
@@ -169,10 +169,11 @@ class WindowStage final : public Stage {
   std::shared_ptr<const WindowSpec> spec_;
 };
 
-void require_separate_paths(const std::vector<Output>& outputs) {
+void require_separate_paths(const std::vector<WindowField>& outputs) {
   // With a dot at the end of each, a path sorts just before those that lie within it.
   std::vector<std::string> paths;
-  for (const Output& output : outputs) paths.push_back(std::string(output.path.dotted()) + '.');
+  for (const WindowField& output : outputs)
+    paths.push_back(std::string(output.path.dotted()) + '.');
   std::ranges::sort(paths);
   const auto holds = [](const std::string& outer, const std::string& inner) {
     return inner.starts_with(outer);
@@ -222,6 +223,11 @@ void parse_set_window_fields(const StageSpec& stage) {
       fields.allow_only({"partitionBy", "sortBy", "output"}).document_or_empty("sortBy");
   if (!sort_by.empty()) spec->sort.emplace(sort_by, stage.environment.collator);
   parse_outputs(fields.document("output"), stage.environment, *spec);
+
+  for (const WindowField& output : spec->outputs) {
+    if (fields.has("sortBy") || output.function.bounds.is_whole()) continue;
+    fail(ErrorCode{5339901}, "A bounded window needs a sortBy");
+  }
 
   const std::string partition = parse_partition(fields["partitionBy"], stage, *spec);
   Builder order;
