@@ -3,10 +3,13 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <new>
 
 #include "proto/error.h"
+#include "server/query/expression/utf8.h"
 
 namespace ostraca::query {
 namespace {
@@ -14,6 +17,12 @@ namespace {
 constexpr ErrorCode kSearchFailed{51156};
 
 constexpr std::uint32_t kMaxBacktrackingSteps = 10'000'000;
+// PCRE2 counts steps afresh at each place where a match could start, which leaves a search
+// quadratic, and nothing can interrupt it. So a first try shares these steps among the places, and
+// a search that needs more takes a few places at a time and watches the clock.
+constexpr std::size_t kStepsOfFirstTry = std::size_t{1} << 26;
+constexpr std::size_t kPlacesAtATime = 64;
+constexpr std::chrono::seconds kMaxSearchTime{2};
 constexpr std::uint32_t kMaxInterpreterHeapKibibytes = 64 << 10;
 constexpr std::size_t kInitialJitStackBytes = std::size_t{32} << 10;
 constexpr std::size_t kMaxJitStackBytes = std::size_t{1} << 20;
@@ -37,6 +46,16 @@ std::string error_text(int error) {
   return reinterpret_cast<const char*>(text.data());
 }
 
+// Only where the search does, or only there and at the start of each line.
+bool starts_at_few_places(const pcre2_code* code) {
+  constexpr std::uint32_t kStartsLines = 2;
+  std::uint32_t options = 0;
+  std::uint32_t first = 0;
+  pcre2_pattern_info(code, PCRE2_INFO_ALLOPTIONS, &options);
+  pcre2_pattern_info(code, PCRE2_INFO_FIRSTCODETYPE, &first);
+  return (options & PCRE2_ANCHORED) != 0 || first == kStartsLines;
+}
+
 // A thread's working memory. Its fibers can share it, since a search never suspends.
 class Searcher {
  public:
@@ -44,7 +63,6 @@ class Searcher {
       : stack_(pcre2_jit_stack_create(kInitialJitStackBytes, kMaxJitStackBytes, nullptr)),
         context_(pcre2_match_context_create(nullptr)) {
     if (!context_) throw std::bad_alloc();
-    pcre2_set_match_limit(context_.get(), kMaxBacktrackingSteps);
     pcre2_set_heap_limit(context_.get(), kMaxInterpreterHeapKibibytes);
     pcre2_jit_stack_assign(context_.get(), nullptr, stack_.get());
   }
@@ -56,14 +74,10 @@ class Searcher {
       data_.reset(pcre2_match_data_create(groups, nullptr));
       if (!data_) throw std::bad_alloc();
     }
-    const auto run = [&](std::uint32_t options) {
-      // Checking again from each match would make finding them all quadratic.
-      if (from > 0) options |= PCRE2_NO_UTF_CHECK;
-      return pcre2_match(code, code_units(text), text.size(), from, options, data_.get(),
-                         context_.get());
-    };
-    int result = run(0);
-    if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = run(PCRE2_NO_JIT);
+    const std::size_t steps = std::clamp<std::size_t>(kStepsOfFirstTry / (text.size() - from + 1),
+                                                      1, kMaxBacktrackingSteps);
+    int result = run(code, text, from, PCRE2_UNSET, steps);
+    if (result == PCRE2_ERROR_MATCHLIMIT) result = run_watchfully(code, text, from);
     if (result == PCRE2_ERROR_NOMATCH) return nullptr;
     if (result < 0) {
       fail(kSearchFailed, "Error occurred while executing the regular expression: {}",
@@ -73,6 +87,34 @@ class Searcher {
   }
 
  private:
+  // Tries the places from `from` to `last`.
+  int run(const pcre2_code* code, std::string_view text, std::size_t from, std::size_t last,
+          std::size_t steps_per_place) {
+    pcre2_set_match_limit(context_.get(), static_cast<std::uint32_t>(steps_per_place));
+    pcre2_set_offset_limit(context_.get(), last);
+    const auto match = [&](std::uint32_t options) {
+      // Checking again from each match would make finding them all quadratic.
+      if (from > 0) options |= PCRE2_NO_UTF_CHECK;
+      return pcre2_match(code, code_units(text), text.size(), from, options, data_.get(),
+                         context_.get());
+    };
+    const int result = match(0);
+    return result == PCRE2_ERROR_JIT_STACKLIMIT ? match(PCRE2_NO_JIT) : result;
+  }
+
+  int run_watchfully(const pcre2_code* code, std::string_view text, std::size_t from) {
+    if (starts_at_few_places(code))
+      return run(code, text, from, PCRE2_UNSET, kMaxBacktrackingSteps);
+    const auto deadline = std::chrono::steady_clock::now() + kMaxSearchTime;
+    while (std::chrono::steady_clock::now() < deadline) {
+      const std::size_t last = from + utf8::prefix(text.substr(from), kPlacesAtATime).size();
+      const int result = run(code, text, from, last, kMaxBacktrackingSteps);
+      if (result != PCRE2_ERROR_NOMATCH || last == text.size()) return result;
+      from = last;
+    }
+    return PCRE2_ERROR_MATCHLIMIT;
+  }
+
   JitStack stack_;
   MatchContext context_;
   MatchData data_;
@@ -85,7 +127,7 @@ Searcher& searcher() {
 
 std::uint32_t compile_options(std::string_view flags, ErrorCode bad_flag) {
   // \C could end a match inside a character, from where no later search may start.
-  std::uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C;
+  std::uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | PCRE2_USE_OFFSET_LIMIT;
   for (const char flag : flags) {
     switch (flag) {
       case 'i': options |= PCRE2_CASELESS; break;

@@ -53,8 +53,7 @@ Value add(const Call& call) {
     if (is_date(total)) {
       total = shift_date(total.as_date(), term, 1);
     } else {
-      // Only a sum of two terms does not start from 0, which shows in the sign of a zero.
-      total = index == 0 && call.size() == 2 ? term : add_numbers(total, term, call.frame.arena());
+      total = add_numbers(total, term, call.frame.arena());
     }
   }
   return narrowed(total, widest);

@@ -72,7 +72,7 @@ NodePtr parse_switch(const Operator& self, Value spec, Parser& parser) {
   Arguments arguments;
   bool may_match = false;
   bool has_matched = false;
-  // What can never be reached must not fail by being folded.
+  // A branch that can never be reached must not fail by being folded.
   const auto add = [&](Value part, bool is_reachable) -> const Node& {
     return *arguments.emplace_back(is_reachable ? parser.parse(part) : parser.parse_unfolded(part));
   };
@@ -87,7 +87,7 @@ NodePtr parse_switch(const Operator& self, Value spec, Parser& parser) {
   if (parser.folds() && !may_match && given[1].is_missing()) {
     fail(ErrorCode{40069}, "Every case of this $switch is false, and it has no default");
   }
-  if (!given[1].is_missing()) add(given[1], !has_matched);
+  arguments.push_back(parser.parse_optional(given[1]));
   return make_call(self, std::move(arguments), parser);
 }
 

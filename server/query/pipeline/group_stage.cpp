@@ -55,7 +55,7 @@ class GroupStage final : public Stage {
 
 void parse_key(Value id, const Environment& environment, GroupSpec& spec) {
   // Parsed whole in any case, which checks the names of an object's fields.
-  Expression whole = Expression::parse(id, environment);
+  Expression whole = Expression::parse_grouped(id, environment);
   spec.key_is_constant = whole.constant().has_value();
   const DocumentView fields = id.is_document() ? id.as_document() : DocumentView();
   if (fields.empty() || fields.front().name.starts_with('$')) {
@@ -66,7 +66,7 @@ void parse_key(Value id, const Environment& environment, GroupSpec& spec) {
     if (value.is_number() || value.type() == Type::kBool) {
       fail(ErrorCode{17390}, "$group does not support inclusion-style expressions");
     }
-    spec.key.push_back({name, Expression::parse(value, environment)});
+    spec.key.push_back({name, Expression::parse_grouped(value, environment)});
   }
 }
 
@@ -84,7 +84,7 @@ Output parse_output(std::string_view name, Value spec, const Environment& enviro
   if (argument.is_array()) fail(ErrorCode{40237}, "{} takes one argument", operator_name);
   const AccumulatorType& type = find_accumulator(operator_name);
   const auto [input, n, order, fractions] = read_accumulator_arguments(type, argument, environment);
-  Output output{name, &type, Expression::parse(input, environment), fractions};
+  Output output{name, &type, Expression::parse_grouped(input, environment), fractions};
   if (!n.is_missing()) {
     output.n = Expression::parse(n, environment);
     if (const auto constant = output.n->constant()) checked_group_n(*constant, 7548606);
