@@ -53,6 +53,16 @@ const TypeSet* stated_types(const std::vector<SchemaRule>& rules) {
   return rules.empty() || rules.back().types.none() ? nullptr : &rules.back().types;
 }
 
+// Where a schema wants one type, the keywords for other types have nothing useful to say.
+bool is_beside_the_point(const SchemaKeyword& keyword, const std::vector<SchemaRule>& rules) {
+  const TypeSet* types = stated_types(rules);
+  if (types == nullptr || rules.back().keys.size() != 1) return false;
+  for (std::size_t type = 0; type < types->size(); ++type) {
+    if ((*types)[type] && applies(keyword, static_cast<Type>(type))) return false;
+  }
+  return true;
+}
+
 void append_schema_key(std::string& key, Value value) {
   if (!value.is_document() && !value.is_array()) {
     key += '=';
@@ -108,11 +118,9 @@ void Schema::add_annotations(Builder& out) const {
 }
 
 void Schema::add_failures(std::string_view name, Value value, Builder& out) const {
-  // Of a value of the wrong type, the keywords for its own type have nothing useful to say.
-  const bool admitted = admits(value.type());
   out.open_array(name);
   for (const SchemaRule& rule : rules_) {
-    if (passes(rule, value) || (!admitted && rule.keyword->subject != Type::kMissing)) continue;
+    if (passes(rule, value) || is_beside_the_point(*rule.keyword, rules_)) continue;
     rule.keyword->explain(rule, value, out.push_document().add("operatorName", rule.keyword->name));
     out.close();
   }

@@ -99,20 +99,22 @@ class Printer {
   Date began_;
 };
 
-Array without_wording(DocumentView write_errors) {
+Array without_wording(const Step& step, DocumentView write_errors) {
   Builder kept;
   for (const Element& element : write_errors) {
     const DocumentView error = element.value.as_document();
-    kept.push(Document{{"index", error["index"]}, {"code", error["code"]}});
+    kept.push(Document{{"index", error["index"]},
+                       {"code", error["code"]},
+                       {"errInfo", step.show_details ? error["errInfo"] : Value()}});
   }
   return kept.finish_array();
 }
 
-std::string render_plain_reply(const Printer& printer, DocumentView reply) {
+std::string render_plain_reply(const Step& step, const Printer& printer, DocumentView reply) {
   Builder kept;
   for (const auto& [name, value] : reply) {
     if (name == "writeErrors") {
-      kept.add(name, without_wording(value.as_document()));
+      kept.add(name, without_wording(step, value.as_document()));
     } else if (name != "ok" && !listed(kVolatileFields, name)) {
       kept.add(name, value);
     }
@@ -156,7 +158,7 @@ Lines render_replies(const Step& step, std::span<const Document> replies, Date b
   } else if (first["values"].is_array()) {
     lines = printer.elements(first["values"].as_document());
   } else {
-    lines.push_back(render_plain_reply(printer, first));
+    lines.push_back(render_plain_reply(step, printer, first));
   }
   if (lines.empty()) lines.emplace_back("no rows");
   return lines;

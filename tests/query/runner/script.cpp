@@ -51,6 +51,7 @@ constexpr Directive kDirectives[] = {
     {"@unordered", [](Script&, Step& step, const Words&) { step.ordered = false; }},
     {"@sets", [](Script&, Step& step, const Words& words) { step.set_fields = words; }},
     {"@ignore", [](Script&, Step& step, const Words& words) { step.ignored_fields = words; }},
+    {"@details", [](Script&, Step& step, const Words&) { step.show_details = true; }},
     {"@batches", [](Script&, Step& step, const Words&) { step.show_batches = true; }},
 };
 

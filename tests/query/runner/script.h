@@ -20,6 +20,7 @@ struct Step {
 
   bool single_only = false;
   bool show_batches = false;
+  bool show_details = false;
   std::optional<bool> ordered;
   std::vector<std::string> ignored_fields;
   std::vector<std::string> set_fields;
