@@ -40,6 +40,10 @@ std::string parse_meta_sort(DocumentView direction, MetadataSet& reads);
 std::string path_of(Meta meta);
 DocumentView nearest_first();  // The sort that a near search implies.
 
+// A spec in which this text does not occur need not be asked what it reads.
+inline bool may_read_metadata(DocumentView spec) {
+  return spec.bytes().find("$meta") != std::string_view::npos;
+}
 // Throws MongoDB's error if something is read that only a stage which is absent could supply.
 void require_metadata(MetadataSet reads, MetadataSet supplied);
 

@@ -336,8 +336,13 @@ Document Modification::project(DocumentView document) const {
   if (!projection_) return Document(document);
   Builder out;
   Arena scratch;
-  projection_->apply(document, out, scratch);
-  return out.finish();
+  const bool annotates = query::may_read_metadata(command_.request.projection);
+  const Document annotated =
+      annotates ? query::with_search_metadata(filter_, document) : Document();
+  projection_->apply(annotates ? annotated.view() : document, out, scratch);
+  Builder bare;
+  query::add_without_metadata(out.finish_view(), bare);
+  return bare.finish();
 }
 
 }  // namespace ostraca::shard

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "proto/function_ref.h"
 #include "server/query/geo/plane.h"
 
 // Shapes on the sphere. Only this folder includes it, since S2's headers are slow to compile.
@@ -37,10 +38,11 @@ Geometry parse_stored(Value value);                  // Throws Error(BadValue).
 std::optional<Geometry> read_stored(Value value);
 
 // A point counts as the smallest S2 cell around it, which is about a centimetre wide, so that one
-// given on a boundary is found there in spite of rounding.
-bool contains(const Geometry& area, const Geometry& other);
+// given on a boundary is found there in spite of rounding. Each part of one geometry is tried on
+// each of the other, and `tick` is called for each such round.
+bool contains(const Geometry& area, const Geometry& other, FunctionRef<void()> tick);
 bool contains(const S2Cap& cap, const Geometry& other);
-bool intersects(const Geometry& one, const Geometry& other);
+bool intersects(const Geometry& one, const Geometry& other, FunctionRef<void()> tick);
 bool intersects(const S2Cap& cap, const Geometry& other);
 double radians_between(const S2Point& point, const Geometry& other);  // Zero inside a polygon.
 

@@ -139,8 +139,8 @@ Near Near::of_stage(DocumentView point, bool spherical, DistanceRange range) {
 }
 
 Document Near::metadata_of(const Place& place) const {
-  const double scale = unit == Unit::kRadians ? 1 / kEarthRadiusMetres : 1;
-  return {{name_of(Meta::kGeoNearDistance), place.distance * scale},
+  const double per_unit = unit == Unit::kRadians ? kEarthRadiusMetres : 1;
+  return {{name_of(Meta::kGeoNearDistance), place.distance / per_unit},
           {name_of(Meta::kGeoNearPoint), place.shape}};
 }
 

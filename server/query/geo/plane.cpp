@@ -13,11 +13,6 @@ Box box_between(Pair one, Pair other) {
           {std::max(one.x, other.x), std::max(one.y, other.y)}};
 }
 
-// Positive if the point lies to the left of the line.
-double side(Pair from, Pair to, Pair point) {
-  return (to.x - from.x) * (point.y - from.y) - (to.y - from.y) * (point.x - from.x);
-}
-
 }  // namespace
 
 double distance(Pair from, Pair to) {
@@ -68,14 +63,18 @@ Box Circle::bounds() const {
   return {{center.x - reach, center.y - reach}, {center.x + reach, center.y + reach}};
 }
 
+// Counts the edges that a ray to the right meets, starting with any that the point lies on.
 bool FlatPolygon::contains(Pair point) const {
   bool inside = false;
   Pair from = vertices.back();
   for (const Pair to : vertices) {
-    const double turn = side(from, to, point);
-    if (turn == 0 && box_between(from, to).contains(point)) return true;
-    const bool spans = (from.y > point.y) != (to.y > point.y);
-    if (spans && (turn > 0) == (to.y > from.y)) inside = !inside;
+    const Box span = box_between(from, to);
+    const bool is_slanted = from.x != to.x && from.y != to.y;
+    if ((is_slanted ? Box{to, to} : span).contains(point)) return true;
+    if (point.y > span.low.y && point.y <= span.high.y && point.x <= span.high.x) {
+      const double crossing = (point.y - from.y) * (to.x - from.x) / (to.y - from.y) + from.x;
+      if (point.x <= crossing) inside = !inside;
+    }
     from = to;
   }
   return inside;

@@ -24,7 +24,7 @@ enum class Extras : std::uint8_t { kRefused, kIgnored };
 std::optional<Pair> read_pair(Value value, Extras extras);
 Pair require_pair(Value value, Extras extras);  // Throws Error(BadValue) instead.
 
-// Each shape includes its boundary.
+// Each shape includes its boundary, except, as in MongoDB, for slanted edges on a polygon's left.
 struct Box {
   Pair low;
   Pair high;

@@ -22,6 +22,7 @@ constexpr int kCellsPerSoughtShape = 20;
 constexpr int kFinestSoughtLevel = 23;
 // More than the width of a leaf cell, by which a point may miss a shape and still match.
 constexpr double kMarginRadians = 1e-8;
+constexpr int kRoundsPerCooperation = 16;
 
 void add_covering(const S2Region& region, int most_cells, int finest_level,
                   std::vector<Cell>& cells) {
@@ -70,16 +71,32 @@ void for_each_part(const Geometry& geometry, const auto& visit) {
   for (const auto& polygon : geometry.polygons) visit(*polygon);
 }
 
+struct Asked {
+  Relation relation;
+  CooperateHook cooperate;
+};
+
+bool holds(Asked asked, const S2Cap& cap, const Geometry& stored) {
+  return asked.relation == Relation::kWithin ? contains(cap, stored) : intersects(cap, stored);
+}
+
+bool holds(Asked asked, const Geometry& sought, const Geometry& stored) {
+  int rounds = 0;
+  const auto tick = [&] {
+    if (++rounds % kRoundsPerCooperation == 0 && asked.cooperate != nullptr) asked.cooperate();
+  };
+  return asked.relation == Relation::kWithin ? contains(sought, stored, tick)
+                                             : intersects(sought, stored, tick);
+}
+
 template <class Shape>
 class SphericalRegion final : public Region {
  public:
-  SphericalRegion(Relation relation, Shape shape) : relation_(relation), shape_(std::move(shape)) {}
+  SphericalRegion(Asked asked, Shape shape) : asked_(asked), shape_(std::move(shape)) {}
 
   bool matches(Value stored) const override {
     const std::optional<Geometry> geometry = read_stored(stored);
-    if (!geometry) return false;
-    return relation_ == Relation::kWithin ? contains(shape_, *geometry)
-                                          : intersects(shape_, *geometry);
+    return geometry && holds(asked_, shape_, *geometry);
   }
 
   std::vector<CellRange> cover(const Square& square) const override {
@@ -119,40 +136,41 @@ class SphericalRegion final : public Region {
   }
 
  private:
-  Relation relation_;
+  Asked asked_;
   Shape shape_;
 };
 
 using RegionPtr = std::shared_ptr<const Region>;
 
 template <auto Parse>
-RegionPtr parse_flat(Relation relation, DocumentView operand) {
-  if (relation != Relation::kWithin) fail(ErrorCode::kBadValue, "$geoIntersects needs $geometry");
+RegionPtr parse_flat(Asked asked, DocumentView operand) {
+  if (asked.relation != Relation::kWithin)
+    fail(ErrorCode::kBadValue, "$geoIntersects needs $geometry");
   return std::make_shared<FlatRegion>(Parse(operand));
 }
 
-RegionPtr parse_cap(Relation relation, DocumentView operand) {
+RegionPtr parse_cap(Asked asked, DocumentView operand) {
   const Circle circle = parse_circle(operand);
   const S2Cap cap(to_sphere(circle.center), S1Angle::Radians(std::min(circle.radius, M_PI)));
-  return std::make_shared<SphericalRegion<S2Cap>>(relation, cap);
+  return std::make_shared<SphericalRegion<S2Cap>>(asked, cap);
 }
 
-RegionPtr parse_geometry(Relation relation, DocumentView operand) {
+RegionPtr parse_geometry(Asked asked, DocumentView operand) {
   Geometry geometry;
   if (operand.front().value.is_number()) {
     geometry.points.push_back(to_sphere(require_pair(operand, Extras::kRefused)));
   } else {
     geometry = parse_geojson(operand, BigPolygons::kAllowed);
   }
-  if (relation == Relation::kWithin && geometry.polygons.empty()) {
+  if (asked.relation == Relation::kWithin && geometry.polygons.empty()) {
     fail(ErrorCode::kBadValue, "$geoWithin needs a shape that has an area");
   }
-  return std::make_shared<SphericalRegion<Geometry>>(relation, std::move(geometry));
+  return std::make_shared<SphericalRegion<Geometry>>(asked, std::move(geometry));
 }
 
 struct Specifier {
   std::string_view name;
-  RegionPtr (*parse)(Relation relation, DocumentView operand);
+  RegionPtr (*parse)(Asked asked, DocumentView operand);
 };
 
 constexpr Specifier kSpecifiers[] = {
@@ -167,7 +185,7 @@ bool has_members(Value value) { return value.is_document() || value.is_array(); 
 
 }  // namespace
 
-RegionPtr Region::parse(Relation relation, Value operand) {
+RegionPtr Region::parse(Relation relation, Value operand, CooperateHook cooperate) {
   RegionPtr region;
   for (const auto& [name, shape] : has_members(operand) ? operand.as_document() : DocumentView()) {
     if (name == "$uniqueDocs") continue;  // Documents are always returned once.
@@ -175,7 +193,7 @@ RegionPtr Region::parse(Relation relation, Value operand) {
     if (specifier == std::end(kSpecifiers)) fail(ErrorCode::kBadValue, "Unknown shape: {}", name);
     if (region != nullptr) fail(ErrorCode::kBadValue, "A geospatial operator takes one shape");
     if (!has_members(shape)) fail(ErrorCode::kBadValue, "{} takes an array or an object", name);
-    region = specifier->parse(relation, shape.as_document());
+    region = specifier->parse({relation, cooperate}, shape.as_document());
   }
   if (region == nullptr) fail(ErrorCode::kBadValue, "A geospatial operator needs a shape");
   return region;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/query/environment.h"
 #include "server/query/geo/cells.h"
 
 namespace ostraca::query::geo {
@@ -14,7 +15,8 @@ class Region {
   enum class Relation : std::uint8_t { kWithin, kIntersects };
 
   // Throws Error(BadValue).
-  static std::shared_ptr<const Region> parse(Relation relation, Value operand);
+  static std::shared_ptr<const Region> parse(Relation relation, Value operand,
+                                             CooperateHook cooperate);
 
   virtual ~Region() = default;
   virtual bool matches(Value stored) const = 0;

@@ -1,4 +1,6 @@
+#include <s2/mutable_s2shape_index.h>
 #include <s2/s2cell.h>
+#include <s2/s2closest_edge_query.h>
 
 #include <algorithm>
 #include <limits>
@@ -34,13 +36,28 @@ double radians(const S2Point& from, const Polygon& polygon) {
   return from.Angle(polygon->Project(from));
 }
 
+// S2Polygon::Intersects() does not count touching, and that of a polyline tries every pair of
+// edges.
+bool touches(const S2ShapeIndex& shapes, const S2Polyline& line) {
+  S2ClosestEdgeQuery query(&shapes);
+  for (int end = 1; end < line.num_vertices(); ++end) {
+    S2ClosestEdgeQuery::EdgeTarget edge(line.vertex(end - 1), line.vertex(end));
+    if (query.IsConservativeDistanceLessOrEqual(&edge, S1ChordAngle::Zero())) return true;
+  }
+  return false;
+}
+
 bool meet(const S2Point& one, const S2Point& other) { return S2CellId(one) == S2CellId(other); }
 bool meet(const Line& line, const S2Point& point) { return line->MayIntersect(S2Cell(point)); }
-bool meet(const Line& one, const Line& other) { return one->Intersects(*other); }
+bool meet(const Line& one, const Line& other) {
+  MutableS2ShapeIndex index;
+  index.Add(std::make_unique<S2Polyline::Shape>(other.get()));
+  return touches(index, *one);
+}
 bool meet(const Polygon& polygon, const S2Point& point) {
   return polygon->MayIntersect(S2Cell(point));
 }
-bool meet(const Polygon& polygon, const Line& line) { return polygon->Intersects(*line); }
+bool meet(const Polygon& polygon, const Line& line) { return touches(polygon->index(), *line); }
 bool meet(const Polygon& one, const Polygon& other) { return one->Intersects(*other); }
 bool meet(const S2Point& point, const Line& line) { return meet(line, point); }
 bool meet(const S2Point& point, const Polygon& polygon) { return meet(polygon, point); }
@@ -63,8 +80,9 @@ bool holds(const S2Cap& cap, const auto& shape) {
 
 }  // namespace
 
-bool contains(const Geometry& area, const Geometry& other) {
+bool contains(const Geometry& area, const Geometry& other, FunctionRef<void()> tick) {
   return every_part(other, [&](const auto& part) {
+    tick();
     return std::ranges::any_of(area.polygons,
                                [&](const Polygon& polygon) { return holds(polygon, part); });
   });
@@ -74,8 +92,9 @@ bool contains(const S2Cap& cap, const Geometry& other) {
   return every_part(other, [&](const auto& part) { return holds(cap, part); });
 }
 
-bool intersects(const Geometry& one, const Geometry& other) {
+bool intersects(const Geometry& one, const Geometry& other, FunctionRef<void()> tick) {
   return any_part(one, [&](const auto& left) {
+    tick();
     return any_part(other, [&](const auto& right) { return meet(left, right); });
   });
 }

@@ -195,7 +195,8 @@ void parse_region(const Clause& clause, Predicate& parent) {
   using Relation = geo::Region::Relation;
   const Relation relation =
       clause.test == Test::kGeoWithin ? Relation::kWithin : Relation::kIntersects;
-  clause.add_to(parent).prepared = geo::Region::parse(relation, clause.element.value);
+  clause.add_to(parent).prepared =
+      geo::Region::parse(relation, clause.element.value, clause.scope.environment.cooperate_hook);
 }
 
 // It reads the operators after it too.
@@ -356,8 +357,8 @@ void parse_text(const Clause& clause, Predicate& parent) {
 
 void refuse_in_query(const Clause& clause, Predicate& parent) {
   require_query(clause, ErrorCode::kBadValue);
-  if (clause.scope.place == FilterPlace::kValidator) {
-    fail(ErrorCode::kBadValue, "{} is not allowed in a validator", clause.element.name);
+  if (clause.scope.place != FilterPlace::kScan) {
+    fail(ErrorCode::kBadValue, "{} is not allowed in this context", clause.element.name);
   }
   refuse(clause, parent);
 }

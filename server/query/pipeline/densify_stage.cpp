@@ -113,7 +113,11 @@ class DensifySource final : public Source {
       if (!part.is_missing()) fields = Document(with_field(fields, path, part));
     }
     const auto [number, is_new] = numbers_.insert(fields);
-    if (!is_new) return series_[number];
+    if (!is_new) {
+      // Under a collation, what is made up is spelled as in the document that follows it.
+      series_[number].fields = std::move(fields);
+      return series_[number];
+    }
     memory_.charge(sizeof(Series) + KeyTable::kBytesPerKey + 2 * fields.byte_size());
     if (start_.get().is_missing() || spec_->extent == Extent::kPartition)
       start_ = OwnedValue(value);

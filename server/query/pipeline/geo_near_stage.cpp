@@ -6,6 +6,7 @@
 
 #include "proto/error.h"
 
+#include "proto/limits.h"
 #include "server/query/expression/expression.h"
 #include "server/query/expression/names.h"
 #include "server/query/geo/near.h"
@@ -27,7 +28,11 @@ std::optional<FieldPath> read_path(DocumentView options, std::string_view name, 
   const Value path = options[name];
   if (path.is_missing()) return std::nullopt;
   if (!path.is_string()) fail(code, "The {} of $geoNear must be a string", name);
-  return parse_field_path(path.as_string());
+  FieldPath parsed = parse_field_path(path.as_string());
+  if (name != "key" && std::ssize(parsed) >= kMaxNesting) {
+    fail(ErrorCode{5984700}, "The {} of $geoNear is too deep", name);
+  }
+  return parsed;
 }
 
 double not_negative(std::string_view name, Value number) {
@@ -60,7 +65,7 @@ class GeoNearFields final : public TransformStage {
     };
     set(distance_field_, distance);
     set(place_field_, found[name_of(Meta::kGeoNearPoint)]);
-    add_with_metadata(document, Document{{name_of(Meta::kGeoNearDistance), distance}}, out);
+    out.add_all(document);
     return true;
   }
   void trace_needs(NeededFields& needed) const override {
@@ -84,7 +89,6 @@ OwnedValue read_constant(const StageSpec& spec, std::string_view name, int code_
 }
 
 OwnedValue read_point(const StageSpec& spec) {
-  if (!spec.value.as_document().has("near")) fail(ErrorCode{5860400}, "$geoNear needs 'near'");
   OwnedValue point = read_constant(spec, "near", 5860402);
   if (!point.get().is_document() && !point.get().is_array()) {
     fail(ErrorCode{5860401}, "The near of $geoNear must be a point");
@@ -117,18 +121,8 @@ Filter read_query(const StageSpec& spec) {
   return parse_filter(query.as_document(), spec.environment);
 }
 
-}  // namespace
-
-void parse_geo_near(const StageSpec& spec) {
-  if (!spec.out.empty()) fail(ErrorCode{40603}, "$geoNear must be the first stage of a pipeline");
-  const DocumentView options = spec.value.is_array() ? DocumentView() : spec.document(10065);
-  if (options.empty()) fail(ErrorCode{5860400}, "$geoNear needs 'near'");
+void add_stages(const StageSpec& spec, DocumentView options) {
   auto fields = std::make_shared<GeoNearFields>(options, read_point(spec));
-  for (const auto& [name, value] : options) {
-    if (std::ranges::count(kOptions, name) == 0) {
-      fail(ErrorCode::kBadValue, "$geoNear has no option '{}'", name);
-    }
-  }
   const Value point = fields->point();
   const geo::Near near =
       geo::Near::of_stage(point.as_document(), options["spherical"].truthy(), read_range(spec));
@@ -138,6 +132,41 @@ void parse_geo_near(const StageSpec& spec) {
                                 .prepared = std::make_shared<const geo::Near>(near)});
   spec.out.push_back(std::make_shared<MatchStage>(conjunction(search, read_query(spec))));
   spec.out.push_back(std::move(fields));
+}
+
+// $lookup first parses its pipeline with no values for its variables, and so with no point. That
+// is an error only if the stage is run.
+class WithoutPoint final : public Stage {
+ public:
+  WithoutPoint(const StageSpec& spec, Error error)
+      : Stage(spec.name, spec.value), error_(std::move(error)) {}
+
+  std::unique_ptr<Source> open(Opening) const override { throw Error(error_); }
+
+ private:
+  Error error_;
+};
+
+}  // namespace
+
+void parse_geo_near(const StageSpec& spec) {
+  if (!spec.out.empty()) fail(ErrorCode{40603}, "$geoNear must be the first stage of a pipeline");
+  const DocumentView options = spec.value.is_array() ? DocumentView() : spec.document(10065);
+  if (!options.has("near")) fail(ErrorCode{5860400}, "$geoNear needs 'near'");
+  for (const auto& [name, value] : options) {
+    if (std::ranges::count(kOptions, name) == 0) {
+      fail(ErrorCode::kBadValue, "$geoNear has no option '{}'", name);
+    }
+  }
+  try {
+    add_stages(spec, options);
+  } catch (const Error& error) {
+    const auto is_unset = [](const Variable& variable) {
+      return variable.value.get().is_missing();
+    };
+    if (std::ranges::none_of(spec.environment.variables, is_unset)) throw;
+    spec.out.push_back(std::make_shared<WithoutPoint>(spec, error));
+  }
 }
 
 }  // namespace ostraca::query

@@ -96,10 +96,6 @@ MetadataSet supplied_by(const ScanRequest* scan) {
 
 }  // namespace
 
-bool may_read_metadata(DocumentView spec) {
-  return spec.bytes().find("$meta") != std::string_view::npos;
-}
-
 void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,
                     bool may_read) {
   const bool is_near = has_search(scan, Test::kNear);

@@ -4,9 +4,6 @@
 
 namespace ostraca::query {
 
-// Whether the text "$meta" occurs in it, without which a spec reads no metadata.
-bool may_read_metadata(DocumentView spec);
-
 // Has the scan, which may be null, supply what the stages read with $meta, carries that through
 // the stages that rebuild documents, and removes it after the last reader.
 void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,

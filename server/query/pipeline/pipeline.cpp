@@ -6,6 +6,7 @@
 #include "proto/error.h"
 #include "server/query/changes/stages.h"
 #include "server/query/match/searches.h"
+#include "server/query/metadata.h"
 #include "server/query/pipeline/find_extras.h"
 #include "server/query/pipeline/metadata_stages.h"
 #include "server/query/pipeline/selecting_stages.h"

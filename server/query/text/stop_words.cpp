@@ -1,7 +1,7 @@
 // The stop words are those of the Snowball project (snowballstem.org; BSD 3-clause licence; (c)
 // 2001 Dr Martin Porter, (c) 2002 Richard Boulton), as PostgreSQL and, for English,
-// Lingua::StopWords distribute them. The Romanian list is our own. Changing one changes the keys of
-// existing indexes.
+// Lingua::StopWords distribute them, less a few that MongoDB indexes. The Romanian list is our
+// own. Changing a list changes the keys of existing indexes.
 #include "server/query/text/stop_words.h"
 
 namespace ostraca::query::text {
@@ -53,51 +53,50 @@ constexpr List kLists[] = {
      "näille näillä näiltä näinä näissä näistä näitä nämä ole olemme olen olet olette oli olimme "
      "olin olisi olisimme olisin olisit olisitte olisivat olit olitte olivat olla olleet ollut "
      "on ovat poikki se sekä sen siihen siinä siitä siksi sille sillä siltä sinua sinulla "
-     "sinulle sinulta sinun sinussa sinusta sinut sinuun sinä sitä tai tallä te teidän teidät "
-     "teihin teille teillä teiltä teissä teistä teitä tuo tuohon tuoksi tuolla tuolle tuolta "
-     "tuon tuona tuossa tuosta tuotä tähän täksi tälle tältä tämä tämän tänä tässä tästä tätä "
-     "vaan vai vaikka yli "},
+     "sinulle sinulta sinun sinussa sinusta sinut sinuun sinä sitä tai te teidän teidät teihin "
+     "teille teillä teiltä teissä teistä teitä tuo tuohon tuoksi tuolla tuolle tuolta tuon tuona "
+     "tuossa tuosta tähän täksi tälle tältä tämä tämän tänä tässä tästä tätä vaan vai vaikka yli "},
     {"french",
      "ai aie aient aies ait as au aura aurai auraient aurais aurait auras aurez auriez aurions "
-     "aurons auront aux avaient avais avait avec avez aviez avions avons ayant ayante ayantes "
-     "ayants ayez ayons c ce ces d dans de des du elle en es est et eu eue eues eurent eus eusse "
-     "eussent eusses eussiez eussions eut eux eûmes eût eûtes furent fus fusse fussent fusses "
-     "fussiez fussions fut fûmes fût fûtes il j je l la le leur lui m ma mais me mes moi mon "
-     "même n ne nos notre nous on ont ou par pas pour qu que qui s sa se sera serai seraient "
-     "serais serait seras serez seriez serions serons seront ses soient sois soit sommes son "
-     "sont soyez soyons suis sur t ta te tes toi ton tu un une vos votre vous y à étaient étais "
-     "était étant étante étantes étants étiez étions été étée étées étés êtes "},
+     "aurons auront aux avaient avais avait avec avez aviez avions avons ayant ayez ayons ce ces "
+     "d dans de des du elle en es est et eu eue eues eurent eus eusse eussent eusses eussiez "
+     "eussions eut eux eûmes eût eûtes furent fus fusse fussent fusses fussiez fussions fut "
+     "fûmes fût fûtes il j je l la le leur lui m ma mais me mes moi mon même n ne nos notre nous "
+     "on ont ou par pas pour qu que qui sa se sera serai seraient serais serait seras serez "
+     "seriez serions serons seront ses soient sois soit sommes son sont soyez soyons suis sur t "
+     "ta te tes toi ton tu un une vos votre vous y à étaient étais était étant étiez étions été "
+     "étés êtes "},
     {"german",
      "aber alle allem allen aller alles als also am an ander andere anderem anderen anderer "
-     "anderes anderm andern anderr anders auch auf aus bei bin bis bist da damit dann das "
-     "dasselbe dazu daß dein deine deinem deinen deiner deines dem demselben den denn denselben "
-     "der derer derselbe derselben des desselben dessen dich die dies diese dieselbe dieselben "
-     "diesem diesen dieser dieses dir doch dort du durch ein eine einem einen einer eines einig "
-     "einige einigem einigen einiger einiges einmal er es etwas euch euer eure eurem euren eurer "
-     "eures für gegen gewesen hab habe haben hat hatte hatten hier hin hinter ich ihm ihn ihnen "
-     "ihr ihre ihrem ihren ihrer ihres im in indem ins ist jede jedem jeden jeder jedes jene "
-     "jenem jenen jener jenes jetzt kann kein keine keinem keinen keiner keines können könnte "
-     "machen man manche manchem manchen mancher manches mein meine meinem meinen meiner meines "
-     "mich mir mit muss musste nach nicht nichts noch nun nur ob oder ohne sehr sein seine "
-     "seinem seinen seiner seines selbst sich sie sind so solche solchem solchen solcher solches "
-     "soll sollte sondern sonst um und uns unse unsem unsen unser unses unter viel vom von vor "
-     "war waren warst was weg weil weiter welche welchem welchen welcher welches wenn werde "
-     "werden wie wieder will wir wird wirst wo wollen wollte während würde würden zu zum zur "
-     "zwar zwischen über "},
+     "anderes anderm andern anders auch auf aus bei bin bis bist da damit dann das dasselbe dazu "
+     "daß dein deine deinem deinen deiner deines dem demselben den denn denselben der derer "
+     "derselbe derselben des desselben dessen dich die dies diese dieselbe dieselben diesem "
+     "diesen dieser dieses dir doch dort du durch ein eine einem einen einer eines einig einige "
+     "einigem einigen einiger einiges einmal er es etwas euch euer eure eurem euren eurer eures "
+     "für gegen gewesen hab habe haben hat hatte hatten hier hin hinter ich ihm ihn ihnen ihr "
+     "ihre ihrem ihren ihrer ihres im in indem ins ist jede jedem jeden jeder jedes jene jenem "
+     "jenen jener jenes jetzt kann kein keine keinem keinen keiner keines können könnte machen "
+     "man manche manchem manchen mancher manches mein meine meinem meinen meiner meines mich mir "
+     "mit muss musste nach nicht nichts noch nun nur ob oder ohne sehr sein seine seinem seinen "
+     "seiner seines selbst sich sie sind so solche solchem solchen solcher solches soll sollte "
+     "sondern sonst um und uns unse unsem unsen unser unses unter viel vom von vor war waren "
+     "warst was weg weil weiter welche welchem welchen welcher welches wenn werde werden wie "
+     "wieder will wir wird wirst wo wollen wollte während würde würden zu zum zur zwar zwischen "
+     "über "},
     {"hungarian",
      "a abban ahhoz ahogy ahol aki akik akkor alatt amely amelyek amelyekben amelyeket amelyet "
      "amelynek ami amikor amit amolyan amíg annak arra arról az azok azon azonban azt aztán "
      "azután azzal azért be belül benne bár cikk cikkek cikkeket csak de e ebben eddig egy egyes "
-     "egyetlen egyik egyre egyéb egész ehhez ekkor el ellen első elég elő először előtt emilyen "
-     "ennek erre ez ezek ezen ezt ezzel ezért fel felé hanem hiszen hogy hogyan igen ill ill. "
-     "illetve ilyen ilyenkor ismét ison itt jobban jó jól kell kellett keressünk keresztül ki "
-     "kívül között közül legalább legyen lehet lehetett lenne lenni lesz lett maga magát majd "
-     "meg mellett mely melyek mert mi mikor milyen minden mindenki mindent mindig mint mintha "
-     "mit mivel miért most már más másik még míg nagy nagyobb nagyon ne nekem neki nem nincs "
-     "néha néhány nélkül olyan ott pedig persze rá s saját sem semmi sok sokat sokkal szemben "
-     "szerint szinte számára talán tehát teljes tovább továbbá több ugyanis utolsó után utána "
-     "vagy vagyis vagyok valaki valami valamint való van vannak vele vissza viszont volna volt "
-     "voltak voltam voltunk által általában át én éppen és így össze úgy új újabb újra ő ők őket "},
+     "egyetlen egyik egyre egyéb egész ehhez ekkor el ellen elég emilyen ennek erre ez ezek ezen "
+     "ezt ezzel ezért fel felé hanem hiszen hogy hogyan igen ill ill. illetve ilyen ilyenkor "
+     "ismét ison itt jobban jó jól kell kellett keressünk keresztül ki kívül között közül "
+     "legalább legyen lehet lehetett lenne lenni lesz lett maga magát majd meg mellett mely "
+     "melyek mert mi mikor milyen minden mindenki mindent mindig mint mintha mit mivel miért "
+     "most már más másik még míg nagy nagyobb nagyon ne nekem neki nem nincs néha néhány nélkül "
+     "olyan ott pedig persze rá s saját sem semmi sok sokat sokkal szemben szerint szinte "
+     "számára talán tehát teljes tovább továbbá több ugyanis utolsó után utána vagy vagyis "
+     "vagyok valaki valami valamint való van vannak vele vissza viszont volna volt voltak voltam "
+     "voltunk által általában át én éppen és így össze úgy új újabb újra "},
     {"italian",
      "a abbia abbiamo abbiano abbiate ad agl agli ai al all alla alle allo anche avemmo avendo "
      "avesse avessero avessi avessimo aveste avesti avete aveva avevamo avevano avevate avevi "
@@ -154,14 +153,13 @@ constexpr List kLists[] = {
      "pentru peste prin până sa sau se sub sunt suntem sunteți să său ta te tine toate tot toți "
      "tu tău un una unde unei unor unui voastră voi vostru vă îi îl îmi în între îți și ți "},
     {"russian",
-     "а без более больше будет будто бы был была были было быть в вам вас вдруг ведь во вот "
-     "впрочем все всегда всего всех всю вы где да даже два для до другой его ее ей ему если есть "
-     "еще ж же за зачем здесь и из или им иногда их к как какая какой когда конечно кто куда ли "
-     "лучше между меня мне много может можно мой моя мы на над надо наконец нас не него нее ней "
-     "нельзя нет ни нибудь никогда ним них ничего но ну о об один он она они опять от перед по "
-     "под после потом потому почти при про раз разве с сам свою себе себя сейчас со совсем так "
-     "такой там тебя тем теперь то тогда того тоже только том тот три тут ты у уж уже хорошо "
-     "хоть чего чем через что чтоб чтобы чуть эти этого этой этом этот эту я "},
+     "а без более больше будет будто бы был была были было быть в вам вас вдруг ведь во вот все "
+     "всегда всего всех всю вы где да даже два для до другой его ее ей ему если есть ж же за "
+     "здесь и из или им иногда их к как какая какой когда кто куда ли между меня мне много может "
+     "можно мой моя мы на над надо наконец нас не него нее ней нельзя нет ни нибудь никогда ним "
+     "них но ну о об один он она они от раз разве с сам свою себе себя со совсем так такой там "
+     "тебя тем то тогда того тоже только том тот три тут ты у уж уже хорошо хоть эти этого этой "
+     "этом этот эту я "},
     {"spanish",
      "a al algo algunas algunos ante antes como con contra cual cuando de del desde donde "
      "durante e el ella ellas ellos en entre era erais eran eras eres es esa esas ese eso esos "
@@ -178,15 +176,15 @@ constexpr List kLists[] = {
      "hubiesen hubieses hubimos hubiste hubisteis hubiéramos hubiésemos hubo la las le les lo "
      "los me mi mis mucho muchos muy más mí mía mías mío míos nada ni no nos nosotras nosotros "
      "nuestra nuestras nuestro nuestros o os otra otras otro otros para pero poco por porque que "
-     "quien quienes qué se sea seamos sean seas sentid sentida sentidas sentido sentidos seremos "
-     "será serán serás seré seréis sería seríais seríamos serían serías seáis siente sin "
-     "sintiendo sobre sois somos son soy su sus suya suyas suyo suyos sí también tanto te "
-     "tendremos tendrá tendrán tendrás tendré tendréis tendría tendríais tendríamos tendrían "
-     "tendrías tened tenemos tenga tengamos tengan tengas tengo tengáis tenida tenidas tenido "
-     "tenidos teniendo tenéis tenía teníais teníamos tenían tenías ti tiene tienen tienes todo "
-     "todos tu tus tuve tuviera tuvierais tuvieran tuvieras tuvieron tuviese tuvieseis tuviesen "
-     "tuvieses tuvimos tuviste tuvisteis tuviéramos tuviésemos tuvo tuya tuyas tuyo tuyos tú un "
-     "una uno unos vosostras vosostros vuestra vuestras vuestro vuestros y ya yo él éramos "},
+     "quien quienes qué se sea seamos sean seas seremos será serán serás seré seréis sería "
+     "seríais seríamos serían serías seáis sin sobre sois somos son soy su sus suya suyas suyo "
+     "suyos sí también tanto te tendremos tendrá tendrán tendrás tendré tendréis tendría "
+     "tendríais tendríamos tendrían tendrías tened tenemos tenga tengamos tengan tengas tengo "
+     "tengáis tenida tenidas tenido tenidos teniendo tenéis tenía teníais teníamos tenían tenías "
+     "ti tiene tienen tienes todo todos tu tus tuve tuviera tuvierais tuvieran tuvieras tuvieron "
+     "tuviese tuvieseis tuviesen tuvieses tuvimos tuviste tuvisteis tuviéramos tuviésemos tuvo "
+     "tuya tuyas tuyo tuyos tú un una uno unos vuestra vuestras vuestro vuestros y ya yo él "
+     "éramos "},
     {"swedish",
      "alla allt att av blev bli blir blivit de dem den denna deras dess dessa det detta dig din "
      "dina ditt du där då efter ej eller en er era ert ett från för ha hade han hans har henne "
