@@ -223,7 +223,10 @@ std::vector<Document> list_collections(RoutingCache& cache, Context& context,
 
 std::vector<Document> list_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
-  const Document command{{"listIndexes", ns.collection()}, {"$db", ns.database()}};
+  const Document command{{"listIndexes", ns.collection()},
+                         {"includeBuildUUIDs", args["includeBuildUUIDs"]},
+                         {"includeIndexBuildInfo", args["includeIndexBuildInfo"]},
+                         {"$db", ns.database()}};
   auto indexes = list(Routing(cache, ns, IfNoDatabase::kReturnNull), context, command);
   if (!indexes) fail_no_collection(ns);
   return std::move(*indexes);

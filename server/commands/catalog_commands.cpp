@@ -69,6 +69,10 @@ Document run_re_index(Server& /*server*/, Context& /*context*/, const Arguments&
 }
 
 Document run_list_indexes(Server& server, Context& context, const Arguments& args) {
+  if (args.flag("includeBuildUUIDs") && args.flag("includeIndexBuildInfo")) {
+    fail(ErrorCode::kInvalidOptions,
+         "includeBuildUUIDs and includeIndexBuildInfo exclude each other");
+  }
   return reply_with_list(context, args, args.collection(),
                          server.node().data().list_indexes(context, args));
 }
@@ -148,7 +152,7 @@ constexpr Field kDbStatsFields[] = {{"scale", FieldType::kNumber},
 constexpr Field kCreateIndexesFields[] = {{"indexes", FieldType::kArray, true},
                                           {"ignoreUnknownIndexOptions", FieldType::kFlag},
                                           {"commitQuorum"}};
-constexpr Field kDropIndexesFields[] = {{"index", FieldType::kAny, true}};
+constexpr Field kDropIndexesFields[] = {{"index"}};
 // With no access control, every database and collection is an authorized one.
 constexpr Field kListDatabasesFields[] = {{"filter", FieldType::kDocument},
                                           {"nameOnly", FieldType::kFlag},
@@ -157,7 +161,9 @@ constexpr Field kListCollectionsFields[] = {{"filter", FieldType::kDocument},
                                             {"nameOnly", FieldType::kBool},
                                             {"authorizedCollections", FieldType::kBool},
                                             {"cursor", FieldType::kDocument}};
-constexpr Field kListIndexesFields[] = {{"cursor", FieldType::kDocument}};
+constexpr Field kListIndexesFields[] = {{"cursor", FieldType::kDocument},
+                                        {"includeBuildUUIDs", FieldType::kFlag},
+                                        {"includeIndexBuildInfo", FieldType::kFlag}};
 
 constexpr Privilege kDefineCollection{Action::kDefine, Scope::kCollection};
 constexpr Privilege kInspectCollection{Action::kInspect, Scope::kCollection};

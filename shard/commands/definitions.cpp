@@ -47,11 +47,19 @@ void check_commit_quorum(Engine& engine, Value quorum) {
   }
 }
 
+// An index is built once, so its table names the build, on every member and after a failover.
+Uuid build_uuid(const Collection& collection, const Index& index) {
+  Uuid build = collection.uuid;
+  std::ranges::copy(table_prefix(index.table), build.bytes.end() - kTablePrefixSize);
+  return build;
+}
+
 // The indexes that a dropIndexes command names. One that does not exist counts as dropped.
 class IndexSelection {
  public:
   explicit IndexSelection(const Fields& command) {
-    const Value index = command.required("index");
+    const Value index = command["index"];
+    if (index.is_missing()) command.fail_missing("index");
     if (index.is_document()) {
       key_ = index;
     } else if (index.is_string()) {
@@ -282,7 +290,21 @@ std::vector<Document> list_collections(Engine& engine, Context& context, const A
 
 std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  return index_specs(read_routed(engine, context, name).entry.require_collection(name));
+  const CatalogEntry entry = read_routed(engine, context, name).entry;
+  const Collection& collection = entry.require_collection(name);
+  const bool wrapped = args.flag("includeIndexBuildInfo");
+  std::vector<Document> rows;
+  for (const Index& index : collection.indexes) {
+    const Uuid build = build_uuid(collection, index);
+    if (index.ready) {
+      rows.push_back(wrapped ? Document{{"spec", index.spec}} : index.spec);
+    } else if (wrapped) {
+      rows.push_back({{"spec", index.spec}, {"indexBuildInfo", Document{{"buildUUID", build}}}});
+    } else if (args.flag("includeBuildUUIDs")) {
+      rows.push_back({{"spec", index.spec}, {"buildUUID", build}});
+    }
+  }
+  return rows;
 }
 
 std::vector<Document> index_specs(const Collection& collection) {
