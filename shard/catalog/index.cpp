@@ -39,12 +39,11 @@ Index::Index(DocumentView spec, TableId table)
       table(table),
       name(spec["name"].as_string()),
       kind(&index_kind_of(key_pattern())),
-      unique(spec["unique"].truthy() || is_id()),
       prepare_unique(spec["prepareUnique"].truthy()),
       sparse(spec["sparse"].truthy()),
       hidden(spec["hidden"].truthy()) {
   clustered = spec["clustered"].truthy();
-  unique = unique && !clustered;
+  unique = !clustered && (spec["unique"].truthy() || is_id());
   for (const Element& field : key_pattern()) {
     paths.emplace_back(field.name);
     fields.push_back(parse_field(field.value));
