@@ -77,6 +77,7 @@ struct Contents {
     if (stored) {
       next = std::make_shared<Collection>(Collection::decode(DocumentView(stored->data())));
       next->totals = totals.try_emplace(next->table, next->totals).first->second;
+      if (state.collection) next->keep_usage_of(*state.collection);
       for (const TableId table : tables_of(*next)) {
         ++table_changes[table];
         last_table = std::max(last_table, table);

@@ -78,7 +78,7 @@ void list_paths(DocumentView projection, const std::string& parent,
                 FunctionRef<void(std::string, Value)> add) {
   for (const auto& [name, value] : projection) {
     std::string path = parent + std::string(name);
-    if (value.is_document() && !value.as_document().empty()) {
+    if (value.is_document() && !value.as_document().front().name.starts_with('$')) {
       list_paths(value.as_document(), path + '.', add);
     } else {
       add(std::move(path), value);
@@ -114,11 +114,11 @@ void check_projection(std::string_view wildcard, DocumentView projection) {
   if (wildcard != kEverything || projection.empty()) {
     fail(ErrorCode::kFailedToParse, "{} needs the key '$**', and at least one field", kProjection);
   }
-  query::Projection::for_project(projection, {});
   list_paths(projection, "", [](const std::string& path, Value flag) {
     if (flag.is_number() || flag.type() == Type::kBool) return;
     fail(kComputedField, "{} can only include or exclude '{}'", kProjection, path);
   });
+  query::Projection::for_project(projection, {});
 }
 
 ErrorCode overlap_error(const WildcardScope& scope, Value projection) {

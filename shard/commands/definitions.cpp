@@ -267,7 +267,7 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
     entry.refuse_view();
     if (!entry.collection) fail(ErrorCode::kNamespaceNotFound, "ns not found {}", name.full());
     Collection collection = *entry.collection;
-    before = std::ssize(collection.indexes);
+    before = static_cast<std::int64_t>(count_indexes(collection));
     std::optional<DocumentView> shard_key;
     if (entry.sharded()) shard_key = entry.placement->key->pattern();
     if (selection.remove_from(collection, shard_key)) writer.set_collection(std::move(collection));

@@ -51,7 +51,9 @@ class LocalCollections final : public query::Collections {
       return query::make_documents_source(std::move(*rows));
     }
     if (request.name == "$indexStats") {
-      return query::make_documents_source(index_stats(server_.options(), read(request.ns).entry));
+      ReadView view = read(request.ns);
+      if (view.entry.view) view = read(resolve_view(engine_, view).collection);
+      return query::make_documents_source(index_stats(server_.options(), view.entry));
     }
     if (request.name != "$collStats") unsupported(fmt::format("{} on a shard", request.name));
     std::vector<Document> rows;

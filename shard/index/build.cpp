@@ -187,11 +187,12 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
   const CatalogEntry& entry = writer.open(name);
   const bool is_new = entry.collection == nullptr;
   Collection collection = is_new ? writer.new_collection(name) : *entry.collection;
-  Addition addition{.counts = {.before = collection.indexes.size(), .created_collection = is_new}};
+  const std::size_t existing = collection.indexes.size();
+  Addition addition{.counts = {.before = count_indexes(collection), .created_collection = is_new}};
   for (const Document& asked : specs) {
     const Document spec = with_collation(asked, collection.id_index().collator);
     if (const Index* same = find_same_index(collection, spec)) {
-      if (same >= collection.indexes.data() + addition.counts.before) {
+      if (same >= collection.indexes.data() + existing) {
         fail(ErrorCode::kIndexAlreadyExists, "the index {} is asked for twice", same->name);
       }
       if (!same->ready && std::ranges::count(addition.awaited, same->table) == 0) {
@@ -216,7 +217,7 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
     addition.added.push_back(index.table);
     addition.awaited.push_back(index.table);
   }
-  addition.counts.after = collection.indexes.size();
+  addition.counts.after = count_indexes(collection);
   if (is_new || addition.counts.after != addition.counts.before)
     writer.set_collection(std::move(collection));
   return addition;

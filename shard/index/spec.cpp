@@ -15,6 +15,7 @@ namespace ostraca::shard {
 namespace {
 
 constexpr ErrorCode kTooManyKeyFields{13103};
+constexpr ErrorCode kClusteredAfterCreation{6100900};
 constexpr ErrorCode kNoWildcardField{7246202};
 
 bool is_text_field(const Element& field) { return field.value.identical("text"); }
@@ -79,7 +80,8 @@ void check_name(std::string_view name, DocumentView key) {
 
 Value required_field(DocumentView spec, std::string_view name, Type type) {
   if (!spec.has(name)) fail(ErrorCode::kFailedToParse, "an index specification needs '{}'", name);
-  return Fields(spec, "index").required(name, type);
+  if (spec[name].type() != type) Fields(spec, "index").fail_type(name, spec[name], type_name(type));
+  return spec[name];
 }
 
 const Collator* collator_of(DocumentView spec) {
@@ -96,6 +98,9 @@ void check_combinations(DocumentView spec, const IndexKind& kind) {
             "an index cannot be both sparse and partial");
   refuse_if(spec.has("expireAfterSeconds") && spec["key"].as_document().count() > 1,
             "a TTL index must have a single field");
+  refuse_if(
+      spec.has("clustered") && !(spec.has("unique") && is_key_on_id(spec["key"].as_document(), 1)),
+      "a clustered index must be unique and on {_id: 1}");
   refuse_if(spec.has("weights") && kind.name != "text", "only a text index has weights");
   refuse_if(spec.has("collation") && equal(spec["v"], 1), "an index of version 1 has no collation");
   refuse_if(collator_of(spec) != nullptr && !kind.allows_collation,
@@ -168,7 +173,10 @@ Document with_collation(DocumentView spec, const Collator* fallback) {
 
 const Index* find_same_index(const Collection& collection, DocumentView spec) {
   const Index wanted(spec, TableId{});
-  if (wanted.name == kIdIndexName) return &collection.id_index();
+  if (wanted.clustered && !collection.is_clustered()) {
+    fail(kClusteredAfterCreation, "a clustered index is made only with its collection");
+  }
+  if (wanted.is_id()) return &collection.id_index();
   if (const Index* namesake = collection.find_index(wanted.name)) {
     const bool equivalent = same_signature(*namesake, wanted);
     if (equivalent && same_other_options(namesake->spec, spec)) return namesake;
@@ -184,6 +192,10 @@ const Index* find_same_index(const Collection& collection, DocumentView spec) {
     }
   }
   return nullptr;
+}
+
+std::size_t count_indexes(const Collection& collection) {
+  return collection.indexes.size() - (collection.is_clustered() ? 1 : 0);
 }
 
 void require_hideable(const Namespace& name) {

@@ -18,6 +18,9 @@ Document with_collation(DocumentView spec, const Collator* fallback);
 // Throws if it conflicts with one, by name or by key.
 const Index* find_same_index(const Collection& collection, DocumentView spec);
 
+// As replies count them, which leave out a clustered one.
+std::size_t count_indexes(const Collection& collection);
+
 void require_hideable(const Namespace& name);
 
 // Whether the index starts with the shard key's fields and has seen no array in them, so that

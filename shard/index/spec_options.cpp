@@ -16,7 +16,6 @@ namespace {
 constexpr int kIndexVersion = 2;
 constexpr int kMaxFilterDepth = 4;
 constexpr ErrorCode kClusteredIsFalse{6492800};
-constexpr ErrorCode kClusteredAfterCreation{6100900};
 
 constexpr std::string_view kOptionsOfIdIndex[] = {"key", "name",      "v",
                                                   "ns",  "collation", "clustered"};
@@ -99,8 +98,9 @@ Value weights(const Element& option) {
 }
 
 Value clustered(const Element& option) {
-  fail(flag(option).as_bool() ? kClusteredAfterCreation : kClusteredIsFalse,
-       "a clustered index is made only with its collection");
+  if (!flag(option).as_bool())
+    fail(kClusteredIsFalse, "the index option clustered cannot be false");
+  return true;
 }
 
 [[noreturn]] void refuse_in_filter(ErrorCode code, std::string_view name) {
@@ -198,7 +198,8 @@ constexpr Option kOptions[] = {
 void check_option_names(DocumentView spec, bool of_id_index, bool ignore_unknown) {
   for (const Element& given : spec) {
     const bool known = std::ranges::count(kOptions, given.name, &Option::name) != 0;
-    const bool allowed = !of_id_index || std::ranges::count(kOptionsOfIdIndex, given.name) != 0;
+    const bool allowed = !of_id_index || (given.name == "unique" && spec.has("clustered")) ||
+                         std::ranges::count(kOptionsOfIdIndex, given.name) != 0;
     if (known ? allowed : ignore_unknown) continue;
     fail(ErrorCode::kInvalidIndexSpecificationOption,
          "The field '{}' is not valid for an {}index specification", given.name,
