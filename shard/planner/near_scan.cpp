@@ -51,7 +51,7 @@ class NearScan final : public Scan {
         square_(square_of(*access_.index)),
         reader_(context) {
     for (const Cell root : square_ ? std::span(&Square::kRoot, 1) : query::geo::faces_of_sphere()) {
-      enqueue(root, Kind::kCell, root.id);
+      enqueue(root, Kind::kCell);
     }
   }
 
@@ -62,7 +62,8 @@ class NearScan final : public Scan {
   struct Item {
     double distance;
     Kind kind;
-    std::uint64_t id;  // Of a cell or of a record.
+    RecordId record;  // Of an entry or a match.
+    std::uint64_t cell = 0;
 
     auto operator<=>(const Item&) const = default;
   };
@@ -85,14 +86,14 @@ class NearScan final : public Scan {
     return false;
   }
 
-  void enqueue(Cell cell, Kind kind, std::uint64_t id) {
+  void enqueue(Cell cell, Kind kind, const RecordId& record = {}) {
     const auto [least, most] = access_.near.distances_to(cell, square_);
     if (least > access_.near.range.most || most < access_.near.range.least) return;
-    queue_.push({least, kind, id});
+    queue_.push({least, kind, record, cell.id});
   }
 
   void open_cell(const Item& item) {
-    cell_ = {item.id};
+    cell_ = {item.cell};
     const bool whole = item.kind == Kind::kCell;
     access_.bounds[access_.field] =
         IntervalSet({query::Interval({cell_key(whole ? cell_.first() : cell_.id)},
@@ -107,13 +108,13 @@ class NearScan final : public Scan {
       entries_.push_back({cell_of_key(walk_->scalar_at(access_.field)), walk_->id()});
     if (walk_->done() || !may_divide_) {
       for (const auto& [cell, record] : entries_) {
-        enqueue(cell, Kind::kEntry, static_cast<std::uint64_t>(record));
+        enqueue(cell, Kind::kEntry, record);
       }
       entries_.clear();
       if (walk_->done()) walk_.reset();
     } else if (++steps_in_cell_ == kStepsPerCell) {
-      for (const Cell child : cell_.children()) enqueue(child, Kind::kCell, child.id);
-      if (!square_) enqueue(cell_, Kind::kOwnEntries, cell_.id);
+      for (const Cell child : cell_.children()) enqueue(child, Kind::kCell);
+      if (!square_) enqueue(cell_, Kind::kOwnEntries);
       entries_.clear();
       walk_.reset();
     }
@@ -121,14 +122,14 @@ class NearScan final : public Scan {
 
   // A match that is not yet the nearest goes back without its document, which bounds the memory.
   bool look_at(const Item& item) {
-    const RecordId id{item.id};
+    const RecordId& id = item.record;
     const bool is_new = item.kind == Kind::kEntry;
     if (is_new && access_.index->multikey_fields != 0 && !seen_.insert(id).second) return false;
     const std::optional<DocumentView> document = reader_.read(id);
     if (!document || (is_new && !access_.filter.matches(*document))) return false;
     const auto place = access_.near.nearest(*document, access_.index->paths[access_.field]);
     if (!place) return false;
-    const Item match{place->distance, Kind::kMatch, item.id};
+    const Item match{place->distance, Kind::kMatch, id};
     if (is_new && !queue_.empty() && queue_.top() < match) {
       queue_.push(match);
       return false;
