@@ -19,9 +19,16 @@ bool is_temporary(const Collection& collection) {
   return collection.name == staging_name(collection.name.database(), collection.uuid);
 }
 
+// The one on _id follows from the options.
+std::vector<Document> secondary_indexes(const Collection& collection) {
+  std::vector<Document> specs = index_specs(collection);
+  specs.erase(specs.begin());
+  return specs;
+}
+
 bool have_same_definition(const Collection& left, const Collection& right) {
   return left.options.bytes() == right.options.bytes() &&
-         std::ranges::equal(index_specs(left), index_specs(right), {}, &Document::bytes,
+         std::ranges::equal(secondary_indexes(left), secondary_indexes(right), {}, &Document::bytes,
                             &Document::bytes);
 }
 
@@ -41,8 +48,7 @@ void begin(Writer& writer, const Context& context, const StagingRequest& request
   if (writer.open(name).collection) return;
   Collection temporary =
       writer.new_collection(name, model ? model->options.view() : DocumentView(), request.uuid);
-  for (const Document& spec : model ? index_specs(*model) : std::vector<Document>()) {
-    if (temporary.find_index(spec["name"].as_string()) != nullptr) continue;
+  for (const Document& spec : model ? secondary_indexes(*model) : std::vector<Document>()) {
     temporary.indexes.emplace_back(spec, writer.new_table());
   }
   writer.set_collection(std::move(temporary));
