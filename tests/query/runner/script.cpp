@@ -15,20 +15,6 @@ namespace {
 
 constexpr std::string_view kSeparator = "----";
 
-// The JSON parser would take these operators for an old notation of regular expressions and binary
-// data, so their "$" passes through it disguised.
-Document parse_command(std::string json) {
-  constexpr std::string_view kOperators[] = {"regex", "options", "type"};
-  for (const std::string_view name : kOperators) {
-    replace_all(json, fmt::format("\"${}\"", name), fmt::format("\"\x7F{}\"", name));
-  }
-  std::string bytes(parse_json(json).bytes());
-  for (const std::string_view name : kOperators) {
-    replace_all(bytes, fmt::format("\x7F{}", name), fmt::format("${}", name));
-  }
-  return Document(Buffer(bytes));
-}
-
 using Words = std::vector<std::string>;
 
 void choose_shard_key(Script& script, Step&, const Words& words) {
@@ -110,6 +96,20 @@ class Reader {
 };
 
 }  // namespace
+
+// The JSON parser would take these operators for an old notation of regular expressions and binary
+// data, so their "$" passes through it disguised.
+Document parse_command(std::string json) {
+  constexpr std::string_view kOperators[] = {"regex", "options", "type"};
+  for (const std::string_view name : kOperators) {
+    replace_all(json, fmt::format("\"${}\"", name), fmt::format("\"\x7F{}\"", name));
+  }
+  std::string bytes(parse_json(json).bytes());
+  for (const std::string_view name : kOperators) {
+    replace_all(bytes, fmt::format("\x7F{}", name), fmt::format("${}", name));
+  }
+  return Document(Buffer(bytes));
+}
 
 Script Script::read(const std::string& path) {
   Script script{.path = path};

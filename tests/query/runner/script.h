@@ -41,4 +41,7 @@ struct Script {
   std::map<std::string, Document> shard_keys = {{"*", Document{{"_id", "hashed"}}}};
 };
 
+// Extended JSON in which $regex, $options and $type are operators.
+Document parse_command(std::string json);
+
 }  // namespace ostraca::test
