@@ -126,6 +126,7 @@ void parse_list_local_sessions(const StageSpec& spec) {
 }
 
 void parse_list_sessions(const StageSpec& spec) {
+  spec.environment.note_unstable(spec.name);
   if (spec.environment.ns.full() != "config.system.sessions") {
     fail(ErrorCode::kInvalidNamespace, "{} must be run on config.system.sessions", spec.name);
   }
