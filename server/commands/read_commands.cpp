@@ -81,7 +81,8 @@ Document explain_aggregate(Server& server, Context& context, const Arguments& ar
 void check_read_concern(const Context& context, DocumentView stages) {
   if (context.read_concern.level == ReadConcern::Level::kLocal || stages.empty()) return;
   const std::string_view first = stages.front().value.as_document().front().name;
-  if (first != "$currentOp" && first != "$listLocalSessions") return;
+  if (first != "$currentOp" && first != "$listLocalSessions" && first != "$listClusterCatalog")
+    return;
   fail(ErrorCode::kInvalidOptions, "{} takes only the read concern level local", first);
 }
 

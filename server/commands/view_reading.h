@@ -13,7 +13,7 @@ namespace ostraca {
 struct ResolvedView {
   // A shard answers a router's read of a view with no rows and this field. An error would abort a
   // transaction.
-  static constexpr std::string_view kField = "$view";
+  static constexpr std::string_view kField = "resolvedView";
 
   Namespace collection;
   Document stages;               // An array.

@@ -49,9 +49,12 @@ Document id_index_spec(DocumentView options) {
             {"name", "_id_"},
             {"collation", options["collation"]}};
   }
+  const Value seconds = options["expireAfterSeconds"];
   Builder spec;
   spec.add_all(clustered.as_document()).add("collation", options["collation"]);
-  return spec.add("expireAfterSeconds", options["expireAfterSeconds"])
+  return spec
+      .add("expireAfterSeconds",
+           seconds.is_number() ? Value::narrowest(seconds.to_long()) : Value())
       .add("clustered", true)
       .finish();
 }

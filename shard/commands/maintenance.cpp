@@ -11,9 +11,26 @@
 #include "shard/index/audit.h"
 #include "shard/planner/records.h"
 #include "shard/storage/store.h"
+#include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
 namespace {
+
+// A smaller collection shares its files with others, and has nothing to give back.
+constexpr std::int64_t kWorthCompactingBytes = std::int64_t{1} << 20;
+constexpr std::chrono::milliseconds kFlushPoll{10};
+
+// The applier flushes after an entry, so one is logged.
+void flush_store(Engine& engine) {
+  const std::uint64_t flushed = engine.store().flushed_marker();
+  engine.store().request_flush();
+  if (engine.sequencer().term() != 0) {
+    engine.wait(engine.sequencer().stamp_no_op());
+  } else {
+    engine.catch_up_to(engine.clock().tick());
+  }
+  while (engine.store().flushed_marker() == flushed) net::sleep_for(kFlushPoll);
+}
 
 void check_validate_options(const Arguments& args) {
   const auto asks = [&args](std::string_view option) { return args[option].truthy(); };
@@ -138,11 +155,17 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
     if (!index.clustered) tables.push_back(index.table);
   }
 
-  std::int64_t estimate = 0;
-  for (const TableId table : tables) estimate += engine.store().reclaimable_bytes(table);
+  // Records are compressed, so this falls short.
+  const std::int64_t stored = engine.approximate_bytes(tables.front());
+  const bool is_large = stored >= kWorthCompactingBytes;
+  const std::int64_t estimate =
+      is_large ? std::max<std::int64_t>(stored - entry.collection->totals->bytes, 0) : 0;
   if (args.flag("dryRun")) return {{"estimatedBytesFreed", Value::narrowest(estimate)}};
   std::int64_t freed = 0;
-  if (estimate >> 20 >= target.value_or(0)) {
+  if (is_large && estimate >> 20 >= target.value_or(0)) {
+    // A flush gives up only the history that the one before it has put on disk.
+    flush_store(engine);
+    flush_store(engine);
     net::run_blocking([&] {
       for (const TableId table : tables) freed += engine.store().compact(table);
     });

@@ -169,7 +169,10 @@ void conclude_statement(Context& context) {
   if (context.route) {
     const cluster::ParticipantState state{transaction.wrote(),
                                           static_cast<std::int64_t>(transaction.term())};
-    context.reply_fields = Document{{cluster::ParticipantState::kField, state.encode()}};
+    context.reply_fields = Builder()
+                               .add_all(context.reply_fields)
+                               .add(cluster::ParticipantState::kField, state.encode())
+                               .finish();
   }
   // Such a statement has changed nothing, and the router may send it again.
   if (!context.failure || needs_rerouting(*context.failure)) checkout.keep();

@@ -18,12 +18,6 @@ std::vector<rocksdb::LiveFileMetaData> files_of(Database& database, TableId tabl
   return files;
 }
 
-std::int64_t bytes_in_files(Database& database, TableId table) {
-  std::int64_t bytes = 0;
-  for (const auto& file : files_of(database, table)) bytes += static_cast<std::int64_t>(file.size);
-  return bytes;
-}
-
 // False if RocksDB is compacting some of the files itself.
 bool try_compact(Database& database, TableId table) {
   std::vector<std::string> names;
@@ -51,21 +45,9 @@ bool try_compact(Database& database, TableId table) {
 
 // CompactRange() would flush the write buffer, which only the applier may do.
 std::int64_t compact(Database& database, TableId table) {
-  const std::int64_t before = bytes_in_files(database, table);
+  const std::int64_t before = database.approximate_bytes(table);
   while (!try_compact(database, table)) net::sleep_for(kBusyPause);
-  return std::max<std::int64_t>(before - bytes_in_files(database, table), 0);
-}
-
-// Each deletion cancels one entry, and most of the bytes are in those.
-std::int64_t reclaimable_bytes(Database& database, TableId table) {
-  double entries = 0;
-  double deletions = 0;
-  for (const auto& file : files_of(database, table)) {
-    entries += static_cast<double>(file.num_entries);
-    deletions += static_cast<double>(file.num_deletions);
-  }
-  const double share = deletions == 0 ? 0 : deletions / std::max(entries - deletions, deletions);
-  return static_cast<std::int64_t>(share * static_cast<double>(database.approximate_bytes(table)));
+  return std::max<std::int64_t>(before - database.approximate_bytes(table), 0);
 }
 
 }  // namespace ostraca::shard

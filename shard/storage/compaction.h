@@ -2,10 +2,9 @@
 
 #include "shard/storage/database.h"
 
-// Private to shard/storage: Store's members of the same names.
+// Private to shard/storage: Store's member of the same name.
 namespace ostraca::shard {
 
 std::int64_t compact(Database& database, TableId table);
-std::int64_t reclaimable_bytes(Database& database, TableId table);
 
 }  // namespace ostraca::shard

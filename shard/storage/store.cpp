@@ -4,6 +4,7 @@
 #include <rocksdb/utilities/checkpoint.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <filesystem>
 
@@ -121,6 +122,8 @@ struct Store::Impl {
   std::deque<std::pair<std::uint64_t, ClusterTime>> flushes;  // Markers and their times.
   ClusterTime flushed_time;
 
+  std::atomic<bool> flush_requested = false;
+
   std::mutex mutex;
   std::shared_ptr<const Epoch> current;
   Clock::time_point epoch_start;
@@ -207,16 +210,15 @@ std::int64_t Store::compact(TableId table) const {
   return shard::compact(*impl_->current_database(), table);
 }
 
-std::int64_t Store::reclaimable_bytes(TableId table) const {
-  return shard::reclaimable_bytes(*impl_->current_database(), table);
-}
+void Store::request_flush() const { impl_->flush_requested = true; }
 
 bool Store::wants_flush() const {
-  return impl_->dropped_bytes >= kDroppedBytesWorthAFlush ||
+  return impl_->flush_requested || impl_->dropped_bytes >= kDroppedBytesWorthAFlush ||
          impl_->buffered_bytes >= impl_->database->write_buffer_limit();
 }
 
 void Store::flush(std::uint64_t marker, bool wait) {
+  impl_->flush_requested = false;
   impl_->dropped_bytes = 0;
   impl_->buffered_bytes = 0;
   impl_->raise_history_floor();

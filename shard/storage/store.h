@@ -40,7 +40,7 @@ class Store {
   // Rewrites the files that hold the table, without the versions that no read needs any more, and
   // gives the bytes freed. It blocks.
   std::int64_t compact(TableId table) const;
-  std::int64_t reclaimable_bytes(TableId table) const;  // A guess at that, from the deletions.
+  void request_flush() const;  // Makes wants_flush() true until the next flush.
 
   bool wants_flush() const;
   // flushed_marker() gives `marker` once all that is committed now is on disk.

@@ -81,8 +81,7 @@ TEST_CASE("a capped collection keeps its exact size under writers and a restart"
   CHECK(test.collection.find().size() == 10);
 
   single.kill_all();
-  single.start_all();
-  Client client = single.client();
+  Client client = shared_single().client();
   Collection collection = client.collection(test.database, kCollection);
   insert_range(collection, 400, 403);
   CHECK(collection.find().size() == 10);
@@ -108,8 +107,7 @@ TEST_CASE("a rename keeps documents and indexes, and ends the streams of both na
   }
 
   single.kill_all();
-  single.start_all();
-  Client client = single.client();
+  Client client = shared_single().client();
   CHECK(client.collection(test.database, "v").find().size() == 5);
   CHECK(client.collection(test.database, kCollection).find().empty());
   const Document report = client.run(test.database, Document{{"validate", "d"}});

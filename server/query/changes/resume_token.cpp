@@ -9,6 +9,8 @@
 namespace ostraca::query {
 namespace {
 
+constexpr ErrorCode kBadTypeBits{40648};
+constexpr ErrorCode kEmptyToken{40649};
 constexpr ErrorCode kTokenWithoutData{40647};
 constexpr ErrorCode kMalformedToken{50811};
 
@@ -84,6 +86,10 @@ ResumeToken ResumeToken::decode(DocumentView token) {
   const Value data = token["_data"];
   if (!data.is_string()) fail(kTokenWithoutData, "Bad resume token: _data must be a string");
   const std::string_view hex = data.as_string();
+  if (hex.empty()) fail(kEmptyToken, "Bad resume token: _data is empty");
+  if (token.has("_typeBits") && token["_typeBits"].type() != Type::kBinary) {
+    fail(kBadTypeBits, "Bad resume token: _typeBits must be binary");
+  }
   std::string bytes;
   for (std::size_t at = 0; at < hex.size(); at += 2) {
     const std::string_view digits = hex.substr(at, 2);
