@@ -85,6 +85,14 @@ class WholeDocument final : public Node {
   bool is_root_;
 };
 
+// It fails only if evaluated, so that a definition can be checked where there is no time.
+class AbsentClusterTime final : public Node {
+ public:
+  Value evaluate(Frame&) const override {
+    fail(ErrorCode{51144}, "Builtin variable '$$CLUSTER_TIME' is not available");
+  }
+};
+
 class BoundVariable final : public Node {
  public:
   BoundVariable(std::size_t distance, std::optional<FieldPath> path)
@@ -177,6 +185,9 @@ NodePtr Parser::parse_variable(std::string_view name, std::string_view dotted) {
     if (path) return std::make_unique<Field>(std::move(*path), name == "ROOT");
     return std::make_unique<WholeDocument>(name == "ROOT");
   }
+  if (name == "CLUSTER_TIME" && !environment_.cluster_time) {
+    return std::make_unique<AbsentClusterTime>();
+  }
   const Value value = outer_variable(name);
   Arena arena;
   Frame frame({}, {}, arena, nullptr, nullptr);
@@ -190,10 +201,7 @@ Value Parser::outer_variable(std::string_view name) const {
   }
   if (name == "REMOVE") return {};
   if (name == "NOW") return environment_.now;
-  if (name == "CLUSTER_TIME") {
-    if (environment_.cluster_time) return *environment_.cluster_time;
-    fail(ErrorCode{51144}, "Builtin variable '$$CLUSTER_TIME' is not available");
-  }
+  if (name == "CLUSTER_TIME" && environment_.cluster_time) return *environment_.cluster_time;
   if (name == "USER_ROLES") return Value::array({});  // Those of a client that has not logged in.
   if (name == "SEARCH_META") fail(ErrorCode{6347902}, "$$SEARCH_META needs a $search stage");
   fail(ErrorCode{17276}, "Use of undefined variable: {}", name);
@@ -204,6 +212,7 @@ NodePtr Parser::parse_array(DocumentView elements) {
 }
 
 NodePtr Parser::parse_object(DocumentView fields) {
+  if (fields.empty()) return make_literal(fields);
   if (const auto [name, spec] = fields.front(); name.starts_with('$')) {
     if (fields.count() > 1) {
       fail(ErrorCode{15983}, "An object that starts with the operator {} may have no other field",

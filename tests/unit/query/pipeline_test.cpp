@@ -174,7 +174,8 @@ TEST_CASE_METHOD(Fixture, "an expression cannot grow or nest without bound") {
 
 TEST_CASE_METHOD(Fixture, "the cooperate hook interrupts a long expression") {
   environment.cooperate_hook = [] { fail(ErrorCode::kInterrupted, "interrupted"); };
-  const Document spec = parse_json(R"({"$map": {"input": {"$range": [0, 5000]}, "in": "$$this"}})");
+  const Document spec = parse_json(R"({"$map": {"input": {"$range": [0, 100]},
+      "in": {"$map": {"input": {"$range": [0, 100]}, "in": "$$this"}}}})");
   const Expression expression = Expression::parse(spec, environment);
   Arena arena;
   CHECK_THROWS_AS(expression.evaluate({}, arena), Error);
