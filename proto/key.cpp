@@ -82,15 +82,15 @@ void append_ordered(std::string& key, Unsigned number) {
   key.append(bytes, sizeof bytes);
 }
 
+std::uint64_t ordered_bits(double number) {
+  if (number == 0) return kSignBit;
+  if (std::isnan(number)) return 0;
+  const auto bits = std::bit_cast<std::uint64_t>(number);
+  return number < 0 ? ~bits : bits | kSignBit;
+}
+
 void append_floor(std::string& key, double floor, bool exact) {
-  std::uint64_t ordered = 0;  // NaN.
-  if (floor == 0) {
-    ordered = kSignBit;
-  } else if (!std::isnan(floor)) {
-    const auto bits = std::bit_cast<std::uint64_t>(floor);
-    ordered = floor < 0 ? ~bits : bits | kSignBit;
-  }
-  append_ordered(key, ordered);
+  append_ordered(key, ordered_bits(floor));
   key += exact ? kExact : kInexact;
 }
 
@@ -261,8 +261,16 @@ class FieldScanner {
 
 void append_key(std::string& key, Value value, Direction direction, const Collator* collator) {
   const std::size_t start = key.size();
-  key += key_type_byte(value.type());
-  append_body(key, value, collator);
+  if (value.type() == Type::kInt) {
+    // The commonest key, in one append instead of three.
+    char bytes[1 + sizeof(double) + 1] = {static_cast<char>(Tag::kNumber)};
+    store(bytes + 1, big_endian(ordered_bits(value.as_int())));
+    bytes[sizeof bytes - 1] = kExact;
+    key.append(bytes, sizeof bytes);
+  } else {
+    key += key_type_byte(value.type());
+    append_body(key, value, collator);
+  }
   if (direction == Direction::kDescending) invert_key(key, start);
 }
 

@@ -1,6 +1,8 @@
 #include "server/machine.h"
 
 #include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +12,7 @@
 #include <string>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "proto/error.h"
 #include "server/net/task.h"
@@ -78,6 +81,26 @@ class NamelessFile final : public query::SpillFile {
   std::uint64_t size_ = 0;
 };
 
+// Since Linux 6.12 a thread that yields may forfeit the rest of its time slice, which at the usual
+// length would leave a scan a small share of a busy machine. Older kernels ignore the request.
+void ask_for_short_slices() {
+  constexpr std::uint64_t kShortestSliceNanos = 100'000;
+  struct Attributes {  // The kernel's sched_attr, which the C library does not declare.
+    std::uint32_t size = sizeof(Attributes);
+    std::uint32_t policy = 0;
+    std::uint64_t flags = 0;
+    std::int32_t nice = 0;
+    std::uint32_t priority = 0;
+    std::uint64_t runtime = 0;
+    std::uint64_t deadline = 0;
+    std::uint64_t period = 0;
+  } attributes;
+  if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  if (attributes.policy != SCHED_OTHER && attributes.policy != SCHED_BATCH) return;
+  attributes.runtime = kShortestSliceNanos;
+  ::syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 // Counts threads as busy while it lives: as many as are wanted and idle, but at least one.
 class Reservation {
  public:
@@ -121,7 +144,11 @@ class LocalMachine final : public query::Machine {
     net::run_concurrently(reserved.count(), [work](std::size_t) { net::run_blocking(work); });
   }
 
-  void give_way() const override { net::yield(); }
+  void give_way() const override {
+    thread_local bool has_short_slices = false;
+    if (!std::exchange(has_short_slices, true)) ask_for_short_slices();
+    net::yield();
+  }
 
  private:
   std::string folder_;

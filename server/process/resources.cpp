@@ -11,6 +11,12 @@
 
 #include "server/log.h"
 
+// jemalloc's settings. By default it does not split a large free extent for small requests, so a
+// query that refills a table after each spill would take new pages every time.
+extern "C" {
+const char* malloc_conf = "lg_extent_max_active_fit:20";
+}
+
 namespace ostraca {
 namespace {
 

@@ -1,5 +1,6 @@
 #include "server/query/key_table.h"
 
+#define XXH_INLINE_ALL  // Most keys are so short that a call would cost more than the hash.
 #include <xxhash.h>
 
 #include "proto/key.h"
@@ -15,13 +16,25 @@ std::uint32_t hash_key(std::string_view key) {
   return static_cast<std::uint32_t>(XXH3_64bits_withSeed(key.data(), key.size(), seed));
 }
 
+// Keys of one or two words, such as numbers, are compared without a call.
+bool same_key(std::string_view left, std::string_view right) {
+  constexpr std::size_t kWord = sizeof(std::uint64_t);
+  const std::size_t size = left.size();
+  if (size != right.size() || size < kWord || size > 2 * kWord) return left == right;
+  const auto same_at = [&](std::size_t offset) {
+    return load<std::uint64_t>(left.data() + offset) == load<std::uint64_t>(right.data() + offset);
+  };
+  return same_at(0) && same_at(size - kWord);
+}
+
 }  // namespace
 
 std::size_t KeyTable::locate(std::string_view key, std::uint32_t hash) const {
   const std::size_t mask = slots_.size() - 1;
   for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
     const Slot& slot = slots_[at];
-    if (slot.number == kVacant || (slot.hash == hash && keys_[slot.number] == key)) return at;
+    if (slot.number == kVacant || (slot.hash == hash && same_key(keys_[slot.number], key)))
+      return at;
   }
 }
 

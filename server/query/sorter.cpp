@@ -15,7 +15,7 @@ using Entry = Sorter::Entry;
 // Sorting more than this would hold up an event loop.
 constexpr std::size_t kMaxEntriesSortedInPlace = 4096;
 // Fewer are sorted faster by comparing their whole keys than by loading further words.
-constexpr std::size_t kMinEntriesPerWord = 32;
+constexpr std::size_t kMinEntriesPerWord = 5;
 constexpr std::size_t kMaxWordOffset = 64;
 
 std::uint64_t word_at(std::string_view key, std::size_t offset) {

@@ -62,7 +62,9 @@ class Segment {
 
   // Returns the first id that it has not reached.
   RecordId fill(const RecordId& first, const RecordId& end) {
-    RecordId reached = read_records(first, end);
+    first_key_ = record_key(collection_.table, first);
+    end_key_ = record_key(collection_.table, end);
+    RecordId reached = read_records(end);
     mark_multikey();
     const std::unique_ptr<query::Source> entries = sorter_.finish();
     query::Batch batch;
@@ -87,10 +89,9 @@ class Segment {
     bool unique;
   };
 
-  RecordId read_records(const RecordId& first, const RecordId& end) {
+  RecordId read_records(const RecordId& end) {
     const Snapshot snapshot = job_.engine.read(job_.name).snapshot;
-    const auto cursor =
-        snapshot.scan(record_key(collection_.table, first), record_key(collection_.table, end));
+    const auto cursor = snapshot.scan(first_key_, end_key_);
     for (; cursor->valid(); cursor->next()) {
       RecordId id = trailing_record_id(cursor->key());
       if (sorted_bytes_ >= kSegmentBytes) return id;
@@ -145,6 +146,8 @@ class Segment {
       job_.require_present(writer_.open(job_.name));
       lock_records();
       put_entries();
+      // Writers look up only unique keys in an index that is not ready.
+      if (std::ranges::none_of(step_, &Pending::unique)) writer_.promise_unread();
     });
     for (const RecordId& id : refused_) index_alone(id);
     unapplied_.push_back(last_write_);
@@ -162,15 +165,11 @@ class Segment {
   // A change stops being pending only after the watcher has it, so this order misses none.
   void lock_records() {
     note_changes();
-    std::string value;
     for (const Pending& pending : step_) {
-      if (changed_.contains(pending.id)) continue;
-      const std::string key = record_key(collection_.table, pending.id);
-      writer_.lock(key);
-      if (job_.engine.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) {
-        changed_.insert(pending.id);
-      }
+      if (!changed_.contains(pending.id)) writer_.lock(record_key(collection_.table, pending.id));
     }
+    job_.engine.sequencer().for_each_pending(
+        first_key_, end_key_, [this](auto key) { changed_.insert(trailing_record_id(key)); });
     note_changes();
   }
 
@@ -218,6 +217,9 @@ class Segment {
   const Collection& collection_;
   std::unique_ptr<ChangedRecords> watcher_;
   std::vector<Filled> indexes_;
+
+  std::string first_key_;
+  std::string end_key_;
 
   IndexKeys keys_;
   Buffer packed_;

@@ -20,6 +20,18 @@ constexpr std::size_t kMaxLayers = 24;
 
 bool on_event_loop() { return net::Loop::current() != nullptr; }
 
+// The next values follow this one in its block, and a scan would otherwise wait for each in turn.
+void prefetch_beyond(std::string_view value) {
+  constexpr std::size_t kLineBytes = 64;
+  constexpr std::size_t kDistanceBytes = 1024;
+  const std::uintptr_t ahead =
+      reinterpret_cast<std::uintptr_t>(value.data()) + std::max(value.size(), kDistanceBytes);
+  const std::size_t bytes = std::min(value.size() + kLineBytes / 2, kDistanceBytes / 2);
+  for (std::size_t offset = 0; offset < bytes; offset += kLineBytes) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead + offset));
+  }
+}
+
 // On an event loop it starts with an iterator that may not touch the disk, and changes for good to
 // one that may at the first miss.
 class StoreCursor final : public Cursor {
@@ -37,9 +49,13 @@ class StoreCursor final : public Cursor {
     seek(ascending_ ? lower_ : upper_);
   }
 
-  bool valid() const override { return iterator_->Valid(); }
+  bool valid() const override { return valid_; }
   std::string_view key() const override { return iterator_->key().ToStringView(); }
-  std::string_view value() const override { return iterator_->value().ToStringView(); }
+  std::string_view value() const override {
+    const std::string_view value = iterator_->value().ToStringView();
+    if (ascending_) prefetch_beyond(value);
+    return value;
+  }
   bool missed_cache() const override { return !cache_only_; }
 
   void next() override {
@@ -81,10 +97,12 @@ class StoreCursor final : public Cursor {
     } else {
       net::run_blocking(step);
     }
-    if (iterator_->Valid()) return;
+    valid_ = iterator_->Valid();
+    if (valid_) return;
     if (cache_only_ && iterator_->status().IsIncomplete()) {
       open(false);
       net::run_blocking([this] { seek_target(); });
+      valid_ = iterator_->Valid();
     }
     require(iterator_->status());
   }
@@ -97,6 +115,7 @@ class StoreCursor final : public Cursor {
   rocksdb::Slice upper_slice_;
   bool ascending_;
   bool cache_only_ = false;
+  bool valid_ = false;
   std::string target_;
   std::unique_ptr<rocksdb::Iterator> iterator_;
 };

@@ -24,6 +24,10 @@ struct PendingWriteSet {
   SealedWriteSet sealed;
   ClusterTime time;
   net::Condition finished;
+
+  std::span<const Change> tracked_changes() const {
+    return sealed.is_unread ? std::span<const Change>() : sealed.changes;
+  }
 };
 
 ClusterTime just_before(ClusterTime time) { return ClusterTime::from_bits(time.bits() - 1); }
@@ -37,7 +41,7 @@ struct Sequencer::Impl {
 
   // All of these need the mutex.
   void add(std::shared_ptr<PendingWriteSet> added) {
-    for (const Change& change : added->sealed.changes) {
+    for (const Change& change : added->tracked_changes()) {
       // The map's key refers to a write set's bytes too, so it is replaced along with the value.
       if (newest_changes.try_emplace(change.key, &change).second) continue;
       newest_changes.erase(change.key);
@@ -50,7 +54,7 @@ struct Sequencer::Impl {
 
   void remove_oldest() {
     PendingWriteSet& oldest = *pending.front();
-    for (const Change& change : oldest.sealed.changes) {
+    for (const Change& change : oldest.tracked_changes()) {
       const auto newest = newest_changes.find(change.key);
       if (newest->second == &change) newest_changes.erase(newest);
     }
@@ -212,6 +216,16 @@ Snapshot Sequencer::snapshot_with_pending() const {
   snapshot.include_late_commits();
   for (const auto& set : impl_->pending) snapshot.add_overlay({set, &set->sealed.changes});
   return snapshot;
+}
+
+void Sequencer::for_each_pending(std::string_view lower, std::string_view upper,
+                                 FunctionRef<void(std::string_view)> visit) const {
+  const std::lock_guard lock(impl_->mutex);
+  for (const auto& set : impl_->pending) {
+    const Overlay& changes = set->sealed.changes;
+    auto change = std::ranges::lower_bound(changes, lower, {}, &Change::key);
+    for (; change != changes.end() && change->key < upper; ++change) visit(change->key);
+  }
 }
 
 void Sequencer::wait(Stamp stamp) {

@@ -62,6 +62,9 @@ class Sequencer {
   enum class Pending { kNone, kPut, kErased };
   Pending find_pending(std::string_view key, std::string& value) const;
   Snapshot snapshot_with_pending() const;
+  // The keys in [lower, upper) that have unapplied changes. `visit` runs under a mutex.
+  void for_each_pending(std::string_view lower, std::string_view upper,
+                        FunctionRef<void(std::string_view key)> visit) const;
 
   // As Engine::wait().
   void wait(Stamp stamp);

@@ -91,10 +91,11 @@ SealedWriteSet WriteSetBuilder::seal() const {
     changes.push_back(Item::read(reader).change());
   }
   // Among equal keys the later change, which lies at the higher address, sorts first and is kept.
-  std::ranges::sort(changes, [](const Change& left, const Change& right) {
+  const auto before = [](const Change& left, const Change& right) {
     const int order = left.key.compare(right.key);
     return order != 0 ? order < 0 : left.key.data() > right.key.data();
-  });
+  };
+  if (!std::ranges::is_sorted(changes, before)) std::ranges::sort(changes, before);
   changes.erase(std::ranges::unique(changes, {}, &Change::key).begin(), changes.end());
 
   // The changes come to refer to `out`, so it must never have to grow.

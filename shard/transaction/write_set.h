@@ -95,6 +95,7 @@ struct SealedWriteSet {
   Buffer bytes;
   Overlay changes;  // Refers to the bytes.
 
+  bool is_unread = false;  // No writer reads one of its keys by itself while it is pending.
   bool prepares = false;
   std::optional<ClusterTime> decides;  // The prepare time of the transaction that it ends.
 

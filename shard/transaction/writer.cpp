@@ -106,6 +106,7 @@ struct Writer::Impl {
     replaced_entries.clear();
     uses.clear();
     keys_to_lock.clear();
+    is_unread = false;
     // Read before any entry, so that every change that an entry may lack lies above it.
     basis = sequencer.applied_time();
   }
@@ -149,8 +150,9 @@ struct Writer::Impl {
       if (!writes.empty()) transaction->add(writes.seal(), keys_to_lock);
       return true;
     }
-    const auto [accepted, stamp] = sequencer.stamp(
-        term, basis, uses, writes.empty() ? std::nullopt : std::optional(writes.seal()));
+    std::optional<SealedWriteSet> sealed;
+    if (!writes.empty()) sealed.emplace(writes.seal()).is_unread = is_unread;
+    const auto [accepted, stamp] = sequencer.stamp(term, basis, uses, std::move(sealed));
     unlock();
     if (accepted) last_write = stamp;
     if (!accepted || std::ranges::any_of(uses, &CatalogUse::changed)) sequencer.wait(stamp);
@@ -273,6 +275,7 @@ struct Writer::Impl {
 
   // Of the write set being made.
   WriteSetBuilder writes;
+  bool is_unread = false;
   std::vector<LockId> locks;
   std::vector<std::string> keys_to_lock;  // In a transaction, once the step is known to write.
   ClusterTime basis;
@@ -346,6 +349,8 @@ Snapshot Writer::snapshot() {
 void Writer::put(std::string_view key, std::string_view value) { impl_->writes.put(key, value); }
 
 void Writer::erase(std::string_view key) { impl_->writes.erase(key); }
+
+void Writer::promise_unread() { impl_->is_unread = true; }
 
 RecordId Writer::insert_record(const Collection& collection, DocumentView document) {
   if (collection.is_clustered()) return impl_->insert_by_id(collection, document);

@@ -57,6 +57,9 @@ class Writer {
 
   void put(std::string_view key, std::string_view value);
   void erase(std::string_view key);
+  // For run()'s only step: promises that no writer will read() the keys that it puts before they
+  // are applied, which spares keeping track of each.
+  void promise_unread();
   // These keep the collection's totals. They leave the indexes to the caller, and in a
   // clustered collection, the check that the _id is new.
   RecordId insert_record(const Collection& collection, DocumentView document);

@@ -195,22 +195,21 @@ std::int64_t peak_resident_bytes(Server& server) {
 
 TEST_CASE("a sort and a group of ten times the budget stay near it", "[engine]") {
   constexpr std::int64_t kBudget = 16 << 20;
+  const std::string stage =
+      GENERATE(R"({"$sort": {"i": 1}})",
+               R"({"$group": {"_id": ["$i", "$_id"], "text": {"$max": "$text"}}})");
   Single single;
   Client client = single.client();
   client.admin(Document{{"setParameter", 1}, {"queryStageMemoryBytes", kBudget}});
   client.collection("d", "c").insert_many(make_documents(40, 5));
   const std::int64_t before = peak_resident_bytes(single.server());
-  const std::string rows = R"({"$set": {"i": {"$range": [0, 1000]}}}, {"$unwind": "$i"},
-      {"$set": {"text": ")" +
-                           std::string(4200, 'x') + R"("}})";
-  for (const char* stage : {R"({"$sort": {"i": 1}})",
-                            R"({"$group": {"_id": ["$i", "$_id"], "text": {"$max": "$text"}}})"}) {
-    const auto totals = client.drain(
-        "d", json(R"({"aggregate": "c", "cursor": {}, "pipeline": [)" + rows + ", " + stage +
-                  R"(, {"$group": {"_id": 0, "n": {"$sum": {"$strLenBytes": "$text"}}}}]})"));
-    CHECK(totals.at(0)["n"].to_long() == 40 * 1000 * 4200);
-  }
-  if (kSlowdown == 1) CHECK(peak_resident_bytes(single.server()) - before < 5 * kBudget);
+  const Array pipeline{json(R"({"$set": {"i": {"$range": [0, 1000]}}})"),
+                       Document{{"$unwind", "$i"}},
+                       Document{{"$set", Document{{"text", std::string(4200, 'x')}}}}, json(stage),
+                       json(R"({"$group": {"_id": 0, "n": {"$sum": {"$strLenBytes": "$text"}}}})")};
+  CHECK(client.collection("d", "c").aggregate(pipeline).at(0)["n"].to_long() == 40 * 1000 * 4200);
+  // The allocator keeps some freed pages, and a program's own pages come in as they are used.
+  if (kSlowdown == 1) CHECK(peak_resident_bytes(single.server()) - before < 3 * kBudget);
 }
 
 // A join, and stages that give the same result with a query for each row: a leading $redact that

@@ -36,6 +36,7 @@ class Total final : public Accumulator {
     ++count_;
   }
   void merge(Value saved) override {
+    if (!kMean && saved.is_number()) return sum_.add(saved);
     sum_.add_saved(saved_parts(saved));
     count_ += saved_parts(saved)["count"].as_long();
   }
@@ -44,6 +45,8 @@ class Total final : public Accumulator {
     return count_ == 0 ? Value::null() : sum_.mean(count_, arena);
   }
   Value save(Arena& arena) override {
+    // A sum of ints that is still one has lost nothing, and is the commonest.
+    if (const Value total = sum_.total(arena); !kMean && total.type() == Type::kInt) return total;
     Builder state;
     sum_.save(state.add("count", count_));
     return arena.copy_document(state.finish_view());

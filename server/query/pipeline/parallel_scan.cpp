@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <utility>
 
 #include "proto/error.h"
 #include "server/query/machine.h"
@@ -17,7 +18,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kDocumentsPerRange = 4096;
 constexpr std::size_t kLanesPerThread = 4;
-// All lanes' stages together get this share of the memory budget, and so does their output.
+// The output of all lanes gets this share of the memory budget, and once they shrink, so do their
+// stages.
 constexpr std::size_t kBudgetDivisor = 8;
 // Rounds start short, in case the first few rows are all that is wanted, and double from there.
 constexpr std::chrono::microseconds kFirstRound{100};
@@ -55,7 +57,8 @@ Stages ParallelScan::take_over(std::span<const StagePtr> stages, const NeededFie
     // The longer the ranges, the less there is to merge, and no row comes early anyway.
     ranges_ = threads_;
     rounds_ = kRoundDoublings;
-    lane_environment_.memory_budget_bytes /= kBudgetDivisor * ranges_;
+    has_large_lanes_ = true;
+    lane_environment_.memory_budget_bytes /= 2 * ranges_;
   }
   needed_ = needed;
   trace_needs(rest, needed_);
@@ -78,11 +81,24 @@ bool ParallelScan::fill(Batch& batch) {
   }
   while (lanes_.size() < window() && next_range_ < ranges_) lanes_.push_back({next_range_++});
   if (lanes_.empty()) return false;
+  if (has_large_lanes_ && lanes_.front().read_after_giving) shrink_lanes();
   if (lanes_.front().output.rows.empty()) run_round();
 
   const std::vector<Row>& rows = lanes_.front().output.rows;
   while (position_ < rows.size() && !batch.full()) batch.rows.push_back(rows[position_++]);
   return true;
+}
+
+// Lanes that merge their rows start with half the budget, since the stage after them then needs
+// no more than the other half. Once one has overflowed, that stage may need all of it. The lanes
+// that wait would hold theirs until their turn, so they start again.
+void ParallelScan::shrink_lanes() {
+  has_large_lanes_ = false;
+  lane_environment_.memory_budget_bytes =
+      environment_.memory_budget_bytes / kBudgetDivisor / ranges_;
+  environment_.machine->run_aside(1, [this] {
+    for (auto lane = lanes_.begin() + 1; lane != lanes_.end(); ++lane) *lane = {lane->range};
+  });
 }
 
 void ParallelScan::run_round() {
@@ -117,7 +133,9 @@ void ParallelScan::advance(Lane& lane, Batch& scratch) const {
     }
     lane.ended = !lane.source->next(scratch);
     for (const Row& row : scratch.rows) lane.output.add_copy(row.document, row.sort_key);
-    lane.examined = lane.source->examined();
+    const Examined before = std::exchange(lane.examined, lane.source->examined());
+    lane.read_after_giving |= lane.has_given && lane.examined.documents > before.documents;
+    lane.has_given |= !scratch.rows.empty();
   } catch (const Error&) {
     lane.failure = std::current_exception();
     lane.ended = true;

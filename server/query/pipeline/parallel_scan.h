@@ -31,12 +31,15 @@ class ParallelScan final : public Source {
     std::size_t range;
     std::unique_ptr<Source> source;  // Null before it starts and after it ends.
     bool ended = false;
+    bool has_given = false;
+    bool read_after_giving = false;
     std::exception_ptr failure;
     Examined examined;
     Batch output;
   };
 
   bool fill(Batch& batch) override;
+  void shrink_lanes();
   void run_round();
   void advance(Lane& lane, Batch& scratch) const;
   std::size_t window() const;
@@ -47,6 +50,7 @@ class ParallelScan final : public Source {
   Stages stages_;
   NeededFields needed_ = NeededFields::everything();
   bool has_taken_over_ = false;
+  bool has_large_lanes_ = false;
 
   std::size_t threads_;
   std::size_t ranges_;

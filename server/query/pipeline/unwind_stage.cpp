@@ -13,7 +13,12 @@ namespace {
 class UnwindSource final : public StreamingSource {
  public:
   UnwindSource(UnwindOptions options, Opening& opening)
-      : StreamingSource("UNWIND", opening), options_(std::move(options)), needed_(opening.needed) {}
+      : StreamingSource("UNWIND", opening), options_(std::move(options)), needed_(opening.needed) {
+    const auto is_other = [this](std::string_view path) {
+      return !is_within(path, options_.path.front());
+    };
+    keeps_others_ = needed_.needs_everything() || std::ranges::any_of(needed_.paths(), is_other);
+  }
 
  private:
   std::size_t process(std::span<const Row> rows, Batch& out) override {
@@ -53,6 +58,10 @@ class UnwindSource final : public StreamingSource {
     frame_.clear();
     frame_.put(std::uint32_t{0});
     std::optional<std::size_t> gap;
+    if (splices() && !keeps_others_) {
+      gap = frame_.size();
+      document = {};
+    }
     for (auto field = document.begin(); field != document.end(); ++field) {
       if (!gap && field->name == options_.path.front()) {
         gap = frame_.size();
@@ -96,6 +105,7 @@ class UnwindSource final : public StreamingSource {
 
   UnwindOptions options_;
   NeededFields needed_;
+  bool keeps_others_ = true;  // Whether later stages read any other top-level field.
   Buffer frame_;  // The document that is being unwound; if it splices(), without the array.
   std::size_t gap_ = 0;
   DocumentView::Iterator element_;
