@@ -15,6 +15,7 @@ namespace {
 struct Scope {
   const Environment& environment;
   FilterPlace place;
+  FilterPlace outermost = place;  // Of the whole filter, even inside $elemMatch.
 };
 
 // One operator of a filter. Parsing it adds children to a predicate that stands for "all of".
@@ -159,7 +160,7 @@ void parse_elem_match(const Clause& clause, Predicate& parent) {
   if (!clause.element.value.is_document()) fail(ErrorCode::kBadValue, "$elemMatch needs an Object");
   const DocumentView condition = clause.element.value.as_document();
   const std::string_view first = condition.front().name;
-  const Scope inner{clause.scope.environment, FilterPlace::kElemMatch};
+  const Scope inner{clause.scope.environment, FilterPlace::kElemMatch, clause.scope.outermost};
   if (first.starts_with('$') && !is_reference_field(first) &&
       find_top_level_operator(first) == nullptr) {
     parse_operators(inner, FieldPath(), condition,
@@ -202,10 +203,11 @@ void parse_region(const Clause& clause, Predicate& parent) {
 // It reads the operators after it too.
 void parse_near(const Clause& clause, Predicate& parent) {
   const std::string_view name = clause.element.name;
-  if (clause.scope.place == FilterPlace::kElemMatch || clause.siblings.front().name != name) {
+  const bool is_first = clause.siblings.front().name == name;
+  if (is_first && clause.scope.outermost != FilterPlace::kScan) refuse_near();
+  if (!is_first || clause.scope.place == FilterPlace::kElemMatch) {
     fail(ErrorCode::kBadValue, "{} must be the first operator of a top-level field", name);
   }
-  if (clause.scope.place != FilterPlace::kScan) refuse_near();
   clause.add_to(parent).prepared =
       std::make_shared<const geo::Near>(geo::Near::parse(clause.siblings));
 }
@@ -341,8 +343,8 @@ void parse_sample_rate(const Clause& clause, Predicate& parent) {
 }
 
 void parse_schema(const Clause& clause, Predicate& parent) {
-  if (clause.scope.place != FilterPlace::kElemMatch) {
-    require_query(clause, ErrorCode::kQueryFeatureNotAllowed);
+  if (clause.scope.outermost == FilterPlace::kUpdate) {
+    fail(ErrorCode::kQueryFeatureNotAllowed, "$jsonSchema is not allowed in this context");
   }
   clause.add_to(parent).prepared = std::make_shared<const Schema>(
       clause.element.value, clause.scope.environment.cooperate_hook, Type::kDocument);

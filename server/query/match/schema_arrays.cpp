@@ -100,7 +100,8 @@ void explain_items(const SchemaRule& rule, Value array, Builder& out) {
   }
   out.open_array("details");
   any_misplaced(rule, array, [&out](const Schema& schema, Item item) {
-    schema.add_failures("details", item.value, out.push_document().add("itemIndex", item.index));
+    out.push_document().add("itemIndex", std::int64_t{item.index});
+    schema.add_failures("details", item.value, out);
     out.close();
     return false;
   });
