@@ -65,7 +65,8 @@ bool meet(const Line& line, const Polygon& polygon) { return meet(polygon, line)
 
 bool holds(const Polygon& area, const S2Point& point) { return meet(area, point); }
 bool holds(const Polygon& area, const Line& line) {
-  return area->GetRectBound().Intersects(line->GetRectBound()) &&
+  // A line shorter than the tolerance would vanish, and so lie in anything.
+  return meet(area, line->vertex(0)) &&
          area->ApproxContains(*line, S1Angle::Radians(kLineToleranceRadians));
 }
 bool holds(const Polygon& area, const Polygon& other) { return area->Contains(*other); }
