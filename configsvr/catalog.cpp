@@ -157,6 +157,12 @@ CollectionEntry CatalogView::require_collection(const Namespace& ns) const {
   fail(ErrorCode::kNamespaceNotSharded, "collection {} is not sharded", ns.full());
 }
 
+CollectionEntry CatalogView::require_sharded(const Namespace& ns) const {
+  CollectionEntry entry = require_collection(ns);
+  if (!entry.unsplittable) return entry;
+  fail(ErrorCode::kNamespaceNotSharded, "collection {} is not sharded", ns.full());
+}
+
 ChunkEntry CatalogView::last_chunk(const Uuid& collection, DocumentView condition) const {
   std::optional<ChunkEntry> last;
   scan(Table::kChunks, Document{{"uuid", collection}, {"min", condition}}, Document{{"min", -1}},

@@ -41,6 +41,7 @@ class CatalogView {
   std::vector<CollectionEntry> collections_of(std::string_view database) const;
   std::optional<CollectionEntry> collection(const Namespace& ns) const;
   CollectionEntry require_collection(const Namespace& ns) const;  // Error(NamespaceNotSharded).
+  CollectionEntry require_sharded(const Namespace& ns) const;  // The same for an unsplittable one.
 
   // The chunk that holds a bound, and the one that holds the keys just below a bound.
   ChunkEntry chunk_at(const Uuid& collection, DocumentView bound) const;

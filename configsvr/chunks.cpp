@@ -112,7 +112,7 @@ class Target {
         args_(args),
         turn_(runner.wait_turn(args.full_namespace().full())),
         view_(runner.cluster().catalog()),
-        collection_(view_.require_collection(args.full_namespace())),
+        collection_(view_.require_sharded(args.full_namespace())),
         key_(collection_.key) {}
 
   void split() {

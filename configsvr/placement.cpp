@@ -31,6 +31,12 @@ ShardNames shards_of(const CollectionEntry& collection) {
   return names;
 }
 
+void add_missing(ShardNames& shards, const ShardNames& more) {
+  for (const std::string& shard : more) {
+    if (std::ranges::count(shards, shard) == 0) shards.push_back(shard);
+  }
+}
+
 Array encode_names(const ShardNames& names) {
   Builder out;
   for (const std::string& name : names) out.push(name);
@@ -74,21 +80,28 @@ void refuse_stray_collection(Cluster& cluster, const Namespace& ns, std::string_
        ns.full());
 }
 
+shard::SetCollectionPlacement placement_on(const CatalogView& view,
+                                           const CollectionEntry& collection,
+                                           std::string_view shard,
+                                           shard::SetCollectionPlacement base) {
+  const auto listed = std::ranges::find(collection.shard_versions, shard, &ShardVersion::shard);
+  if (listed == collection.shard_versions.end()) {
+    fail(ErrorCode::kShardNotFound, "{} does not list the shard {}", collection.ns.full(), shard);
+  }
+  base.ns = collection.ns;
+  base.version = listed->version;
+  base.key = collection.key;
+  base.unsplittable = collection.unsplittable;
+  base.owned = owned_by(view, collection, shard);
+  return base;
+}
+
 void publish_placement(Cluster& cluster, const ShardNames& shards,
                        const shard::SetCollectionPlacement& base) {
   const CatalogView view = cluster.catalog();
   const CollectionEntry collection = view.require_collection(base.ns);
   net::run_concurrently(shards.size(), [&](std::size_t i) {
-    const auto listed =
-        std::ranges::find(collection.shard_versions, shards[i], &ShardVersion::shard);
-    if (listed == collection.shard_versions.end()) {
-      fail(ErrorCode::kShardNotFound, "{} does not list the shard {}", base.ns.full(), shards[i]);
-    }
-    shard::SetCollectionPlacement message = base;
-    message.version = listed->version;
-    message.key = collection.key;
-    message.owned = owned_by(view, collection, shards[i]);
-    cluster.ask(shards[i], message);
+    cluster.ask(shards[i], placement_on(view, collection, shards[i], base));
   });
 }
 

@@ -1,7 +1,5 @@
 #include "configsvr/rename.h"
 
-#include <algorithm>
-
 #include "configsvr/placement.h"
 #include "server/commands/rename_request.h"
 
@@ -27,12 +25,6 @@ struct Renaming {
             decode_names(details, "targetShards"), expected_uuid(fields)};
   }
 };
-
-void add_missing(ShardNames& shards, const ShardNames& more) {
-  for (const std::string& shard : more) {
-    if (std::ranges::count(shards, shard) == 0) shards.push_back(shard);
-  }
-}
 
 ShardNames shards_with(const CatalogView& view, const Namespace& ns) {
   ShardNames shards{view.require_database(ns.database()).primary};

@@ -14,7 +14,7 @@ std::optional<Document> change_collection(RoutingCache& cache, Context& context,
   for (Routing routing(cache, ns, if_none); routing.table() != nullptr; routing.refresh()) {
     RemoteReply reply;
     // In a transaction, any one shard can say that the indexes exist, or refuse new ones.
-    if (routing.table()->key() == nullptr || context.transaction) {
+    if (!routing.table()->uuid() || context.transaction) {
       reply = Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
     } else {
       const Document command = cluster::ChangeShardedCollection{ns, Document(args.all())}.encode();
@@ -93,7 +93,7 @@ void place_database(RoutingCache& cache, std::string_view database, const Target
 RemoteReply try_rename(RoutingCache& cache, Context& context, const Arguments& args,
                        const Namespace& from, const RoutingTable& source,
                        const RoutingTable& target) {
-  if (source.key() != nullptr || target.key() != nullptr) {
+  if (source.uuid() || target.uuid()) {
     const Document command = cluster::ChangeShardedCollection{from, Document(args.all())}.encode();
     return Errand::write(context, command, Retry::kIfNotRun).ask({&cache.config()});
   }

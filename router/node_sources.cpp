@@ -101,6 +101,7 @@ std::vector<Document> data_distribution(RoutingCache& cache, const NodeSourceReq
   const Document find{{"find", "collections"}, {"sort", Document{{"_id", 1}}}, {"$db", "config"}};
   std::vector<Document> rows;
   for (const Document& entry : drain(config, Errand::read(find, {}).ask(config))) {
+    if (entry["unsplittable"].truthy()) continue;
     const Namespace ns = cluster::CollectionEntry::decode(entry).ns;
     Builder shares;
     for (const Document& stats : storage_stats(cache, ns, read_preference)) {

@@ -86,7 +86,7 @@ std::vector<Target> historic_targets(RoutingCache& cache) {
 
 void require_same_database(RoutingCache& cache, const RoutingTable* table, const Namespace& ns,
                            ClusterTime time) {
-  if (table != nullptr && (table->key() != nullptr || table->any_owner().version <= time)) return;
+  if (table != nullptr && (table->uuid() || table->any_owner().version <= time)) return;
   const Document command{
       {"find", ns.collection()}, {"limit", 1}, {"singleBatch", true}, {"$db", ns.database()}};
   Errand errand = Errand::read(command, {});

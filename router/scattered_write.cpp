@@ -118,7 +118,8 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
   for (std::optional<Uuid> uuid;; routing_.refresh()) {
     if (left && table().uuid() != uuid) {
       total.failures.push_back(
-          {0, Error(ErrorCode::kQueryPlanKilled, "The collection was dropped during the write")});
+          {0, Error(ErrorCode::kQueryPlanKilled,
+                    "The collection was dropped or resharded during the write")});
       return total;
     }
     uuid = table().uuid();
@@ -127,7 +128,8 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
     Route route;
     if (left) route.ranges = encoded;
     std::optional<KeyHold> hold;
-    if (targets.size() > 1 && documents_can_move()) {
+    // Even if no document can change its key: what is left could not be named in a new shard key.
+    if (targets.size() > 1 && !channel_.context().transaction) {
       if (std::optional<Error> error = hold.emplace(channel_.request().collection).take(targets)) {
         if (error->code() == ErrorCode::kStaleConfig) {
           hold->release();
@@ -138,7 +140,7 @@ WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
       }
     }
     const std::vector<WriteResult> results = send(targets, entry, route);
-    const bool hold_lost = hold && !hold->release();
+    const bool hold_lost = hold && !hold->release() && documents_can_move();
 
     KeyRanges refused;
     bool progress = false;

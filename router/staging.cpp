@@ -14,7 +14,7 @@ Document run_stage_output(RoutingCache& cache, Context& context, const Arguments
   for (Routing routing(cache, name,
                        step == Step::kBegin ? IfNoDatabase::kCreate : IfNoDatabase::kReturnNull);
        routing.table() != nullptr; routing.refresh()) {
-    if (routing.table()->key() != nullptr) fail_sharded_target(name);
+    if (routing.table()->uuid()) fail_sharded_target(name);
     const RemoteReply reply =
         Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
     if (!is_stale(reply)) return relay(context, reply);

@@ -13,6 +13,9 @@ FailPoint on_retryable_write;
 FailPoint fail_get_more;
 FailPoint always_time_out;
 FailPoint never_time_out;
+FailPoint pause_resharding;
+
+constexpr std::chrono::milliseconds kPausePoll{5};
 
 ErrorCode code_in(const Fields& data, std::string_view name) {
   return static_cast<ErrorCode>(data.integer(name));
@@ -65,6 +68,7 @@ void check_retryable_write(const Fields& data) {
 }
 
 void check_get_more(const Fields& data) { data.allow_only({"errorCode", "closeConnection"}); }
+void check_phase(const Fields& data) { data.allow_only({"phase"}).string_or("phase", ""); }
 void check_no_data(const Fields& data) { data.allow_only({}); }
 
 struct Named {
@@ -79,6 +83,7 @@ constexpr Named kFailPoints[] = {
     {"failGetMoreAfterCursorCheckout", &fail_get_more, check_get_more},
     {"maxTimeAlwaysTimeOut", &always_time_out, check_no_data},
     {"maxTimeNeverTimeOut", &never_time_out, check_no_data},
+    {"pauseResharding", &pause_resharding, check_phase},
 };
 
 Document run_configure_fail_point(Server&, Context&, const Arguments& args) {
@@ -189,6 +194,12 @@ void after_cursor_checkout(Context& context) {
   if (data.flag("closeConnection")) hang_up(context);
   fail(data.has("errorCode") ? code_in(data, "errorCode") : ErrorCode::kInternalError,
        "Hit the 'failGetMoreAfterCursorCheckout' failpoint");
+}
+
+void at_resharding_phase(std::string_view phase, FunctionRef<void()> check) {
+  const auto applies = [phase](DocumentView data) { return data["phase"].identical(phase); };
+  if (!pause_resharding.fire(applies)) return;
+  for (; pause_resharding.is_on(); net::sleep_for(kPausePoll)) check();
 }
 
 net::Deadline deadline_for(net::Deadline began, net::Duration limit) {

@@ -53,6 +53,9 @@ void before_command(Context& context, const Arguments& args);
 void before_retryable_change(Context& context);
 // failGetMoreAfterCursorCheckout.
 void after_cursor_checkout(Context& context);
+// pauseResharding: an operation that copies whole collections has reached a phase. It stays there
+// while the fail point is on, unless `check` throws.
+void at_resharding_phase(std::string_view phase, FunctionRef<void()> check);
 // maxTimeAlwaysTimeOut and maxTimeNeverTimeOut: the deadline for a maxTimeMS.
 net::Deadline deadline_for(net::Deadline began, net::Duration limit);
 

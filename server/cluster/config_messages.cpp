@@ -45,6 +45,7 @@ DatabaseEntry DatabaseEntry::decode(DocumentView document) {
 Document CollectionEntry::encode() const {
   Builder out;
   out.add("_id", ns.full()).add("uuid", uuid).add("key", key).add("unique", unique);
+  out.add("unsplittable", unsplittable);
   if (!default_collation.empty()) out.add("defaultCollation", default_collation);
   out.add("timestamp", timestamp).add("lastmod", lastmod).open_array("shardVersions");
   for (const auto& [shard, version] : shard_versions) {
@@ -55,14 +56,14 @@ Document CollectionEntry::encode() const {
 
 CollectionEntry CollectionEntry::decode(DocumentView document) {
   const Fields fields(document, "collection");
-  CollectionEntry entry{
-      .ns = Namespace::parse(fields.string("_id")),
-      .uuid = fields.uuid("uuid"),
-      .key = Document(fields.document("key")),
-      .unique = fields.flag("unique"),
-      .timestamp = fields.time("timestamp"),
-      .lastmod = fields.time("lastmod"),
-      .default_collation = Document(fields.document_or_empty("defaultCollation"))};
+  CollectionEntry entry{.ns = Namespace::parse(fields.string("_id")),
+                        .uuid = fields.uuid("uuid"),
+                        .key = Document(fields.document("key")),
+                        .unique = fields.flag("unique"),
+                        .timestamp = fields.time("timestamp"),
+                        .lastmod = fields.time("lastmod"),
+                        .default_collation = Document(fields.document_or_empty("defaultCollation")),
+                        .unsplittable = fields.flag("unsplittable")};
   for (const DocumentView listed : fields.documents("shardVersions")) {
     const Fields shard(listed, "collection.shardVersions");
     entry.shard_versions.push_back({std::string(shard.string("shard")), shard.time("version")});
@@ -152,6 +153,19 @@ Document ChangeShardedCollection::encode() const {
 ChangeShardedCollection ChangeShardedCollection::decode(DocumentView command) {
   const Fields fields(command, kName);
   return {Namespace::parse(fields.string(kName)), Document(fields.document("command"))};
+}
+
+Document CheckMetadata::encode() const {
+  return {{kName, database},
+          {"collection", collection},
+          {"checkIndexes", check_indexes},
+          {"$db", "admin"}};
+}
+
+CheckMetadata CheckMetadata::decode(DocumentView command) {
+  const Fields fields(command, kName);
+  return {std::string(fields.string(kName)), std::string(fields.string("collection")),
+          fields.flag("checkIndexes")};
 }
 
 Document DropDatabase::encode() const {

@@ -48,6 +48,9 @@ struct CollectionEntry {
   // The database's primary shard, and every shard that has ever had a chunk.
   std::vector<ShardVersion> shard_versions;
   Document default_collation;  // Empty for the simple one.
+  // Not sharded, but placed apart from its database. It has the key {_id: 1} and one chunk, which
+  // is never split, and moves only with moveCollection.
+  bool unsplittable = false;
 
   Document encode() const;
   static CollectionEntry decode(DocumentView document);
@@ -123,6 +126,19 @@ struct ChangeShardedCollection {
 
   Document encode() const;
   static ChangeShardedCollection decode(DocumentView command);
+};
+
+// {_checkMetadata: database, collection, checkIndexes}. The reply is {inconsistencies: [...]}.
+struct CheckMetadata {
+  static constexpr std::string_view kName = "_checkMetadata";
+  static constexpr std::string_view kReplyField = "inconsistencies";
+
+  std::string database;    // Empty for all.
+  std::string collection;  // Likewise.
+  bool check_indexes = false;
+
+  Document encode() const;
+  static CheckMetadata decode(DocumentView command);
 };
 
 // {_dropDatabase: name, version}. The reply is empty, whether or not there was one.

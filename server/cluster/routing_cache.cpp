@@ -54,7 +54,7 @@ RoutingCache::Table RoutingCache::find(std::string_view database, std::string_vi
 void RoutingCache::refresh(std::string_view database, std::string_view collection,
                            const RoutingTable& stale) {
   if (cached(database, collection).value_or(nullptr).get() != &stale) return;
-  if (stale.key() != nullptr) {
+  if (stale.uuid()) {
     fetch_collection(Namespace(database, collection));
   } else {
     fetch_database(database, IfNoDatabase::kReturnNull);

@@ -27,6 +27,10 @@ RoutingTable::RoutingTable(const CollectionEntry& entry, std::span<const ChunkEn
   const ChunkMap none;
   const bool continues = previous != nullptr && previous->uuid_ == uuid_;
   chunks_ = ChunkMap(std::move(names), continues ? previous->chunks_ : none, changes);
+  if (!entry.unsplittable) return;
+  const Target only = any_owner();
+  targets_ = {only};
+  key_.reset();
 }
 
 KeyRanges RoutingTable::owned_by(const Target& target) const {

@@ -33,7 +33,8 @@ class RoutingTable {
                FunctionRef<ReplicaSetClient*(std::string_view)> find_shard);
 
   const ShardKey* key() const { return key_ ? &*key_ : nullptr; }  // Null if it is not sharded.
-  std::optional<Uuid> uuid() const { return uuid_; }               // Likewise.
+  // Empty unless it is in config.collections: sharded, or placed apart from its database.
+  std::optional<Uuid> uuid() const { return uuid_; }
   // The default. Null for the simple one, and if it is not sharded: then only its shard knows.
   const Collator* collator() const { return collator_; }
   ClusterTime lastmod() const { return lastmod_; }

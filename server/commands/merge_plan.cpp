@@ -27,6 +27,7 @@ std::vector<FieldPath> shard_key_of(const Namespace& name, const PrimaryLink& li
       {"find", "collections"}, {"filter", Document{{"_id", name.full()}}}, {"$db", "config"}});
   std::vector<FieldPath> paths;
   for (const DocumentView entry : first_batch(reply)) {
+    if (entry["unsplittable"].truthy()) continue;
     for (const Element& field : Fields(entry, "collection").document("key")) {
       paths.emplace_back(field.name);
     }

@@ -25,7 +25,8 @@ Namespace staging_name(std::string_view database, Uuid uuid) {
 }
 
 void fail_sharded_target(const Namespace& target) {
-  fail(ErrorCode{28769}, "$out cannot replace {}, which is sharded", target.full());
+  fail(ErrorCode{28769}, "$out cannot replace {}, which is sharded or has been moved",
+       target.full());
 }
 
 }  // namespace ostraca

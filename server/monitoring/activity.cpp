@@ -40,6 +40,11 @@ class CurrentOperations {
       busy.insert(operation.context.connection.id);
       add_operation(operation, spec.truncate ? kTruncatedCommandBytes : kWholeCommandBytes);
     });
+    if (monitoring_.background_work) {
+      for (const Document& work : monitoring_.background_work()) {
+        add(start("op").add("active", true).add_all(work));
+      }
+    }
     if (spec.idle_connections) {
       monitoring_.operations.for_each_connection([&](const Connection& connection) {
         if (!busy.contains(connection.id)) add(start("op", connection).add("active", false));

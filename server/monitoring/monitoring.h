@@ -34,6 +34,8 @@ struct Monitoring {
   std::vector<Section> sections;
   // The open transactions that are between two statements.
   std::function<std::vector<TransactionId>()> idle_transactions;
+  // Rows of $currentOp for work that outlasts any one command.
+  std::function<std::vector<Document>()> background_work;
 };
 
 }  // namespace ostraca

@@ -123,7 +123,7 @@ struct Contents {
 }  // namespace
 
 std::optional<ClusterTime> CatalogEntry::routing_version() const {
-  if (sharded()) return placement->version;
+  if (tracked()) return placement->version;
   if (database.primary) return database.version;
   return std::nullopt;
 }

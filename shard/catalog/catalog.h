@@ -21,6 +21,8 @@ struct CatalogEntry {
   std::shared_ptr<const View> view;  // Never together with a collection.
 
   bool sharded() const { return placement && placement->key; }
+  // It is in config.collections. For any other, routers go by the database's version.
+  bool tracked() const { return placement && (placement->key || placement->unsplittable); }
   bool frozen() const { return placement && placement->frozen; }
   // What a router must send to be served; empty if no router should come here.
   std::optional<ClusterTime> routing_version() const;

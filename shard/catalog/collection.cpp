@@ -8,6 +8,8 @@
 namespace ostraca::shard {
 namespace {
 
+constexpr std::string_view kCopyPrefix = "system.resharding.";
+
 Value table_value(TableId table) { return static_cast<std::int64_t>(table); }
 TableId table_field(const Fields& fields) { return static_cast<TableId>(fields.integer("table")); }
 
@@ -40,6 +42,12 @@ void Collection::set_options(DocumentView changed) {
   index.usage = id_index().usage;
   indexes.front() = std::move(index);
 }
+
+Namespace name_of_copy(const Namespace& original) {
+  return {original.database(), std::string(kCopyPrefix).append(original.collection())};
+}
+
+bool is_name_of_copy(const Namespace& name) { return name.collection().starts_with(kCopyPrefix); }
 
 Document id_index_spec(DocumentView options) {
   const Value clustered = options["clusteredIndex"];

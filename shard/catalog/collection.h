@@ -51,6 +51,10 @@ struct Collection {
   static Collection decode(DocumentView stored);
 };
 
+// While a collection is copied to this shard to be resharded or moved, it grows under such a name.
+Namespace name_of_copy(const Namespace& original);
+bool is_name_of_copy(const Namespace& name);
+
 // That of a collection with these options.
 Document id_index_spec(DocumentView options);
 

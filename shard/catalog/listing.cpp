@@ -26,8 +26,9 @@ Document describe(const View& view) {
 
 std::vector<Document> describe_database(const Catalog& catalog, std::string_view database) {
   std::vector<Document> rows;
-  for (const CatalogEntry& entry : catalog.list(database))
-    rows.push_back(describe(*entry.collection));
+  for (const CatalogEntry& entry : catalog.list(database)) {
+    if (!is_name_of_copy(entry.collection->name)) rows.push_back(describe(*entry.collection));
+  }
   for (const auto& view : catalog.list_views(database)) rows.push_back(describe(*view));
   return rows;
 }

@@ -6,15 +6,17 @@ namespace ostraca::shard {
 
 Document Placement::encode() const {
   const std::string ranges = owned.encode();
-  return {{"version", version},        {"key", key ? Value(key->pattern()) : Value()},
-          {"owned", Binary{ranges}},   {"frozen", frozen},
-          {"hasOrphans", has_orphans}, {"receiving", receiving}};
+  return {{"version", version},          {"key", key ? Value(key->pattern()) : Value()},
+          {"owned", Binary{ranges}},     {"frozen", frozen},
+          {"hasOrphans", has_orphans},   {"receiving", receiving},
+          {"unsplittable", unsplittable}};
 }
 
 Placement Placement::decode(DocumentView stored) {
   const Fields fields(stored, "placement");
   Placement placement{
       .version = fields.time("version"),
+      .unsplittable = fields.flag("unsplittable"),
       .owned = cluster::KeyRanges::decode(fields.required("owned", Type::kBinary).bytes()),
       .frozen = fields.flag("frozen"),
       .has_orphans = fields.flag("hasOrphans"),

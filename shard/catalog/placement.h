@@ -12,8 +12,9 @@ namespace ostraca::shard {
 struct Placement {
   // The config server's time when this shard's part last changed. Only ever rises.
   ClusterTime version;
-  // Empty if the collection is not sharded; routers then go by the database's version.
-  std::optional<cluster::ShardKey> key;
+  std::optional<cluster::ShardKey> key;  // Empty if the collection is not sharded.
+  // It is not sharded, yet has a place of its own: `owned` is everything on that shard.
+  bool unsplittable = false;
   cluster::KeyRanges owned;
   // The owner is about to change, and routed reads and writes wait to learn how.
   bool frozen = false;

@@ -25,6 +25,8 @@ constexpr EventType kEventTypes[] = {{},
                                      {"dropIndexes", true},
                                      {"modify", true},
                                      {"shardCollection", true},
+                                     {"refineCollectionShardKey", true},
+                                     {"reshardCollection", true},
                                      {"drop"},
                                      {"dropDatabase"},
                                      {"rename"}};

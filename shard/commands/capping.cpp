@@ -18,8 +18,9 @@ std::int64_t size_asked_for(const Arguments& args) {
 
 const Collection& open_source(Writer& writer, const Context& context, const Namespace& name) {
   const CatalogEntry& entry = open_routed(writer, context, name);
-  if (entry.sharded()) {
-    fail(ErrorCode::kIllegalOperation, "{} is sharded, and so cannot be capped", name.full());
+  if (entry.tracked()) {
+    fail(ErrorCode::kIllegalOperation, "{} is sharded or has been moved, and so cannot be capped",
+         name.full());
   }
   return entry.require_collection(name);
 }

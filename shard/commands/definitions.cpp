@@ -24,9 +24,10 @@ constexpr ErrorCode kUnsatisfiableCommitQuorum{278};
 
 // The config server would go on sending routers here.
 void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
-  if (!entry.sharded()) return;
+  if (!entry.tracked()) return;
   fail(ErrorCode::kIllegalOperation,
-       "{} is sharded, so it can be dropped or renamed only through a router", name.full());
+       "{} is sharded or has been moved, so it can be dropped or renamed only through a router",
+       name.full());
 }
 
 // Nothing could rebuild the cluster's catalog.

@@ -90,6 +90,7 @@ class Stirrings final : public KeyObserver {
   }
 
   void follow(const Collection& collection) {
+    if (is_name_of_copy(collection.name)) return;  // It follows the original's deletes.
     for (const Index& index : collection.indexes) {
       if (!lifetime_in(collection, index)) continue;
       const std::string name(collection.name.full());

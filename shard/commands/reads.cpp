@@ -96,7 +96,7 @@ void report_time(const Engine& engine, Context& context, const ReadView& view) {
 
 void report_ownership(Context& context, const CatalogEntry& entry) {
   cluster::OwnedRanges owned;
-  if (entry.sharded()) {
+  if (entry.tracked()) {
     owned.ranges = entry.placement->owned;
   } else if (entry.collection) {
     owned.ranges = cluster::KeyRanges::all();

@@ -36,7 +36,7 @@ const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,
   const CatalogEntry& entry = writer.open(name);
   if (!is_versioned(context)) return entry;
   if (entry.frozen()) writer.retry_after_catalog_change(name);
-  if (entry.sharded() || !entry.database.primary) fail_stale(name);
+  if (entry.tracked() || !entry.database.primary) fail_stale(name);
   return entry;
 }
 
@@ -61,8 +61,15 @@ ReadView read_routed_at(Engine& engine, const Context& context, const Namespace&
 
 void check_past_route(Engine& engine, const Context& context, const Namespace& name,
                       const CatalogEntry& then) {
-  if (!is_versioned(context) || context.route->historic) return;
-  require_same_placement(then, read_routed(engine, context, name).entry, name);
+  if (!is_versioned(context)) return;
+  if (!context.route->historic) {
+    return require_same_placement(then, read_routed(engine, context, name).entry, name);
+  }
+  // Another shard may have had a new shard key by then, and ranges of two keys cannot be compared.
+  if (then.frozen()) {
+    fail(ErrorCode::kSnapshotUnavailable, "{} was changing shards at the time to read at",
+         name.full());
+  }
 }
 
 Ownership ownership_for(const Context& context, const CatalogEntry& entry) {

@@ -35,7 +35,7 @@ bool have_same_definition(const Collection& left, const Collection& right) {
 const CatalogEntry& open_target(Writer& writer, const Context& context, const Namespace& target) {
   const CatalogEntry& entry = open_routed(writer, context, target);
   entry.refuse_view();
-  if (entry.sharded()) fail_sharded_target(target);
+  if (entry.tracked()) fail_sharded_target(target);
   if (entry.collection && entry.collection->is_capped()) {
     fail(ErrorCode{17152}, "$out cannot replace {}, which is capped", target.full());
   }
@@ -59,7 +59,7 @@ void commit(Writer& writer, const Context& context, const StagingRequest& reques
   const auto replaced = open_target(writer, context, request.target).collection;
   if (replaced && replaced->uuid == request.uuid) return;
   const CatalogEntry& entry = writer.open(name);
-  if (!entry.collection || !is_temporary(*entry.collection) || entry.sharded()) {
+  if (!entry.collection || !is_temporary(*entry.collection) || entry.tracked()) {
     fail(ErrorCode::kNamespaceNotFound, "The temporary collection of $out has been dropped");
   }
   if (replaced && !have_same_definition(*replaced, *entry.collection)) {
@@ -71,7 +71,7 @@ void commit(Writer& writer, const Context& context, const StagingRequest& reques
 
 void drop(Writer& writer, const Namespace& name) {
   const CatalogEntry& entry = writer.open(name);
-  if (!entry.collection || !is_temporary(*entry.collection) || entry.sharded()) return;
+  if (!entry.collection || !is_temporary(*entry.collection) || entry.tracked()) return;
   writer.drop_collection(name);
 }
 

@@ -11,53 +11,6 @@
 namespace ostraca::shard {
 namespace {
 
-bool has_unready_index(const Collection& collection) {
-  return !std::ranges::all_of(collection.indexes, &Index::ready);
-}
-
-// An index that is still being built would be missing from the other shards.
-void await_index_builds(Engine& engine, const Namespace& name) {
-  for (CatalogEntry entry = engine.catalog().find(name);
-       entry.collection && has_unready_index(*entry.collection);
-       entry = engine.catalog().find(name)) {
-    engine.wait_for_catalog_change(name, entry.changed_at);
-  }
-}
-
-Document key_index_spec(const PrepareSharding& request) {
-  std::string name;
-  for (const auto& [path, kind] : request.key) {
-    name +=
-        fmt::format("{}{}_{}", name.empty() ? "" : "_", path, kind.is_string() ? "hashed" : "1");
-  }
-  return normalize_index_spec(Document{{"key", request.key},
-                                       {"name", name},
-                                       {"collation", Document{{"locale", "simple"}}},
-                                       {"unique", request.unique ? Value(true) : Value()}});
-}
-
-// Returns whether an index supports the key. Throws if the indexes rule the key out.
-bool check_indexes(const Collection& collection, const PrepareSharding& request) {
-  bool supported = false;
-  bool unique = false;
-  for (const Index& index : collection.indexes) {
-    try {
-      require_enforceable(index, request.key);
-    } catch (const Error& error) {
-      fail(ErrorCode::kInvalidOptions, "can't shard {}: {}", request.ns.full(), error.what());
-    }
-    if (!index.ready || !supports_shard_key(index, request.key)) continue;
-    supported = true;
-    unique = unique || ((index.unique || index.clustered) &&
-                        index.fields.size() == request.key.view().count());
-  }
-  if (supported && request.unique && !unique) {
-    fail(ErrorCode::kInvalidOptions, "can't shard {} with unique: true: it has no unique index {}",
-         request.ns.full(), describe(request.key));
-  }
-  return supported;
-}
-
 // Returns whether the key's index has yet to be built.
 bool freeze_for_sharding(Engine& engine, Stamp& last_write, const PrepareSharding& request) {
   const Namespace& name = request.ns;
@@ -136,15 +89,64 @@ class KeyWalk {
 
 }  // namespace
 
-DescribeCollection::Reply describe_collection(Engine& engine, const DescribeCollection& request) {
-  const CatalogEntry entry = engine.read(request.ns).entry;
-  if (!entry.collection) return {};
-  const Collection& collection = *entry.collection;
+bool has_unready_index(const Collection& collection) {
+  return !std::ranges::all_of(collection.indexes, &Index::ready);
+}
+
+void await_index_builds(Engine& engine, const Namespace& name) {
+  for (CatalogEntry entry = engine.catalog().find(name);
+       entry.collection && has_unready_index(*entry.collection);
+       entry = engine.catalog().find(name)) {
+    engine.wait_for_catalog_change(name, entry.changed_at);
+  }
+}
+
+Document key_index_spec(const PrepareSharding& request) {
+  std::string name;
+  for (const auto& [path, kind] : request.key) {
+    name +=
+        fmt::format("{}{}_{}", name.empty() ? "" : "_", path, kind.is_string() ? "hashed" : "1");
+  }
+  return normalize_index_spec(Document{{"key", request.key},
+                                       {"name", name},
+                                       {"collation", Document{{"locale", "simple"}}},
+                                       {"unique", request.unique ? Value(true) : Value()}});
+}
+
+bool check_indexes(const Collection& collection, const PrepareSharding& request) {
+  bool supported = false;
+  bool unique = false;
+  for (const Index& index : collection.indexes) {
+    try {
+      require_enforceable(index, request.key);
+    } catch (const Error& error) {
+      fail(ErrorCode::kInvalidOptions, "can't shard {}: {}", request.ns.full(), error.what());
+    }
+    if (!index.ready || !supports_shard_key(index, request.key)) continue;
+    supported = true;
+    unique = unique || ((index.unique || index.clustered) &&
+                        index.fields.size() == request.key.view().count());
+  }
+  if (supported && request.unique && !unique) {
+    fail(ErrorCode::kInvalidOptions, "can't shard {} with unique: true: it has no unique index {}",
+         request.ns.full(), describe(request.key));
+  }
+  return supported;
+}
+
+Definition definition_of(const Collection& collection) {
   Definition definition{.uuid = collection.uuid, .options = collection.options};
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
     if (index.ready) definition.indexes.push_back(index.spec);
   }
-  return {std::move(definition), collection.totals->documents == 0, entry.sharded()};
+  return definition;
+}
+
+DescribeCollection::Reply describe_collection(Engine& engine, const DescribeCollection& request) {
+  const CatalogEntry entry = engine.read(request.ns).entry;
+  if (!entry.collection) return {};
+  const Collection& collection = *entry.collection;
+  return {definition_of(collection), collection.totals->documents == 0, entry.tracked()};
 }
 
 PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,

@@ -6,6 +6,14 @@
 // What the config primary asks a shard before it decides: the messages of the same names.
 namespace ostraca::shard {
 
+Definition definition_of(const Collection& collection);
+bool has_unready_index(const Collection& collection);
+// An index that is still being built would be missing from the other shards.
+void await_index_builds(Engine& engine, const Namespace& name);
+// Returns whether an index supports the key. Throws if the indexes rule the key out.
+bool check_indexes(const Collection& collection, const PrepareSharding& request);
+Document key_index_spec(const PrepareSharding& request);  // Of one that would.
+
 DescribeCollection::Reply describe_collection(Engine& engine, const DescribeCollection& request);
 PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,
                                         const PrepareSharding& request);

@@ -98,6 +98,7 @@ SetDatabasePlacement SetDatabasePlacement::decode(DocumentView command) {
 Document SetCollectionPlacement::encode() const {
   Builder out = start(kName, ns);
   out.add("version", version).add("key", key).add("owned", Binary{owned.encode()});
+  out.add("unsplittable", unsplittable);
   if (definition) out.add("definition", definition->encode());
   if (kept_indexes) add_array(out, "keptIndexes", *kept_indexes);
   return out.finish();
@@ -108,6 +109,7 @@ SetCollectionPlacement SetCollectionPlacement::decode(DocumentView command) {
   SetCollectionPlacement decoded{.ns = request.ns(),
                                  .version = request.time("version"),
                                  .key = Document(request.document("key")),
+                                 .unsplittable = request.flag("unsplittable"),
                                  .owned = KeyRanges::decode(request.binary("owned")),
                                  .definition = optional_definition(request)};
   if (request.has("keptIndexes")) {

@@ -62,6 +62,7 @@ struct SetCollectionPlacement {
   ClusterTime version;
   // Empty if the collection is not sharded. One that was sharded until now has been dropped.
   Document key;
+  bool unsplittable = false;  // As in config.collections.
   cluster::KeyRanges owned;
   std::optional<Definition> definition;  // For a shard that may lack it, or its options.
   std::optional<std::vector<std::string>> kept_indexes;  // Any other but _id_ is dropped.

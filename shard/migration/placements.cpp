@@ -22,19 +22,6 @@ void refuse_user_data(const Engine& engine) {
   }
 }
 
-Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement& request) {
-  Placement next{.version = request.version};
-  if (request.key.empty()) return next;
-  next.key.emplace(request.key);
-  next.owned = request.owned;
-  if (entry.sharded()) {
-    cluster::KeyRanges lost = entry.placement->owned;
-    lost.subtract(request.owned);
-    next.has_orphans = entry.placement->has_orphans || !lost.empty();
-  }
-  return next;
-}
-
 void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::string>& kept) {
   const CatalogEntry& entry = writer.open(name);
   if (!entry.collection) return;
@@ -100,6 +87,21 @@ const Index& require_shard_key_index(const CatalogEntry& entry, const Namespace&
     fail(ErrorCode::kIndexNotFound, "no index of {} supports its shard key", name.full());
   }
   return *index;
+}
+
+Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement& request) {
+  Placement next{.version = request.version};
+  if (request.key.empty()) return next;
+  next.owned = request.owned;
+  next.unsplittable = request.unsplittable;
+  if (next.unsplittable) return next;
+  next.key.emplace(request.key);
+  if (entry.sharded()) {
+    cluster::KeyRanges lost = entry.placement->owned;
+    lost.subtract(request.owned);
+    next.has_orphans = entry.placement->has_orphans || !lost.empty();
+  }
+  return next;
 }
 
 void freeze(Writer& writer, const Namespace& name) {
@@ -194,7 +196,7 @@ void set_collection_placement(Engine& engine, Stamp& last_write,
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);
     if (entry.placement && entry.placement->version >= request.version) return;
-    if (request.key.empty() && entry.sharded() && entry.collection) writer.drop_collection(name);
+    if (request.key.empty() && entry.tracked() && entry.collection) writer.drop_collection(name);
     if (request.definition) adopt_collection(writer, name, *request.definition);
     if (request.kept_indexes) keep_indexes(writer, name, *request.kept_indexes);
     writer.set_placement(name, next_placement(entry, request));

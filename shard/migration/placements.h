@@ -24,6 +24,8 @@ void require_below_fence(const CatalogEntry& entry, const Namespace& name, Clust
 // Throws unless the collection is sharded and has an index that starts with its key.
 const Index& require_shard_key_index(const CatalogEntry& entry, const Namespace& name);
 
+Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement& request);
+
 // Inside a step: makes routed requests wait until the next SetCollectionPlacement.
 void freeze(Writer& writer, const Namespace& name);
 // Inside a step: creates the collection, unless it is here with the same uuid.

@@ -1,7 +1,7 @@
 #include "shard/migration/recipient.h"
 
 #include "server/cluster/replica_set_client.h"
-#include "shard/index/documents.h"
+#include "shard/migration/copier.h"
 #include "shard/migration/placements.h"
 
 namespace ostraca::shard {
@@ -70,13 +70,14 @@ class Recipient {
   }
 
   void apply(const PullRange::Reply& batch) {
-    writer_.run(batch.deleted_ids.size(), [&](std::size_t i) { erase(batch.deleted_ids[i]); });
-    writer_.run(batch.documents.size(), [&](std::size_t i) {
-      open();
-      insert_document(writer_, name_, batch.documents[i]);
-    });
-    writer_.run(batch.outcomes.size(),
-                [&](std::size_t i) { writer_.record_outcomes(batch.outcomes[i]); });
+    const auto opener = [this]() -> const Collection& { return open(); };
+    // An _id is unique only within a shard, so it could be that of a document owned here.
+    const auto in_range = [this](DocumentView document) {
+      return request_.range.contains(key_.key_of(document));
+    };
+    const Paster paster{writer_, opener, in_range};
+    paster.erase(batch);
+    paster.insert(batch);
   }
 
   const Collection& open() {
@@ -86,26 +87,12 @@ class Recipient {
     return *entry.collection;
   }
 
-  void erase(Value id) {
-    const Collection& collection = open();
-    const std::optional<RecordId> record = find_record_id(writer_, collection, id);
-    if (!record) return;
-    const std::string key = record_key(collection.table, *record);
-    writer_.lock(key);
-    if (!writer_.read(key, value_)) return;
-    const DocumentView document = record_document(value_);
-    // An _id is unique only within a shard, so it could be that of a document owned here.
-    if (!request_.range.contains(key_.key_of(document))) return;
-    erase_document(writer_, name_, *record, document);
-  }
-
   Engine& engine_;
   Stamp& last_write_;
   const ReceiveRange& request_;
   const Namespace& name_;
   const cluster::ShardKey key_;
   Writer writer_;
-  std::string value_;
 
   cluster::ReplicaSetClient donor_;
   std::int64_t batches_asked_ = 0;

@@ -41,7 +41,7 @@ void finish_rename(Engine& engine, Stamp& last_write, const FinishRename& reques
     const CatalogEntry& target = writer.open(request.to);
     if (target.placement && target.placement->version >= request.version) return;
     const bool has_source = source.uuid() == request.uuid;
-    Placement placement = has_source && source.sharded() ? *source.placement : Placement();
+    Placement placement = has_source && source.tracked() ? *source.placement : Placement();
     placement.version = request.version;
     placement.frozen = false;
     if (has_source) {

@@ -42,10 +42,6 @@ std::uint64_t keep_newest_generation(const std::string& directory) {
   return newest;
 }
 
-std::string dropped_table_key(TableId table) {
-  return table_prefix(TableId::kDroppedTables) + table_prefix(table);
-}
-
 }  // namespace
 
 struct Store::Impl {
@@ -89,6 +85,26 @@ struct Store::Impl {
     });
   }
 
+  // With the mutex held. No read is below this time, and none can begin there.
+  ClusterTime oldest_in_use() const {
+    ClusterTime oldest = current->floor;
+    for (const PastEpoch& epoch : past) {
+      if (const auto used = epoch.watched.lock()) oldest = std::min(oldest, used->floor);
+    }
+    return oldest;
+  }
+
+  void drop(TableId table) {
+    database->drop_table(table, false);
+    dropped_bytes += database->approximate_bytes(table);
+  }
+
+  void drop_retired(ClusterTime up_to) {
+    for (; !retired.empty() && retired.front().second <= up_to; retired.pop_front()) {
+      drop(retired.front().first);
+    }
+  }
+
   // The history floor is durable at once, so it may not pass what a restart would start from.
   void raise_history_floor() {
     for (; !flushes.empty() && flushes.front().first <= database->flushed_marker();
@@ -98,10 +114,7 @@ struct Store::Impl {
     ClusterTime floor = flushed_time;
     {
       const std::lock_guard lock(mutex);
-      floor = std::min(floor, current->floor);
-      for (const PastEpoch& epoch : past) {
-        if (const auto used = epoch.watched.lock()) floor = std::min(floor, used->floor);
-      }
+      floor = std::min(floor, oldest_in_use());
       if (floor <= history_floor) return;
       history_floor = floor;
     }
@@ -121,6 +134,7 @@ struct Store::Impl {
   std::int64_t dropped_bytes = 0;
   std::deque<std::pair<std::uint64_t, ClusterTime>> flushes;  // Markers and their times.
   ClusterTime flushed_time;
+  std::deque<std::pair<TableId, ClusterTime>> retired;  // Dropped then, but still readable.
 
   std::atomic<bool> flush_requested = false;
 
@@ -189,17 +203,29 @@ void Store::commit() {
 void Store::publish(ClusterTime time, std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
   const Clock::time_point now = Clock::now();
-  const std::lock_guard lock(impl_->mutex);
+  std::unique_lock lock(impl_->mutex);
   impl_->published = time;
   impl_->undecided.swap(undecided);
-  if (now - impl_->epoch_start >= kEpochLength) impl_->start_epoch(now);
+  if (now - impl_->epoch_start < kEpochLength) return;
+  impl_->start_epoch(now);
+  const ClusterTime oldest = impl_->oldest_in_use();
+  lock.unlock();
+  impl_->drop_retired(oldest);
+}
+
+std::string Store::dropped_table_key(TableId table) {
+  return table_prefix(TableId::kDroppedTables) + table_prefix(table);
 }
 
 void Store::drop_table(TableId table, ClusterTime time) {
-  stage({dropped_table_key(table), ""}, time);
+  const std::string key = dropped_table_key(table);
+  if (std::string unused; newest().get(key, unused)) {
+    impl_->retired.emplace_back(table, time);
+    return;
+  }
+  stage({key, ""}, time);
   commit();
-  impl_->database->drop_table(table, false);
-  impl_->dropped_bytes += impl_->database->approximate_bytes(table);
+  impl_->drop(table);
 }
 
 std::int64_t Store::approximate_bytes(TableId table) const {
@@ -255,6 +281,7 @@ void Store::resume(std::uint64_t marker, ClusterTime time,
                    std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
   impl_->flushes.clear();
+  impl_->retired.clear();
   impl_->flushed_time = time;
 
   // Declared before the lock, since ending the last epoch of a database closes it.

@@ -36,6 +36,9 @@ class Store {
 
   // The table's keys vanish, and their space comes back after the next flush.
   void drop_table(TableId table, ClusterTime time);
+  // If this key has been written by then, reads of earlier times keep the table for as long as they
+  // keep its history.
+  static std::string dropped_table_key(TableId table);
   std::int64_t approximate_bytes(TableId table) const;
   // Rewrites the files that hold the table, without the versions that no read needs any more, and
   // gives the bytes freed. It blocks.

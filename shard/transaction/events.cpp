@@ -104,8 +104,13 @@ void EventWriter::add_modification(const CatalogEntry& entry, DocumentView optio
 
 void EventWriter::add_placement(const CatalogEntry& entry, const Placement& next) {
   current_table_.reset();
-  if (!entry.database.primary || !entry.collection || entry.sharded() || !next.key) return;
+  if (!entry.database.primary || !entry.collection || !next.key) return;
   const DocumentView key = next.key->pattern();
+  if (entry.sharded()) {
+    if (entry.placement->key == next.key) return;
+    const Document keys{{"shardKey", key}, {"oldShardKey", entry.placement->key->pattern()}};
+    return add_details(EventKind::kRefineShardKey, *entry.collection, describe(keys));
+  }
   const auto enforces_key = [key](const Index& index) {
     return index.spec["unique"].truthy() && equal(index.key_pattern(), key);
   };
@@ -113,6 +118,11 @@ void EventWriter::add_placement(const CatalogEntry& entry, const Placement& next
                            {"unique", std::ranges::any_of(entry.collection->indexes, enforces_key)},
                            {"presplitHashedZones", false}};
   add_details(EventKind::kShardCollection, *entry.collection, describe(operation));
+}
+
+void EventWriter::add_resharding(const CatalogEntry& entry, DocumentView description) {
+  if (!entry.database.primary || !entry.collection) return;
+  add_details(EventKind::kReshardCollection, *entry.collection, describe(description));
 }
 
 void EventWriter::add_view(const CatalogEntry& entry, const View& next) {

@@ -32,6 +32,8 @@ enum class EventKind : std::uint8_t {
   kDropIndexes,
   kModify,
   kShardCollection,
+  kRefineShardKey,
+  kReshardCollection,
   kDrop,
   kDropDatabase,
   kRename,
@@ -73,6 +75,7 @@ class EventWriter {
   // For a collMod that names these options, even if it changes none.
   void add_modification(const CatalogEntry& entry, DocumentView options);
   void add_placement(const CatalogEntry& entry, const Placement& next);
+  void add_resharding(const CatalogEntry& entry, DocumentView description);
   void add_view(const CatalogEntry& entry, const View& next);
   void add_rename(const CatalogEntry& entry, const Namespace& to, const CatalogEntry& replaced);
   void add_drop(const CatalogEntry& entry);

@@ -52,6 +52,17 @@ std::vector<const void*> MultiWriteGate::owners(const Namespace& name) {
   return found == users_.end() ? std::vector<const void*>() : found->second.passes;
 }
 
+std::vector<Namespace> MultiWriteGate::names_in_use(std::string_view database) {
+  const std::string prefix = std::string(database) + '.';
+  const std::lock_guard lock(mutex_);
+  std::vector<Namespace> names;
+  for (auto user = users_.lower_bound(prefix);
+       user != users_.end() && user->first.starts_with(prefix); ++user) {
+    names.push_back(Namespace::parse(user->first));
+  }
+  return names;
+}
+
 void MultiWriteGate::leave(const std::string& name, FunctionRef<void(Users&)> remove) {
   const std::lock_guard lock(mutex_);
   const auto entry = users_.find(name);

@@ -49,6 +49,7 @@ class MultiWriteGate {
   };
 
   std::vector<const void*> owners(const Namespace& name);  // Of its passes.
+  std::vector<Namespace> names_in_use(std::string_view database);
 
  private:
   struct Users {

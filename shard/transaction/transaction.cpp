@@ -66,7 +66,7 @@ void require_same_placement(const CatalogEntry& then, const CatalogEntry& now,
                             const Namespace& name) {
   if (then.routing_version() == now.routing_version()) return;
   // A transaction's first write may be what has created the database.
-  if (!then.routing_version() && !then.collection && !now.sharded()) return;
+  if (!then.routing_version() && !then.collection && !now.tracked()) return;
   fail(ErrorCode::kSnapshotUnavailable, "the placement of {} has changed since the time to read at",
        name.full());
 }

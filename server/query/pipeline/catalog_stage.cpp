@@ -27,10 +27,11 @@ Document CatalogSpec::row(std::string_view database, DocumentView listed, Docume
   for (const auto& [name, value] : listed) {
     if (name != "name") out.add(name, value);
   }
-  out.add("sharded", !sharded.empty()).add("shardKey", sharded["key"]);
+  const bool has_key = !sharded.empty() && !sharded["unsplittable"].truthy();
+  out.add("sharded", has_key).add("shardKey", has_key ? sharded["key"] : Value());
   if (tracked) out.add("tracked", !sharded.empty());
   if (shards) out.add("shards", owners);
-  if (balancing && !sharded.empty()) out.add("balancingEnabled", !sharded["noBalance"].truthy());
+  if (balancing && has_key) out.add("balancingEnabled", !sharded["noBalance"].truthy());
   return out.finish();
 }
 
