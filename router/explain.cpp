@@ -85,8 +85,10 @@ void add_aggregate(Builder& out, const Query& query, const Explanation& explanat
   for (const ShardAnswer& answer : explanation.answers) {
     out.open_document(answer.shard->name()).add("host", answer.host);
     for (const auto& [name, value] : answer.reply) {
-      if (name != "command" && name != "serverInfo" && name != "serverParameters")
+      if (name == "explainVersion" || name == "stages" || name == "queryPlanner" ||
+          name == "executionStats") {
         out.add(name, value);
+      }
     }
     out.close();
   }

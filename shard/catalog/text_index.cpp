@@ -160,6 +160,12 @@ const Index& text_index_of(const Collection& collection) {
       fail(ErrorCode::kIndexNotFound, "$text cannot choose between two indexes");
     found = &index;
   }
+  const auto is_hidden_text = [](const Index& index) {
+    return index.kind->name == kTextKind && index.hidden;
+  };
+  if (found == nullptr && std::ranges::any_of(collection.indexes, is_hidden_text)) {
+    fail(ErrorCode::kNoQueryExecutionPlans, "the text index that $text needs is hidden");
+  }
   // Applications look for this message.
   if (found == nullptr) fail(ErrorCode::kIndexNotFound, "text index required for $text query");
   return *found;

@@ -29,6 +29,7 @@ constexpr std::int64_t kMillisPerSecond = 1000;
 constexpr std::int64_t kMaxSeconds = INT64_MAX / kMillisPerSecond;
 constexpr std::int64_t kRetryMillis = 5000;
 constexpr std::int64_t kNeverMillis = INT64_MAX;
+constexpr seconds kParameterPoll{1};
 // The wall clock may jump, so no sleep trusts it for longer.
 constexpr std::int64_t kLongestSleepMillis = 60'000;
 
@@ -248,9 +249,16 @@ std::int64_t visit(Engine& engine, const std::string& name, Counters& counters) 
 
 // The parameters may change meanwhile.
 void rest(const Parameters& parameters, net::Deadline last_pass) {
-  while (!parameters.expiry_enabled ||
-         net::Clock::now() < last_pass + seconds(parameters.expiry_period_seconds.load())) {
-    net::sleep_for(seconds(1));
+  while (true) {
+    const net::Duration left =
+        last_pass + seconds(parameters.expiry_period_seconds.load()) - net::Clock::now();
+    if (!parameters.expiry_enabled) {
+      net::sleep_for(kParameterPoll);
+    } else if (left > net::Duration()) {
+      net::sleep_for(std::min<net::Duration>(left, kParameterPoll));
+    } else {
+      return;
+    }
   }
 }
 

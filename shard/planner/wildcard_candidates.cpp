@@ -61,6 +61,8 @@ std::optional<Leaves> leaves_for(const Index& index, const WildcardScope& scope,
   const std::string_view root = multikey ? path.before_position() : path.dotted();
   if (!admits_null && root == path.dotted() && !admits_objects(values.keys)) {
     if (!scope.holds(root)) return std::nullopt;
+    // The key of an empty object also stands for one whose fields have dots in their names.
+    if (values.keys.contains(encode_key(DocumentView()))) values.exact = false;
     return Leaves{path, IntervalSet({Interval::point(root)}), std::move(values), multikey};
   }
   if (!scope.holds_all_below(root)) return std::nullopt;

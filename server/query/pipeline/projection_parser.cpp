@@ -140,6 +140,7 @@ class ProjectionParser {
   }
 
   void parse_flag(bool keeps) {
+    place(keeps ? Action(KeepField{}) : Action(DropField{}));
     // _id may go against the other fields.
     if (path_.size() == 1 && path_.front() == "_id") {
       keeps_id_ = keeps;
@@ -148,7 +149,6 @@ class ProjectionParser {
     } else {
       decide(ProjectionKind::kExclusion, 31254);
     }
-    place(keeps ? Action(KeepField{}) : Action(DropField{}));
   }
 
   void parse_operator(DocumentView spec) {
