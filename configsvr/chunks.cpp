@@ -3,6 +3,7 @@
 #include "configsvr/placement.h"
 #include "proto/json.h"
 #include "server/cluster/shard_key.h"
+#include "server/fail_points.h"
 
 namespace ostraca::configsvr {
 namespace {
@@ -98,10 +99,15 @@ void commit_move(CatalogEdit& edit, const CatalogView& view, const Operation& op
   edit.set(Table::kCollections, collection.encode());
 }
 
+// The donor serves reads of the range until it is told, so the recipient may take no write before.
 void publish_move(Cluster& cluster, const Operation& operation) {
   const Move move = Move::decode(operation.details);
-  publish_placement(cluster, {move.from, move.to},
-                    {.ns = operation.ns(), .definition = move.definition});
+  const shard::SetCollectionPlacement base{.ns = operation.ns(), .definition = move.definition};
+  if (operation.failure) return publish_placement(cluster, {move.from, move.to}, base);
+  fail_points::at_migration_phase("committed");
+  publish_placement(cluster, {move.from}, base);
+  fail_points::at_migration_phase("released");
+  publish_placement(cluster, {move.to}, base);
 }
 
 // A command's sharded collection, locked.

@@ -58,11 +58,12 @@ void publish_drop(Cluster& cluster, const Operation& operation) {
 }
 
 // Counting databases asks no shard, so a slow one cannot hold up a first write.
-std::string least_loaded(const std::vector<ShardEntry>& shards,
+std::string least_loaded(Cluster& cluster, const std::vector<ShardEntry>& shards,
                          const std::vector<DatabaseEntry>& databases) {
   if (shards.empty()) fail(ErrorCode::kShardNotFound, "No shards found");
-  const auto load = [&databases](const ShardEntry& shard) {
-    return std::ranges::count(databases, shard.name, &DatabaseEntry::primary);
+  const auto load = [&](const ShardEntry& shard) {
+    return std::pair(cluster.registry.add(shard).is_down(),
+                     std::ranges::count(databases, shard.name, &DatabaseEntry::primary));
   };
   return std::ranges::min_element(shards, {}, load)->name;
 }
@@ -106,7 +107,7 @@ void ensure_database(Runner& runner, std::string_view name,
          other.name, name);
   }
   const Creation creation{primary ? view.require_shard(*primary).name
-                                  : least_loaded(view.shards(), databases)};
+                                  : least_loaded(runner.cluster(), view.shards(), databases)};
   runner.run(std::move(turn), kCreateDatabase, creation.encode());
 }
 

@@ -46,7 +46,8 @@ cluster::RemoteCommand Errand::start(const Target& target) const {
            .sequences = sequences,
            .extra = extra.finish(),
            .preference = cluster::ReadPreference::parse(read_preference),
-           .retry = retry}};
+           .retry = retry,
+           .dispensable = dispensable}};
 }
 
 RemoteReply Errand::ask(const Target& target) const {
@@ -56,6 +57,12 @@ RemoteReply Errand::ask(const Target& target) const {
 }
 
 std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const {
+  if (dispensable) {
+    // Finding that a shard is gone takes a wait, and those must not add up.
+    std::vector<RemoteReply> replies(targets.size());
+    net::run_concurrently(targets.size(), [&](std::size_t i) { replies[i] = ask(targets[i]); });
+    return replies;
+  }
   std::vector<cluster::RemoteCommand> commands;
   commands.reserve(targets.size());
   for (const Target& target : targets) commands.push_back(start(target));
@@ -99,14 +106,19 @@ Document relay(Context& context, const RemoteReply& reply) {
 }
 
 std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
-                                                         std::vector<RemoteReply> replies) {
+                                                         std::vector<RemoteReply> replies,
+                                                         bool* cut_short) {
   std::vector<std::unique_ptr<query::Source>> cursors;
   cursors.reserve(replies.size());
   const RemoteReply* failed = nullptr;
   for (std::size_t i = 0; i < replies.size(); ++i) {
     if (!replies[i].error) {
       ResolvedView::raise_if_in(replies[i].body);
-      cursors.push_back(cluster::make_remote_cursor(*targets[i].shard, std::move(replies[i])));
+      cluster::ReplicaSetClient& shard = *targets[i].shard;
+      cursors.push_back(
+          cut_short == nullptr
+              ? cluster::make_remote_cursor(shard, std::move(replies[i]))
+              : cluster::make_dispensable_cursor(shard, std::move(replies[i]), *cut_short));
     } else if (failed == nullptr || is_stale(replies[i])) {
       failed = &replies[i];
     }

@@ -40,6 +40,7 @@ struct Errand {
   DocumentView read_preference;
   // The client asked for no reply, but the router needs one to learn that it was stale.
   bool force_reply = false;
+  bool dispensable = false;            // As in a RemoteRequest.
   Transaction* transaction = nullptr;  // Overrides the retry and the read preference.
 };
 
@@ -57,8 +58,10 @@ Document relay(Context& context, const RemoteReply& reply);
 
 // The cursors of all the replies, or none if any shard answered StaleConfig. Throws any other
 // error. In both of those cases, the cursors that did open are killed. Raises a view.
+// With `cut_short`, the cursors are dispensable ones.
 std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
-                                                         std::vector<RemoteReply> replies);
+                                                         std::vector<RemoteReply> replies,
+                                                         bool* cut_short = nullptr);
 
 // All the rows of a reply's cursor. Throws its error.
 std::vector<Document> drain(const Target& target, RemoteReply reply);

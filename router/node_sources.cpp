@@ -74,7 +74,7 @@ Document shard_share(DocumentView coll_stats) {
   const std::int64_t orphan_bytes = orphans * storage.optional_integer("avgObjSize").value_or(0);
   return {{"shardName", coll_stats["shard"]},
           {"numOrphanedDocs", Value::narrowest(orphans)},
-          {"numOwnedDocuments", Value::narrowest(storage.integer("count") - orphans)},
+          {"numOwnedDocuments", Value::narrowest(storage.integer("count"))},
           {"ownedSizeBytes", Value::narrowest(storage.integer("size") - orphan_bytes)},
           {"orphanedSizeBytes", Value::narrowest(orphan_bytes)}};
 }

@@ -37,7 +37,8 @@ class QueryRouter final : public query::Collections {
         query_(query),
         read_preference_(context.read_preference),
         transaction_(context),
-        read_at_(context.read_concern.at) {}
+        read_at_(context.read_concern.at),
+        allows_partial_(!transaction_ && query.command["allowPartialResults"].truthy()) {}
 
   std::unique_ptr<Source> open_outermost(Context& context) {
     if (!transaction_ && !read_at_) {
@@ -98,6 +99,7 @@ class QueryRouter final : public query::Collections {
       }
       if (context != nullptr) query_.inherit_collation(routing.table()->collator());
       ReadPlan plan(*routing.table(), pipeline);
+      if (allows_partial_) query_.lacks_shards = false;
       Sources cursors = needs_time ? open_at_new_time(plan, command, *context)
                                    : open_shards(plan, command, context);
       if (cursors.empty()) continue;
@@ -120,7 +122,30 @@ class QueryRouter final : public query::Collections {
     Errand errand = Errand::read(command, read_preference_);
     errand.route = {.partial = plan.split, .now = query_.now, .read_at = read_at_};
     errand.transaction = transaction_.get();
+    errand.dispensable = allows_partial_;
     return errand;
+  }
+
+  // Takes the shards that could not be reached out of both lists, if the client allows that.
+  void drop_lost(ReadPlan& plan, std::vector<RemoteReply>& replies) {
+    if (!allows_partial_) return;
+    for (auto i = std::ssize(replies) - 1; i >= 0; --i) {
+      if (!replies[i].found_no_member()) continue;
+      query_.lacks_shards = true;
+      replies.erase(replies.begin() + i);
+      plan.targets.erase(plan.targets.begin() + i);
+    }
+  }
+
+  // Empty if the table is stale.
+  Sources take_cursors(ReadPlan& plan, std::vector<RemoteReply> replies) {
+    if (!allows_partial_) return open_cursors(plan.targets, std::move(replies));
+    drop_lost(plan, replies);
+    if (!replies.empty())
+      return open_cursors(plan.targets, std::move(replies), &query_.lacks_shards);
+    Sources none;
+    none.push_back(query::make_documents_source({}));
+    return none;
   }
 
   // Empty if the table is stale. It may widen the plan.
@@ -128,12 +153,13 @@ class QueryRouter final : public query::Collections {
     Errand errand = errand_for(plan, command);
     errand.route.report_time = !transaction_ && !read_at_ && plan.targets.size() > 1;
     std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
+    drop_lost(plan, replies);
     if (errand.route.report_time) reconcile(errand, plan.targets, replies);
     for (const RemoteReply& reply : replies) {
       if (context != nullptr) note_outermost(*context, plan, reply);
     }
     if (!read_at_ || transaction_ || std::ranges::none_of(replies, lost_snapshot)) {
-      return open_cursors(plan.targets, std::move(replies));
+      return take_cursors(plan, std::move(replies));
     }
     std::ranges::for_each(replies, take_lost_snapshot_as_stale);
     open_cursors(plan.targets, std::move(replies));
@@ -148,13 +174,14 @@ class QueryRouter final : public query::Collections {
     errand.route.historic = true;
     std::vector<RemoteReply> replies = errand.ask_all(plan.targets);
     const std::optional<Error> defect = check_partition(replies);
-    Sources cursors = open_cursors(plan.targets, std::move(replies));
+    Sources cursors = take_cursors(plan, std::move(replies));
     if (defect) throw Error(*defect);
     return cursors;
   }
 
   // Empty if a table is stale.
-  Sources open_at_new_time(const ReadPlan& plan, DocumentView command, Context& context) {
+  Sources open_at_new_time(ReadPlan& plan, DocumentView command, Context& context) {
+    if (allows_partial_) keep_reachable(plan);
     choose_time(context, plan.targets);
     std::vector<RemoteReply> replies = errand_for(plan, command).ask_all(plan.targets);
     for (RemoteReply& reply : replies) {
@@ -162,8 +189,14 @@ class QueryRouter final : public query::Collections {
       take_lost_snapshot_as_stale(reply);
     }
     const bool held = anchors_->hold();
-    Sources cursors = open_cursors(plan.targets, std::move(replies));
+    Sources cursors = take_cursors(plan, std::move(replies));
     return held ? std::move(cursors) : Sources();
+  }
+
+  void keep_reachable(ReadPlan& plan) {
+    const Document ping{{"ping", 1}, {"$db", "admin"}};
+    std::vector<RemoteReply> replies = errand_for(plan, ping).ask_all(plan.targets);
+    drop_lost(plan, replies);
   }
 
   void anchor_without_targets(Context& context) {
@@ -190,6 +223,7 @@ class QueryRouter final : public query::Collections {
   Document read_preference_;
   TransactionLink transaction_;
   std::optional<ClusterTime> read_at_;
+  bool allows_partial_;
   std::optional<Anchors> anchors_;  // Set if the time is the router's choice.
 };
 

@@ -14,6 +14,7 @@ FailPoint fail_get_more;
 FailPoint always_time_out;
 FailPoint never_time_out;
 FailPoint pause_resharding;
+FailPoint pause_migration;
 
 constexpr std::chrono::milliseconds kPausePoll{5};
 
@@ -47,6 +48,12 @@ bool selects(const Fields& data, const Context& context, const Arguments& args) 
   if (data.has("appName") && data.string("appName") != context.connection.application) return false;
   if (data.has("namespace") && !names_namespace(data.string("namespace"), args)) return false;
   return names_command(data, args.name());
+}
+
+void pause_at(FailPoint& point, std::string_view phase, FunctionRef<void()> check) {
+  const auto applies = [phase](DocumentView data) { return data["phase"].identical(phase); };
+  if (!point.fire(applies)) return;
+  for (; point.is_on(); net::sleep_for(kPausePoll)) check();
 }
 
 // Each throws for data that its fail point could not follow.
@@ -84,6 +91,7 @@ constexpr Named kFailPoints[] = {
     {"maxTimeAlwaysTimeOut", &always_time_out, check_no_data},
     {"maxTimeNeverTimeOut", &never_time_out, check_no_data},
     {"pauseResharding", &pause_resharding, check_phase},
+    {"pauseMigration", &pause_migration, check_phase},
 };
 
 Document run_configure_fail_point(Server&, Context&, const Arguments& args) {
@@ -197,9 +205,11 @@ void after_cursor_checkout(Context& context) {
 }
 
 void at_resharding_phase(std::string_view phase, FunctionRef<void()> check) {
-  const auto applies = [phase](DocumentView data) { return data["phase"].identical(phase); };
-  if (!pause_resharding.fire(applies)) return;
-  for (; pause_resharding.is_on(); net::sleep_for(kPausePoll)) check();
+  pause_at(pause_resharding, phase, check);
+}
+
+void at_migration_phase(std::string_view phase) {
+  pause_at(pause_migration, phase, [] {});
 }
 
 net::Deadline deadline_for(net::Deadline began, net::Duration limit) {

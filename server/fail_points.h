@@ -56,6 +56,8 @@ void after_cursor_checkout(Context& context);
 // pauseResharding: an operation that copies whole collections has reached a phase. It stays there
 // while the fail point is on, unless `check` throws.
 void at_resharding_phase(std::string_view phase, FunctionRef<void()> check);
+// pauseMigration: likewise for the move of a range.
+void at_migration_phase(std::string_view phase);
 // maxTimeAlwaysTimeOut and maxTimeNeverTimeOut: the deadline for a maxTimeMS.
 net::Deadline deadline_for(net::Deadline began, net::Duration limit);
 

@@ -34,6 +34,10 @@ std::optional<seconds> parse_max_staleness(const Fields& fields) {
   return limit;
 }
 
+bool parse_hedge(const Fields& fields) {
+  return fields.has("hedge") && Fields(fields.document("hedge"), "hedge").flag("enabled", true);
+}
+
 Positions with_role(Members members, Role role) {
   Positions found;
   for (std::size_t i = 0; i < members.size(); ++i) {
@@ -100,11 +104,15 @@ ReadPreference ReadPreference::parse(DocumentView document) {
   }
   const ReadPreference preference{.mode = static_cast<Mode>(found - kModeNames),
                                   .tag_sets = fields.array_or_empty("tags"),
-                                  .max_staleness = parse_max_staleness(fields)};
+                                  .max_staleness = parse_max_staleness(fields),
+                                  .hedged = parse_hedge(fields)};
   bool selective = preference.max_staleness.has_value();
   for (const DocumentView tags : fields.documents("tags")) selective = selective || !tags.empty();
   if (selective && preference.mode == Mode::kPrimary) {
     fail(ErrorCode::kBadValue, "The read preference primary takes no tags or maxStalenessSeconds");
+  }
+  if (preference.hedged && preference.mode == Mode::kPrimary) {
+    fail(ErrorCode::kInvalidOptions, "A read of the primary cannot be hedged");
   }
   return preference;
 }

@@ -17,6 +17,7 @@ struct ReadPreference {
   Mode mode = Mode::kPrimary;
   DocumentView tag_sets;  // An array. The first set that some member has decides.
   std::optional<std::chrono::seconds> max_staleness;
+  bool hedged = false;  // Two members are asked, and the first answer counts.
 
   // From a $readPreference; an empty one means the primary. Throws Error.
   static ReadPreference parse(DocumentView document);

@@ -13,8 +13,13 @@ constexpr std::size_t kTargetReplyBytes = std::size_t{1} << 20;
 
 class RemoteCursor final : public query::Source {
  public:
-  RemoteCursor(ReplicaSetClient& client, RemoteReply reply, const net::Deadline* await_until)
-      : Source("REMOTE"), client_(client), host_(reply.host), await_until_(await_until) {
+  RemoteCursor(ReplicaSetClient& client, RemoteReply reply, const net::Deadline* await_until,
+               bool* cut_short)
+      : Source("REMOTE"),
+        client_(client),
+        host_(reply.host),
+        await_until_(await_until),
+        cut_short_(cut_short) {
     const Fields cursor = take(std::move(reply.body), "firstBatch");
     if (id_ != 0) ns_ = cursor.string("ns");
   }
@@ -34,7 +39,7 @@ class RemoteCursor final : public query::Source {
 
  private:
   bool fill(query::Batch& batch) override {
-    if (!buffered() && id_ != 0) get_more(batch.wanted);
+    if (!buffered() && id_ != 0 && !get_more(batch.wanted)) return false;
     for (; buffered() && !batch.full(); ++row_) {
       if (!row_->value.is_document()) {
         fail(ErrorCode::kProtocolError, "{} sent a row that is not a document", client_.name());
@@ -51,7 +56,10 @@ class RemoteCursor final : public query::Source {
   std::string_view collection() const { return std::string_view(ns_).substr(ns_.find('.') + 1); }
 
   RemoteRequest request_for(DocumentView command) const {
-    return {.body = command, .extra = Document{{"$route", DocumentView()}}, .host = host_};
+    return {.body = command,
+            .extra = Document{{"$route", DocumentView()}},
+            .host = host_,
+            .dispensable = cut_short_ != nullptr};
   }
 
   Value await_time() const {
@@ -62,7 +70,8 @@ class RemoteCursor final : public query::Source {
     return std::int64_t{left.count()};
   }
 
-  void get_more(std::size_t wanted) {
+  // False if the member is lost and the reader can do without it.
+  bool get_more(std::size_t wanted) {
     const std::size_t fitting = rows_of_reply_ * kTargetReplyBytes / reply_.byte_size();
     const std::size_t rows = std::min(std::max(2 * rows_of_reply_, wanted), fitting);
     const Document command{{"getMore", id_},
@@ -71,8 +80,13 @@ class RemoteCursor final : public query::Source {
                            {"maxTimeMS", await_time()},
                            {"$db", database()}};
     RemoteReply reply = RemoteCommand(client_, request_for(command)).wait();
+    if (cut_short_ != nullptr && reply.found_no_member()) {
+      *cut_short_ = true;
+      return false;
+    }
     reply.require_ok();
     take(std::move(reply.body), "nextBatch");
+    return true;
   }
 
   Fields take(Document reply, std::string_view batch_name) {
@@ -89,6 +103,7 @@ class RemoteCursor final : public query::Source {
   ReplicaSetClient& client_;
   const net::Address* host_;
   const net::Deadline* await_until_;
+  bool* cut_short_;
   std::int64_t id_ = 0;
   std::string ns_;  // Not a Namespace: it may be "db.$cmd.listCollections".
   Document reply_;
@@ -102,7 +117,12 @@ class RemoteCursor final : public query::Source {
 
 std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply,
                                                   const net::Deadline* await_until) {
-  return std::make_unique<RemoteCursor>(client, std::move(reply), await_until);
+  return std::make_unique<RemoteCursor>(client, std::move(reply), await_until, nullptr);
+}
+
+std::unique_ptr<query::Source> make_dispensable_cursor(ReplicaSetClient& client, RemoteReply reply,
+                                                       bool& cut_short) {
+  return std::make_unique<RemoteCursor>(client, std::move(reply), nullptr, &cut_short);
 }
 
 }  // namespace ostraca::cluster

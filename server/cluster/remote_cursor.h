@@ -14,4 +14,8 @@ namespace ostraca::cluster {
 std::unique_ptr<query::Source> make_remote_cursor(ReplicaSetClient& client, RemoteReply reply,
                                                   const net::Deadline* await_until = nullptr);
 
+// The same, but if the member is lost, the rows end there and `cut_short` is set.
+std::unique_ptr<query::Source> make_dispensable_cursor(ReplicaSetClient& client, RemoteReply reply,
+                                                       bool& cut_short);
+
 }  // namespace ostraca::cluster

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/fields.h"
 #include "server/cluster/replica_set_monitor.h"
 
 namespace ostraca::cluster {
@@ -9,6 +10,9 @@ namespace {
 
 constexpr net::Duration kFirstRetryPause = std::chrono::milliseconds(2);
 constexpr net::Duration kLongestRetryPause = std::chrono::milliseconds(200);
+// For a dispensable request: in place of kFailoverPatience, and between checks on a slow member.
+constexpr net::Duration kBriefPatience = std::chrono::milliseconds(250);
+constexpr net::Duration kSilenceCheckPeriod = std::chrono::milliseconds(50);
 constexpr std::size_t kGossipBytes = 64;
 
 Error no_member_error(std::string_view name, const ReadPreference& preference) {
@@ -44,6 +48,16 @@ void read_envelope(RemoteReply& reply, ClusterClock& clock) {
     }
   }
   if (!ok) reply.error = Error::from_reply(reply.body);
+}
+
+Document kill_cursor_of(DocumentView reply) {
+  if (!reply["cursor"].is_document()) return {};
+  const Fields cursor(reply["cursor"].as_document(), "cursor");
+  if (cursor.integer("id") == 0) return {};
+  const std::string_view ns = cursor.string("ns");
+  return {{"killCursors", ns.substr(ns.find('.') + 1)},
+          {"cursors", Array{cursor.integer("id")}},
+          {"$db", ns.substr(0, ns.find('.'))}};
 }
 
 }  // namespace
@@ -91,6 +105,8 @@ Document ReplicaSetClient::run(DocumentView command, Retry retry) {
   return std::move(reply.body);
 }
 
+bool ReplicaSetClient::is_down() const { return monitor_->is_down(); }
+
 const net::Address& ReplicaSetClient::primary() {
   const net::Address* host = monitor_->select({}, net::Clock::now() + kFailoverPatience);
   if (host == nullptr) throw no_member_error(name_, {});
@@ -110,13 +126,39 @@ void RemoteCommand::send(const net::Address& host) {
   extra.add_all(request_.extra);
   extra.open_document("$clusterTime").add("clusterTime", client_->clock_.latest()).close();
   host_ = &host;
-  call_.emplace(host, wire::Outgoing{request_.body, extra.finish_view(), request_.sequences});
+  const wire::Outgoing outgoing{request_.body, extra.finish_view(), request_.sequences};
+  call_.emplace(host, outgoing);
+  if (!request_.preference.hedged) return;
+  rival_host_ = client_->monitor_->select_rival(request_.preference, host_);
+  if (rival_host_ != nullptr) rival_.emplace(*rival_host_, outgoing);
 }
 
 RemoteReply RemoteCommand::receive() {
-  RemoteReply reply{.host = host_};
+  return rival_ ? receive_first() : receive_from(*call_, host_);
+}
+
+RemoteReply RemoteCommand::receive_first() {
+  net::Call loser = *std::exchange(rival_, std::nullopt);
+  net::Call::await_either(*call_, loser);
+  if (!call_->ready({})) {
+    std::swap(*call_, loser);
+    std::swap(host_, rival_host_);
+  }
+  RemoteReply reply = receive_from(*call_, host_);
+  if (reply.error && is_retryable(reply.error->code())) return receive_from(loser, rival_host_);
+  loser.cancel(kill_cursor_of);
+  return reply;
+}
+
+RemoteReply RemoteCommand::receive_from(net::Call& call, const net::Address* host) {
+  RemoteReply reply{.host = host};
   try {
-    reply.body = call_->wait();
+    while (request_.dispensable && !call.ready(net::Clock::now() + kSilenceCheckPeriod)) {
+      if (!client_->monitor_->is_silent(host)) continue;
+      call.cancel(kill_cursor_of);
+      fail(ErrorCode::kNetworkTimeout, "{} has stopped answering", host->to_string());
+    }
+    reply.body = call.wait();
     read_envelope(reply, client_->clock_);
   } catch (const Error& error) {
     net::check_interrupt();
@@ -134,10 +176,13 @@ bool RemoteCommand::may_repeat(const RemoteReply& reply) const {
 
 RemoteReply RemoteCommand::wait() {
   RemoteReply reply;
+  // A member that has fallen silent has used up the patience of a dispensable request.
+  const net::Deadline brief =
+      request_.dispensable ? net::Clock::now() + kBriefPatience : net::kNever;
   if (call_) reply = receive();
   if (!call_ || may_repeat(reply)) {
     ReplicaSetMonitor& monitor = *client_->monitor_;
-    const net::Deadline deadline = net::Clock::now() + kFailoverPatience;
+    const net::Deadline deadline = std::min(brief, net::Clock::now() + kFailoverPatience);
     net::Duration pause = kFirstRetryPause;
     do {
       if (call_) monitor.pause_after(host_, net::Clock::now() + pause);

@@ -51,6 +51,7 @@ class ReplicaSetClient {
   // write concern error. Bound it more tightly with a net::TimeLimit.
   Document run(DocumentView command, Retry retry = Retry::kAlways);
 
+  bool is_down() const;  // It has no primary, and a member has been found unreachable.
   // Waits for a primary. Throws Error(FailedToSatisfyReadPreference).
   const net::Address& primary();
 
@@ -72,6 +73,8 @@ struct RemoteRequest {
   Retry retry = Retry::kAlways;
   // A member that answered earlier: the command goes only there, and only once.
   const net::Address* host = nullptr;
+  // The caller can do without the answer: a set that is dead or frozen fails it within a second.
+  bool dispensable = false;
 };
 
 struct RemoteReply {
@@ -84,6 +87,10 @@ struct RemoteReply {
   std::optional<Error> write_concern_error;
 
   bool failed_with(ErrorCode code) const { return error && error->code() == code; }
+  bool found_no_member() const {
+    return failed_with(ErrorCode::kFailedToSatisfyReadPreference) ||
+           (error && is_network_error(error->code()));
+  }
   void require_ok() const {
     if (error) throw Error(*error);
   }
@@ -102,12 +109,16 @@ class RemoteCommand {
  private:
   void send(const net::Address& host);
   RemoteReply receive();
+  RemoteReply receive_from(net::Call& call, const net::Address* host);
+  RemoteReply receive_first();
   bool may_repeat(const RemoteReply& reply) const;
 
   ReplicaSetClient* client_;
   RemoteRequest request_;
   const net::Address* host_ = nullptr;
   std::optional<net::Call> call_;
+  const net::Address* rival_host_ = nullptr;  // These two are a hedged read's second request.
+  std::optional<net::Call> rival_;
 };
 
 }  // namespace ostraca::cluster

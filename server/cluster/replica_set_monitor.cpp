@@ -15,6 +15,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kSilenceLimit{5000};
 // The same for a primary that has been replaced, whose callers are better off trying again.
 constexpr milliseconds kDeposedSilenceLimit{250};
+// A member that is this slow over a probe is left out of the reads that can do without it.
+constexpr milliseconds kProbePatience{500};
 // How often a member that is down is tried: while commands are waiting, and otherwise.
 constexpr milliseconds kUrgentPause{20};
 constexpr milliseconds kIdlePause{1000};
@@ -78,6 +80,43 @@ const net::Address* ReplicaSetMonitor::select(const ReadPreference& preference,
   return chosen;
 }
 
+const net::Address* ReplicaSetMonitor::select_rival(const ReadPreference& preference,
+                                                    const net::Address* chosen) {
+  const std::lock_guard lock(mutex_);
+  if (preference.mode == ReadPreference::Mode::kPrimaryPreferred && primary_ != nullptr) {
+    return nullptr;
+  }
+  return pick(preference, chosen);
+}
+
+bool ReplicaSetMonitor::is_silent(const net::Address* host) {
+  const net::Deadline now = net::Clock::now();
+  const std::lock_guard lock(mutex_);
+  Member& member =
+      *std::ranges::find(members_, host, [](const Member& known) { return &known.address; });
+  if (member.probed_at != net::kNever) return now - member.probed_at > kProbePatience;
+  member.probed_at = now;
+  tasks_.spawn(loop_, [this, &member] { probe(member); });
+  return false;
+}
+
+bool ReplicaSetMonitor::is_down() const {
+  const std::lock_guard lock(mutex_);
+  return primary_ == nullptr && std::ranges::any_of(members_, &Member::unreachable);
+}
+
+// By its deadline, watch() has given the member up too.
+void ReplicaSetMonitor::probe(Member& member) {
+  try {
+    net::call(member.address, hello_command({}),
+              net::Clock::now() + kMonitorInterval + kSilenceLimit);
+  } catch (const Error& error) {
+    log::debug("{} did not answer a probe: {}", member.address.to_string(), error.what());
+  }
+  const std::lock_guard lock(mutex_);
+  member.probed_at = net::kNever;
+}
+
 void ReplicaSetMonitor::pause_after(const net::Address* failed, net::Deadline deadline) {
   std::unique_lock lock(mutex_);
   wanted_.notify_all();
@@ -92,11 +131,18 @@ void ReplicaSetMonitor::pause_after(const net::Address* failed, net::Deadline de
   }
 }
 
-const net::Address* ReplicaSetMonitor::pick(const ReadPreference& preference) {
+const net::Address* ReplicaSetMonitor::pick(const ReadPreference& preference,
+                                            const net::Address* except) {
+  static const MemberState unusable;
   std::vector<const MemberState*> states;
-  for (const Member& member : members_) states.push_back(&member.state);
+  for (const Member& member : members_) {
+    states.push_back(&member.address == except ? &unusable : &member.state);
+  }
   const std::vector<std::size_t> suitable = suitable_members(states, preference);
-  return suitable.empty() ? nullptr : &members_[suitable[turn_++ % suitable.size()]].address;
+  if (suitable.empty()) return nullptr;
+  // A rival takes no turn, or of two members the same one would always be first.
+  const std::size_t turn = except == nullptr ? turn_++ : turn_;
+  return &members_[suitable[turn % suitable.size()]].address;
 }
 
 ReplicaSetMonitor::Member& ReplicaSetMonitor::enlist(const net::Address& address) {
@@ -159,6 +205,7 @@ void ReplicaSetMonitor::pause_unreachable() {
 
 void ReplicaSetMonitor::take_hello(Member& member, DocumentView hello) {
   const Fields fields(hello, "hello");
+  member.unreachable = hello.empty();
   member.state.role = Role::kUnusable;
   member.election_id.clear();
   const bool in_set = fields.string_or("setName", {}) == set_name_;

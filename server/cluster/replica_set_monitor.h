@@ -22,6 +22,12 @@ class ReplicaSetMonitor {
   const net::Address* try_select(const ReadPreference& preference);
   // Waits for one. Null at the deadline.
   const net::Address* select(const ReadPreference& preference, net::Deadline deadline);
+  // Another member that suits, to race with `chosen`. Null if there is none.
+  const net::Address* select_rival(const ReadPreference& preference, const net::Address* chosen);
+  // Tells a frozen member from one that is slow over a command: whether it has left a hello
+  // unanswered for long. Ask again and again, since it is the asking that sends one.
+  bool is_silent(const net::Address* host);
+  bool is_down() const;
   // The back-off after `failed` let a command down: ends early if another primary is known.
   void pause_after(const net::Address* failed, net::Deadline deadline);
 
@@ -32,11 +38,14 @@ class ReplicaSetMonitor {
     std::string election_id;  // Empty unless it says that it is the primary.
     bool listed = true;       // A seed, or in the set's list of hosts.
     bool watched = false;
+    bool unreachable = false;
+    net::Deadline probed_at = net::kNever;  // Of the probe that it has yet to answer.
   };
 
   void watch(Member& member);
   Document ask(Member& member, DocumentView known_version);
   void pause_unreachable();
+  void probe(Member& member);
   void check_deposed(const net::Address& address);
 
   // These need the mutex.
@@ -44,7 +53,7 @@ class ReplicaSetMonitor {
   void take_hello(Member& member, DocumentView hello);
   void take_hosts(DocumentView hello, bool authoritative);
   void choose_primary();
-  const net::Address* pick(const ReadPreference& preference);
+  const net::Address* pick(const ReadPreference& preference, const net::Address* except = nullptr);
 
   const std::string set_name_;
   net::Loop& loop_;

@@ -67,6 +67,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
 
 void add_position(Builder& out, const OpenCursor& cursor) {
   out.add("ns", cursor.query->collection().full());
+  if (cursor.query->lacks_shards) out.add("partialResultsReturned", true);
   if (cursor.snapshot_time) out.add("atClusterTime", *cursor.snapshot_time);
   if (cursor.query->feed == nullptr) return;
   out.add("postBatchResumeToken", cursor.tail->position(cursor.rows.buffered()).encode());

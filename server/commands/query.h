@@ -47,6 +47,7 @@ struct Query {
   ClusterTime now;   // What $$NOW and $$CLUSTER_TIME came from.
   bool tailable = false;
   bool names_collation = false;
+  bool lacks_shards = false;  // Under allowPartialResults: some rows could not be had.
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 

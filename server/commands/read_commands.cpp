@@ -162,7 +162,7 @@ Document run_hurry(Server& server, Context&, const Arguments& args) {
   return {};
 }
 
-// allowPartialResults permits what is never done, and oplogReplay and readOnce change no result.
+// oplogReplay and readOnce change no result.
 constexpr Field kFindFields[] = {
     {"filter", FieldType::kStrictDocument},
     {"limit", FieldType::kNumber},

@@ -14,9 +14,9 @@ constexpr std::string_view kViewCommands[] = {"find", "aggregate", "count", "dis
 // Of the commands' own fields, those that mean the same to aggregate.
 constexpr std::string_view kKeptFields[] = {"let", "hint", "allowDiskUse",
                                             "bypassDocumentValidation"};
-// These are about a collection's records and indexes.
-constexpr std::string_view kRefusedFields[] = {"tailable",     "awaitData", "returnKey",
-                                               "showRecordId", "min",       "max"};
+// These are about a collection's records, indexes and shards.
+constexpr std::string_view kRefusedFields[] = {
+    "tailable", "awaitData", "returnKey", "showRecordId", "min", "max", "allowPartialResults"};
 
 // Owns what its rows come from, and lets go of that last.
 template <class Owner>

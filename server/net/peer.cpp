@@ -96,9 +96,20 @@ class Connection {
 
   void abandon(std::int32_t id) {
     if (pending_.erase(id) == 0 || current_task().interruption() != ErrorCode::kInterrupted) return;
-    const Document cancel{{kCancelCommand, id}, {"$db", "admin"}};
+    send_cancel(id);
+  }
+
+  void cancel(std::int32_t id, Call::Undo undo) {
+    pending_.erase(id);
+    cancelled_.emplace(id, undo);
+    send_cancel(id);
+  }
+
+  // Sends a command that gets no reply. It never suspends.
+  void tell(DocumentView command) {
+    if (command.empty() || is_closed()) return;
     wire::append_message(writer_ ? writer_->output() : backlog_, 0, 0,
-                         {.body = cancel, .flags = wire::kMoreToCome});
+                         {.body = command, .flags = wire::kMoreToCome});
   }
 
   void close(std::string_view reason) {
@@ -111,6 +122,7 @@ class Connection {
       pending->finish();
     }
     pending_.clear();
+    cancelled_.clear();
     writer_.reset();
     backlog_ = {};
     if (task_ != nullptr) interrupt(*task_, ErrorCode::kHostUnreachable);
@@ -124,16 +136,22 @@ class Connection {
     writer_->output().swap(backlog_);
   }
 
+  void send_cancel(std::int32_t id) { tell(Document{{kCancelCommand, id}, {"$db", "admin"}}); }
+
   std::int32_t unused_id() {
     do {
       last_id_ = last_id_ % INT32_MAX + 1;
-    } while (pending_.contains(last_id_));
+    } while (pending_.contains(last_id_) || cancelled_.contains(last_id_));
     return last_id_;
   }
 
   void deliver(std::string_view frame) {
-    const auto found = pending_.find(ByteReader(frame).get<wire::Header>().response_to);
-    if (found == pending_.end()) return;
+    const std::int32_t id = ByteReader(frame).get<wire::Header>().response_to;
+    const auto found = pending_.find(id);
+    if (found == pending_.end()) {
+      if (const auto late = cancelled_.extract(id)) tell(late.mapped()(parse_reply(frame)));
+      return;
+    }
     Pending& pending = *found->second;
     pending_.erase(found);
     try {
@@ -149,6 +167,7 @@ class Connection {
   std::optional<BatchWriter> writer_;  // While connected.
   Buffer backlog_;                     // Requests made while connecting.
   boost::unordered_flat_map<std::int32_t, Pending*> pending_;
+  std::map<std::int32_t, Call::Undo> cancelled_;  // Until their replies come.
   std::int32_t last_id_ = 0;
   std::optional<Error> failure_;
   Task* task_ = nullptr;
@@ -243,6 +262,21 @@ bool Call::ready(Deadline deadline) {
   state.waiter = nullptr;
   if (!done) check_interrupt();
   return done;
+}
+
+void Call::await_either(Call& first, Call& second) {
+  State& one = *first.state_;
+  State& other = *second.state_;
+  one.waiter = other.waiter = &current_task();
+  const bool done = one.waiter->park_until([&] { return one.done || other.done; }, kNever);
+  one.waiter = other.waiter = nullptr;
+  if (!done) check_interrupt();
+}
+
+void Call::cancel(Undo undo) {
+  State& state = *state_;
+  if (!std::exchange(state.done, true)) return state.connection->cancel(state.id, undo);
+  if (!state.error) state.connection->tell(undo(state.reply));
 }
 
 Document Call::wait(Deadline deadline) {

@@ -28,11 +28,19 @@ class Call {
 
   // Whether wait() would now return or throw at once; waits up to the deadline for that.
   bool ready(Deadline deadline);
+  // Waits until one of the two is ready.
+  static void await_either(Call& first, Call& second);
   // The reply's body, whatever its "ok". Throws HostUnreachable if the connection fails, and
   // NetworkTimeout at the deadline. Call it once.
   Document wait(Deadline deadline = kNever);
   // After a failure: false if the request never left this process, so it cannot have run.
   bool may_have_arrived() const;
+
+  // Makes, from a reply that nobody wants, the command that undoes its work; or nothing.
+  using Undo = Document (*)(DocumentView reply);
+  // Instead of wait(): asks the peer to interrupt the command, and undoes it if that comes too
+  // late.
+  void cancel(Undo undo);
 
   struct State;
 

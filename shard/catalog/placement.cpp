@@ -6,10 +6,11 @@ namespace ostraca::shard {
 
 Document Placement::encode() const {
   const std::string ranges = owned.encode();
-  return {{"version", version},          {"key", key ? Value(key->pattern()) : Value()},
-          {"owned", Binary{ranges}},     {"frozen", frozen},
-          {"hasOrphans", has_orphans},   {"receiving", receiving},
-          {"unsplittable", unsplittable}};
+  const std::string gone = leaving ? cluster::KeyRanges(*leaving).encode() : std::string();
+  return {{"version", version},           {"key", key ? Value(key->pattern()) : Value()},
+          {"owned", Binary{ranges}},      {"frozen", frozen},
+          {"hasOrphans", has_orphans},    {"receiving", receiving},
+          {"unsplittable", unsplittable}, {"leaving", leaving ? Value(Binary{gone}) : Value()}};
 }
 
 Placement Placement::decode(DocumentView stored) {
@@ -22,6 +23,10 @@ Placement Placement::decode(DocumentView stored) {
       .has_orphans = fields.flag("hasOrphans"),
       .receiving = fields.flag("receiving")};
   if (fields.has("key")) placement.key.emplace(fields.document("key"));
+  if (fields.has("leaving")) {
+    const auto gone = cluster::KeyRanges::decode(fields.required("leaving", Type::kBinary).bytes());
+    for (const cluster::KeyRange& range : gone.ranges()) placement.leaving = range;
+  }
   return placement;
 }
 

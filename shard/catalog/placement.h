@@ -18,6 +18,9 @@ struct Placement {
   cluster::KeyRanges owned;
   // The owner is about to change, and routed reads and writes wait to learn how.
   bool frozen = false;
+  // Narrows the freeze of a move: reads go on, as do plain writes of one document outside this
+  // range. The recipient is told only after this shard, so no read here misses one of its writes.
+  std::optional<cluster::KeyRange> leaving;
   // Some stored documents may lie outside `owned`. While false, reads skip the check.
   bool has_orphans = false;
   // A range is being copied in, so the documents outside `owned` are not all to be deleted.

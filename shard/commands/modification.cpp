@@ -146,6 +146,7 @@ void Modification::change_all(StatementResult& result) {
   TableId table{};
   writer_.run([&] {
     candidates.reset();
+    open_routed(writer_, command_.context, name_);  // Any range may hold a match.
     const CatalogEntry& entry = command_.open();
     if (!entry.collection) return entry.refuse_view();
     table = entry.collection->table;
@@ -254,6 +255,7 @@ std::string Modification::upsert_lock() const {
 bool Modification::change(const CatalogEntry& entry, const Target& target,
                           std::optional<Document>& returned) {
   const DocumentView before = target.document();
+  require_staying(writer_, command_.context, entry, before);
   const Returning returning = command_.request.returning;
   if (returning == Returning::kOldDocument) returned = project(before);
   if (!update_) {
@@ -277,6 +279,7 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
   if (returning == Returning::kNewDocument) returned = project(after);
   if (!changed) return false;
   command_.validate(entry, before, after);
+  require_staying(writer_, command_.context, entry, after);
   if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
     writer_.engine().transactions().key_holds().begin_hand_over(name_,
                                                                 *transaction_of(command_.context));

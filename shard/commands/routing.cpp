@@ -21,6 +21,10 @@ void require_version(const Context& context, const Namespace& name, const Catalo
   if (entry.routing_version() != context.route->version) fail_stale(name);
 }
 
+bool is_wholly_frozen(const CatalogEntry& entry) {
+  return entry.frozen() && !entry.placement->leaving;
+}
+
 }  // namespace
 
 const CatalogEntry& open_routed(Writer& writer, const Context& context, const Namespace& name) {
@@ -29,6 +33,23 @@ const CatalogEntry& open_routed(Writer& writer, const Context& context, const Na
   if (entry.frozen()) writer.retry_after_catalog_change(name);
   require_version(context, name, entry);
   return entry;
+}
+
+const CatalogEntry& open_routed_for_one(Writer& writer, const Context& context,
+                                        const Namespace& name) {
+  const CatalogEntry& entry = writer.open(name);
+  if (!is_versioned(context)) return entry;
+  if (is_wholly_frozen(entry)) writer.retry_after_catalog_change(name);
+  require_version(context, name, entry);
+  return entry;
+}
+
+void require_staying(Writer& writer, const Context& context, const CatalogEntry& entry,
+                     DocumentView document) {
+  if (!entry.frozen() || !is_versioned(context) || !entry.collection) return;
+  const Placement& placement = *entry.placement;
+  if (placement.leaving && !placement.leaving->contains(placement.key->key_of(document))) return;
+  writer.retry_after_catalog_change(entry.collection->name);
 }
 
 const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,
@@ -43,7 +64,7 @@ const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,
 ReadView read_routed(Engine& engine, const Context& context, const Namespace& name) {
   ReadView view = engine.read(name);
   if (!is_versioned(context)) return view;
-  while (view.entry.frozen()) {
+  while (is_wholly_frozen(view.entry)) {
     engine.wait_for_catalog_change(name, view.entry.changed_at);
     view = engine.read(name);
   }
@@ -66,7 +87,7 @@ void check_past_route(Engine& engine, const Context& context, const Namespace& n
     return require_same_placement(then, read_routed(engine, context, name).entry, name);
   }
   // Another shard may have had a new shard key by then, and ranges of two keys cannot be compared.
-  if (then.frozen()) {
+  if (is_wholly_frozen(then)) {
     fail(ErrorCode::kSnapshotUnavailable, "{} was changing shards at the time to read at",
          name.full());
   }

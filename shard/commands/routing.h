@@ -11,6 +11,13 @@ namespace ostraca::shard {
 
 // Writer::open() with that check, inside a step.
 const CatalogEntry& open_routed(Writer& writer, const Context& context, const Namespace& name);
+// The same for a step that changes one document, and passes each version of it to
+// require_staying().
+const CatalogEntry& open_routed_for_one(Writer& writer, const Context& context,
+                                        const Namespace& name);
+// Runs the step again after the move if the document is in a range that is being handed over.
+void require_staying(Writer& writer, const Context& context, const CatalogEntry& entry,
+                     DocumentView document);
 // For a command's second name, of which the route has no version. It must be an unsharded name of
 // this shard.
 const CatalogEntry& open_beside_routed(Writer& writer, const Context& context,

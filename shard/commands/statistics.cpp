@@ -53,22 +53,38 @@ Sizes measure(const Engine& engine, std::span<const CatalogEntry> entries) {
   return sizes;
 }
 
-std::int64_t count_orphans(const ReadView& view) {
+std::int64_t count_within(const ReadView& view, const cluster::KeyRanges& keys) {
   const CatalogEntry& entry = view.entry;
-  if (!entry.collection || !entry.sharded() || !entry.placement->has_orphans) return 0;
   const Index* index = find_shard_key_index(*entry.collection, entry.placement->key->pattern());
   if (index == nullptr) return 0;  // A recipient that is still building it has copied nothing.
-  cluster::KeyRanges foreign = cluster::KeyRanges::all();
-  foreign.subtract(entry.placement->owned);
-  std::int64_t orphans = 0;
-  for (const cluster::KeyRange& range : foreign.ranges()) {
+  std::int64_t count = 0;
+  for (const cluster::KeyRange& range : keys.ranges()) {
     RecordStream records =
         find_records_in_range(view.snapshot, entry.collection, *index, range.min, range.max);
     for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
-      orphans += std::ssize(batch);
+      count += std::ssize(batch);
     }
   }
-  return orphans;
+  return count;
+}
+
+std::int64_t count_orphans(const ReadView& view) {
+  const CatalogEntry& entry = view.entry;
+  if (!entry.collection || !entry.sharded() || !entry.placement->has_orphans) return 0;
+  cluster::KeyRanges foreign = cluster::KeyRanges::all();
+  foreign.subtract(entry.placement->owned);
+  return count_within(view, foreign);
+}
+
+std::int64_t count_owned(const Engine& engine, const ReadView& view) {
+  const CatalogEntry& entry = view.entry;
+  if (!entry.collection) return 0;
+  const std::int64_t stored = entry.collection->totals->documents;
+  if (!entry.sharded()) return stored;
+  // The totals are newer than the view, and a move may have begun since.
+  const bool unchanged = engine.catalog().find(entry.collection->name).placement == entry.placement;
+  return unchanged && !entry.placement->has_orphans ? stored
+                                                    : count_within(view, entry.placement->owned);
 }
 
 // A collection that does not exist has zeros.
@@ -76,7 +92,8 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
                        std::int64_t scale) {
   const Sizes sizes = measure(engine, {&view.entry, 1});
   const auto scaled = [scale](std::int64_t bytes) { return Value::narrowest(bytes / scale); };
-  out.add("size", scaled(sizes.data_bytes)).add("count", Value::narrowest(sizes.documents));
+  out.add("size", scaled(sizes.data_bytes))
+      .add("count", Value::narrowest(count_owned(engine, view)));
   if (sizes.documents > 0) {
     out.add("avgObjSize", Value::narrowest(sizes.data_bytes / sizes.documents));
   }
@@ -166,7 +183,7 @@ Document run_coll_stats_stage(Engine& engine, Server& server, const Namespace& n
     add_storage_stats(row.open_document("storageStats"), engine, view, *spec.storage_scale);
     row.close();
   }
-  if (spec.count) row.add("count", Value::narrowest(view.entry.collection->totals->documents));
+  if (spec.count) row.add("count", Value::narrowest(count_owned(engine, view)));
   if (spec.scans) {
     const Totals& totals = *view.entry.collection->totals;
     const std::int64_t scans = totals.scans;

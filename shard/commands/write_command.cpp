@@ -79,7 +79,7 @@ std::optional<Outcome> WriteCommand::earlier_outcome(std::size_t statement) cons
 }
 
 const CatalogEntry& WriteCommand::open() {
-  const CatalogEntry& entry = open_routed(writer, context, request.collection);
+  const CatalogEntry& entry = open_routed_for_one(writer, context, request.collection);
   if (request.collection_uuid) {
     require_uuid(writer.engine(), request.collection, entry, *request.collection_uuid);
   }
@@ -94,6 +94,7 @@ void WriteCommand::validate(const CatalogEntry& entry, DocumentView before,
 }
 
 void WriteCommand::insert(const CatalogEntry& entry, DocumentView document) {
+  require_staying(writer, context, entry, document);
   try {
     const RecordId id = insert_document(writer, request.collection, document);
     writer.events().add_insert(entry, id);

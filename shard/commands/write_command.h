@@ -16,7 +16,8 @@ class WriteCommand {
 
   // What an earlier attempt at a statement did, if that is on record.
   std::optional<Outcome> earlier_outcome(std::size_t statement) const;
-  // Inside a step: open_routed() for the request's collection, which must have the UUID it gives.
+  // Inside a step: open_routed_for_one() on the request's collection, which must have the UUID that
+  // it gives.
   const CatalogEntry& open();
   // Applies the collection's validator, unless the request bypasses it. `before` is empty for a new
   // document.

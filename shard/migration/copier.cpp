@@ -194,16 +194,27 @@ void Paster::erase(const PullRange::Reply& batch) const {
 }
 
 void Paster::insert(const PullRange::Reply& batch) const {
-  writer.run(batch.documents.size(), [&](std::size_t i) {
+  std::span<const DocumentView> left = batch.documents;
+  const auto paste = [&](std::size_t i) {
     const Collection& collection = open();
-    const DocumentView document = batch.documents[i];
+    const DocumentView document = left[i];
     const auto replace = [&](const RecordId& id, DocumentView old_document) {
       replace_document(writer, collection.name, id, old_document, document);
     };
     if (collection.is_capped() && change_record(writer, collection, document["_id"], replace))
       return;
     insert_document(writer, collection.name, document);
-  });
+  };
+  while (!left.empty()) {
+    try {
+      writer.run(left.size(), paste);
+      break;
+    } catch (const Error& error) {
+      const std::size_t at = writer.steps_done();
+      if (error.code() != ErrorCode::kDuplicateKey || !set_aside || !set_aside(left[at])) throw;
+      left = left.subspan(at + 1);
+    }
+  }
   writer.run(batch.outcomes.size(),
              [&](std::size_t i) { writer.record_outcomes(batch.outcomes[i]); });
 }

@@ -76,6 +76,8 @@ struct Paster {
   // Called in each step. It gives the collection to write, or throws if the copying has ended.
   FunctionRef<const Collection&()> open;
   FunctionRef<bool(DocumentView)> is_copy;  // No other document is erased.
+  // If set, it is offered each document that is a duplicate, and says whether it takes it.
+  std::function<bool(DocumentView)> set_aside;
 };
 
 }  // namespace ostraca::shard

@@ -1,5 +1,6 @@
 #include "shard/migration/orphans.h"
 
+#include "server/fail_points.h"
 #include "server/log.h"
 #include "shard/index/documents.h"
 #include "shard/migration/placements.h"
@@ -52,6 +53,7 @@ class Sweep {
       const Stamp previous_batch = last_write_;
       writer.run(batch.size(), [&](std::size_t i) { erase_if_orphan(writer, batch[i].id); });
       engine_.wait(previous_batch);
+      fail_points::at_migration_phase("cleaning");
     }
   }
 

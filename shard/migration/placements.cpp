@@ -104,10 +104,11 @@ Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement
   return next;
 }
 
-void freeze(Writer& writer, const Namespace& name) {
+void freeze(Writer& writer, const Namespace& name, std::optional<cluster::KeyRange> only_leaving) {
   const CatalogEntry& entry = writer.open(name);
   Placement placement = entry.placement ? *entry.placement : Placement();
   placement.frozen = true;
+  placement.leaving = std::move(only_leaving);
   writer.set_placement(name, std::move(placement));
 }
 
@@ -191,7 +192,11 @@ void set_database_placement(Engine& engine, Stamp& last_write,
 void set_collection_placement(Engine& engine, Stamp& last_write,
                               const SetCollectionPlacement& request) {
   const Namespace& name = request.ns;
-  const Lull lull(engine, name);
+  // A recipient loses nothing, and its running writes keep to the ranges that they began with. The
+  // writes to the moving range must not wait for them.
+  std::optional<Lull> lull;
+  const CatalogEntry before = engine.catalog().find(name);
+  if (!before.placement || !before.placement->receiving) lull.emplace(engine, name);
   Writer writer(engine, last_write);
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);

@@ -27,7 +27,8 @@ const Index& require_shard_key_index(const CatalogEntry& entry, const Namespace&
 Placement next_placement(const CatalogEntry& entry, const SetCollectionPlacement& request);
 
 // Inside a step: makes routed requests wait until the next SetCollectionPlacement.
-void freeze(Writer& writer, const Namespace& name);
+void freeze(Writer& writer, const Namespace& name,
+            std::optional<cluster::KeyRange> only_leaving = std::nullopt);
 // Inside a step: creates the collection, unless it is here with the same uuid.
 void adopt_collection(Writer& writer, const Namespace& name, const Definition& definition);
 

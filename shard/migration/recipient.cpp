@@ -1,11 +1,45 @@
 #include "shard/migration/recipient.h"
 
+#include <map>
+
 #include "server/cluster/replica_set_client.h"
+#include "server/fail_points.h"
+#include "shard/index/documents.h"
 #include "shard/migration/copier.h"
 #include "shard/migration/placements.h"
 
 namespace ostraca::shard {
 namespace {
+
+// The documents whose _id is that of one owned here. Most often it is the same document, which has
+// been given a shard key of this shard's since the donor's snapshot; a later round then deletes it.
+class Duplicates {
+ public:
+  // False if there are too many for that to be the reason.
+  bool add(const Collection& collection, DocumentView document) {
+    bytes_ += document.byte_size();
+    by_id_.insert_or_assign(id_key(collection, document["_id"]), Document(document));
+    return bytes_ <= kMaxBytes;
+  }
+
+  void erase(const Collection& collection, Value id) {
+    if (by_id_.empty()) return;
+    if (const auto found = by_id_.extract(id_key(collection, id)))
+      bytes_ -= found.mapped().byte_size();
+  }
+
+  std::vector<DocumentView> documents() const {
+    std::vector<DocumentView> all;
+    for (const auto& [id, document] : by_id_) all.push_back(document);
+    return all;
+  }
+
+ private:
+  static constexpr std::size_t kMaxBytes = std::size_t{32} << 20;
+
+  std::map<std::string, Document> by_id_;
+  std::size_t bytes_ = 0;
+};
 
 class Recipient {
  public:
@@ -37,6 +71,7 @@ class Recipient {
       placement.has_orphans = true;
       placement.receiving = true;
       writer_.set_placement(name_, std::move(placement));
+      collection_ = entry.collection;
     });
   }
 
@@ -50,6 +85,7 @@ class Recipient {
       const Stamp previous_batch = last_write_;
       if (batch.end == PullRange::End::kNothing) ask();
       net::run_blocking([&] { apply(batch); });
+      fail_points::at_migration_phase("copying");
       if (batch.end == PullRange::End::kNothing) {
         // Staying one batch ahead of the applier leaves room in the log for other writers.
         engine_.wait(previous_batch);
@@ -75,9 +111,16 @@ class Recipient {
     const auto in_range = [this](DocumentView document) {
       return request_.range.contains(key_.key_of(document));
     };
-    const Paster paster{writer_, opener, in_range};
+    Paster paster{writer_, opener, in_range, [this](DocumentView document) {
+                    return duplicates_.add(*collection_, document);
+                  }};
     paster.erase(batch);
+    for (const Value id : batch.deleted_ids) duplicates_.erase(*collection_, id);
     paster.insert(batch);
+    if (batch.end != PullRange::End::kTransfer) return;
+    // The donor still has these, so they must go in now, or the move fails.
+    paster.set_aside = nullptr;
+    paster.insert({.documents = duplicates_.documents()});
   }
 
   const Collection& open() {
@@ -93,6 +136,8 @@ class Recipient {
   const Namespace& name_;
   const cluster::ShardKey key_;
   Writer writer_;
+  std::shared_ptr<const Collection> collection_;  // As it was at the start.
+  Duplicates duplicates_;
 
   cluster::ReplicaSetClient donor_;
   std::int64_t batches_asked_ = 0;
@@ -109,6 +154,7 @@ void receive_range(Engine& engine, OrphanCleaner& cleaner, Stamp& last_write,
   cleaner.clean(request.ns, last_write);
   recipient.begin();
   recipient.transfer();
+  fail_points::at_migration_phase("frozen");
 }
 
 }  // namespace ostraca::shard

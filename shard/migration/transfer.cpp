@@ -1,5 +1,7 @@
 #include "shard/migration/transfer.h"
 
+#include "server/fail_points.h"
+
 namespace ostraca::shard {
 namespace {
 
@@ -46,6 +48,7 @@ Document Transfer::next_batch(Stamp& last_write) {
 
 void Transfer::begin_round(Stamp& last_write) {
   const Namespace& name = next_.ns;
+  fail_points::at_migration_phase("catchingUp");
   ++round_;
   if (!lull_ && (copier_.count_changes() <= kFewChanges || round_ >= kLullRound)) {
     lull_.emplace(engine_, name);
@@ -56,7 +59,7 @@ void Transfer::begin_round(Stamp& last_write) {
     writer.run([&] {
       require_same_term();
       require_below_fence(writer.open(name), name, next_.fence);
-      freeze(writer, name);
+      freeze(writer, name, next_.range);
     });
     frozen_ = true;
     lull_.reset();

@@ -8,7 +8,7 @@
 namespace ostraca::shard {
 
 // The donor's side of one move. Each round takes the recipient from one snapshot of the range to
-// the next, and the last round's snapshot is taken with the collection frozen. One task at a time
+// the next, and the last round's snapshot is taken with the range frozen. One task at a time
 // uses it; after it throws, only destroy it.
 class Transfer {
  public:
