@@ -20,6 +20,9 @@
 #include "server/process/files.h"
 #include "server/process/options.h"
 
+// jemalloc's. Null in a program that has another allocator.
+extern "C" [[gnu::weak]] int mallctl(const char*, void*, std::size_t*, void*, std::size_t);
+
 namespace ostraca {
 namespace {
 
@@ -148,6 +151,11 @@ class LocalMachine final : public query::Machine {
     thread_local bool has_short_slices = false;
     if (!std::exchange(has_short_slices, true)) ask_for_short_slices();
     net::yield();
+  }
+
+  void return_freed_memory() const override {
+    constexpr const char* kPurgeAllArenas = "arena.4096.purge";
+    if (mallctl != nullptr) mallctl(kPurgeAllArenas, nullptr, nullptr, nullptr, 0);
   }
 
  private:

@@ -33,6 +33,9 @@ class Machine {
   virtual void run_aside(std::size_t threads, FunctionRef<void()> work) const = 0;
   // Lets a waiting event loop have this thread's core. For long work inside run_aside().
   virtual void give_way() const = 0;
+  // Gives freed memory back to the system, since one thread does not reuse what another has freed.
+  // It is slow: for inside run_aside().
+  virtual void return_freed_memory() const = 0;
 };
 
 }  // namespace ostraca::query

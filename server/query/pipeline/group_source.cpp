@@ -64,7 +64,10 @@ class GroupSource final : public Source {
   }
 
   bool is_full() const {
-    return table_->used_bytes() > environment_.memory_budget_bytes ||
+    // A merge leaves room for the threads that feed it, unless being full means failing.
+    const std::size_t budget = environment_.memory_budget_bytes;
+    const bool may_go_on = phase_.takes_partials && environment_.allows_disk;
+    return table_->used_bytes() > (may_go_on ? budget / 3 * 2 : budget) ||
            (phase_.gives_partials && table_->largest_group_bytes() > kMaxPartialBytes);
   }
 

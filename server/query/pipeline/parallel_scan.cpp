@@ -98,6 +98,7 @@ void ParallelScan::shrink_lanes() {
       environment_.memory_budget_bytes / kBudgetDivisor / ranges_;
   environment_.machine->run_aside(1, [this] {
     for (auto lane = lanes_.begin() + 1; lane != lanes_.end(); ++lane) *lane = {lane->range};
+    environment_.machine->return_freed_memory();
   });
 }
 
