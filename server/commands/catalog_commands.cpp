@@ -92,10 +92,21 @@ Document pass_on_existing(Server& server, Context& context, const Arguments& arg
   return pass_on<kMember>(server, context, args);
 }
 
+void require_size(const Arguments& args) {
+  if (args["size"].is_number() && args.integer("size") > 0) return;
+  fail(ErrorCode::kInvalidOptions, "{} needs a positive size", args.name());
+}
+
+Document run_convert_to_capped(Server& server, Context& context, const Arguments& args) {
+  require_size(args);
+  return pass_on_existing<&DataService::convert_to_capped>(server, context, args);
+}
+
 Document run_clone_as_capped(Server& server, Context& context, const Arguments& args) {
   for (const std::string_view field : {args.name(), std::string_view("toCollection")}) {
     if (!args[field].is_string()) args.fail_type(field, args[field], "string");
   }
+  require_size(args);
   return server.node().data().clone_as_capped(context, args);
 }
 
@@ -184,7 +195,7 @@ constexpr Command<Server> kCommands[] = {
      pass_on<&DataService::rename_collection>,
      Api::kVersion1},
     {"convertToCapped", "Makes a collection capped.", kDefineCollection, Access::kWrite, kAnyFields,
-     pass_on_existing<&DataService::convert_to_capped>},
+     run_convert_to_capped},
     {"cloneCollectionAsCapped", "Copies a collection into a new capped one.", kDefineCollection,
      Access::kWrite, kAnyFields, run_clone_as_capped},
     {"compact",

@@ -10,8 +10,7 @@ namespace ostraca::shard {
 namespace {
 
 std::int64_t size_asked_for(const Arguments& args) {
-  const std::int64_t bytes = args["size"].is_number() ? args.integer("size") : 0;
-  if (bytes < 1) fail(ErrorCode::kInvalidOptions, "{} needs a positive size", args.name());
+  const std::int64_t bytes = args.integer("size");
   if (bytes > kMaxCappedBytes) fail(ErrorCode::kBadValue, "size is at most {}", kMaxCappedBytes);
   return bytes;
 }

@@ -220,11 +220,6 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
   addition.counts.after = count_indexes(collection);
   if (is_new || addition.counts.after != addition.counts.before)
     writer.set_collection(std::move(collection));
-  // A clustered index is not counted.
-  if (entry.collection->is_clustered()) {
-    --addition.counts.before;
-    --addition.counts.after;
-  }
   return addition;
 }
 

@@ -30,6 +30,19 @@ const Server& single_or_router(bool routed) {
   return routed ? shared_cluster().router() : shared_single().server();
 }
 
+// It listens a moment before it has elected itself.
+Client restart(Single& single) {
+  single.kill_all();
+  single.start_all();
+  Client client = single.client();
+  const Clock::time_point deadline = Clock::now() + 30s;
+  while (!client.admin(Document{{"hello", 1}})["isWritablePrimary"].truthy()) {
+    REQUIRE(Clock::now() < deadline);
+    std::this_thread::sleep_for(10ms);
+  }
+  return client;
+}
+
 TEST_CASE("a tailable cursor wakes on a write, and says when it has fallen behind",
           "[collections]") {
   for (const bool routed : {false, true}) {
@@ -80,8 +93,7 @@ TEST_CASE("a capped collection keeps its exact size under writers and a restart"
   for (auto& writer : writers) writer.get();
   CHECK(test.collection.find().size() == 10);
 
-  single.kill_all();
-  Client client = shared_single().client();
+  Client client = restart(single);
   Collection collection = client.collection(test.database, kCollection);
   insert_range(collection, 400, 403);
   CHECK(collection.find().size() == 10);
@@ -106,8 +118,7 @@ TEST_CASE("a rename keeps documents and indexes, and ends the streams of both na
     CHECK(target.take_types(2) == "rename invalidate");
   }
 
-  single.kill_all();
-  Client client = shared_single().client();
+  Client client = restart(single);
   CHECK(client.collection(test.database, "v").find().size() == 5);
   CHECK(client.collection(test.database, kCollection).find().empty());
   const Document report = client.run(test.database, Document{{"validate", "d"}});

@@ -58,6 +58,7 @@ void parse_documents(const StageSpec& spec) {
 void parse_index_stats(const StageSpec& spec) {
   if (!equal(spec.value, DocumentView()))
     fail(ErrorCode{28803}, "$indexStats takes an empty object");
+  spec.environment.note_unstable(spec.name);
   spec.out.push_back(make_node_source_stage(spec, Origin::kEachShard));
 }
 
