@@ -11,6 +11,7 @@
 #include "server/commands/view_reading.h"
 #include "server/query/collation.h"
 #include "server/query/match/filter.h"
+#include "server/query/match/searches.h"
 #include "server/server.h"
 
 namespace ostraca::router {
@@ -94,6 +95,7 @@ class QueryRouter final : public query::Collections {
     for (Routing routing(cache_, ns, IfNoDatabase::kReturnNull);; routing.refresh()) {
       if (time) require_same_database(cache_, routing.table(), ns, *time);
       if (routing.table() == nullptr) {
+        if (const auto& filter = pipeline.scan()->filter) query::check_search_of_nothing(*filter);
         if (needs_time) anchor_without_targets(*context);
         return pipeline.run(query::make_documents_source({}));
       }
@@ -112,7 +114,9 @@ class QueryRouter final : public query::Collections {
 
   void note_outermost(Context& context, const ReadPlan& plan, const RemoteReply& reply) {
     take_note(context, reply);
-    const Value cursor = plan.split ? reply.body["cursor"] : Value();
+    // Only what the router does with the rows depends on the collation.
+    if (!plan.split && query_.pipeline->output() == nullptr) return;
+    const Value cursor = reply.body["cursor"];
     const Value collation = cursor.is_document() ? cursor.as_document()["collation"] : Value();
     if (collation.is_document())
       query_.inherit_collation(query::parse_collation(collation.as_document()));

@@ -80,7 +80,13 @@ class MultiplexedConversation {
       wire::Message request;
       const std::optional<Error> defect = parse_request(frame, request);
       Context context(server_, connection_);
-      const Reply reply = defect ? refuse(context, *defect) : dispatch(context, request);
+      Reply reply = defect ? refuse(context, *defect) : dispatch(context, request);
+      // The peer would close the connection, and fail every other call with this one.
+      if (reply.body.byte_size() + reply.trailer.byte_size() + sizeof(wire::Header) >
+          kMaxMessageBytes) {
+        reply = refuse(
+            context, Error(ErrorCode::kBSONObjectTooLarge, "The reply is too large for a message"));
+      }
       if (context.hang_up) {
         socket_.shut_down();
       } else if (wants_reply(request)) {

@@ -28,6 +28,15 @@ void add_scanned(Builder& out, query::Examined examined) {
   if (examined.keys == 0 && examined.documents > 0) out.add("docsScanned", examined.documents);
 }
 
+// A router may yet make a row smaller, so for it the row need only fit in a message.
+void require_sendable(const query::Row& row, bool routed) {
+  const std::size_t size = row.document.byte_size() + (routed ? row.sort_key.size() : 0);
+  const std::size_t room = routed ? kMaxMessageBytes - kRoutedBatchBytes : kMaxCommandBytes;
+  if (size <= room - kReplyOverheadBytes) return;
+  fail(ErrorCode::kBSONObjectTooLarge, "A result of {} bytes is over the limit of {}", size,
+       routed ? room : kMaxDocumentBytes);
+}
+
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
                Context& context) {
@@ -41,10 +50,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     const query::Row* row = cursor.rows.peek(wanted);
     if (row == nullptr) break;
     const std::size_t size = row->document.byte_size();
-    if (!routed && size > kMaxCommandBytes - kReplyOverheadBytes) {
-      fail(ErrorCode::kBSONObjectTooLarge, "A result of {} bytes is over the limit of {}", size,
-           kMaxDocumentBytes);
-    }
+    require_sendable(*row, routed);
     const std::size_t used = out.byte_size() + (sort_keys ? sort_keys->byte_size() : 0);
     if (taken > 0 && used + size + kRowOverheadBytes > byte_limit) break;
     if (taken == 0) out.reserve(size + kReplyOverheadBytes);

@@ -52,11 +52,13 @@ Document run_explain(Server& server, Context& context, const Arguments& args) {
   if (query->pipeline->change_stream() != nullptr) unsupported("explain of a change stream");
   query->tailable = false;  // Or running it would never end.
   if (context.route) return server.node().data().explain(context, args, *query, verbosity->second);
-  check_output(context, *query);
   Document reply;
   const std::optional<ResolvedView> view = find_view(
       [&] { reply = server.node().data().explain(context, args, *query, verbosity->second); });
-  if (!view) return reply;
+  if (!view) {
+    check_output(context, *query);  // Now that it has the collection's collation.
+    return reply;
+  }
   const Document command{{"explain", command_for_view(context, *query, *view)},
                          {"verbosity", name},
                          {"$db", args.database()}};

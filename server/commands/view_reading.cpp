@@ -159,6 +159,8 @@ void open_through_view(Context& context, Query& query, FunctionRef<void(Query&)>
       Query::parse(context, Arguments(command, query.collection().database()));
   // The collection may have given way to a view since.
   open_through_view(context, *inner, open);
+  // The rows are written by the outer query, under the view's collation.
+  if (query.pipeline->output() != nullptr) query.inherit_collation(inner->environment.collator);
   std::unique_ptr<query::Source> rows = std::move(inner->source);
   if (query.command.view().front().name == "distinct") {
     rows = query::Pipeline::for_distinct(query.command["key"].as_string(), {}, inner->environment)

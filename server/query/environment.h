@@ -59,6 +59,7 @@ struct Environment {
   Collections* collections = nullptr;  // Only running a Pipeline needs it.
   std::vector<Variable> variables;     // A later one hides an earlier one of the same name.
   int pipeline_depth = 0;              // How many $lookup, $unionWith and $facet enclose this.
+  std::size_t outer_stages = 0;        // How many stages of those pipelines come after this one.
 
   // Evaluates a command's `let` into `variables`. Set the other members first.
   void define_variables(DocumentView let);

@@ -69,12 +69,17 @@ std::string parse_meta_sort(DocumentView direction, MetadataSet& reads) {
   return path_of(kind->meta);
 }
 
-void require_metadata(MetadataSet reads, MetadataSet supplied) {
+std::optional<Error> lack_of_metadata(MetadataSet reads, MetadataSet supplied) {
   for (const Kind& kind : kKinds) {
     if (kind.code_if_absent == 0 || !has(reads & ~supplied, kind.meta)) continue;
-    fail(ErrorCode{kind.code_if_absent}, "The query reads the metadata {}, which nothing supplies",
-         kind.name);
+    return Error(ErrorCode{kind.code_if_absent},
+                 fmt::format("The query reads the metadata {}, which nothing supplies", kind.name));
   }
+  return std::nullopt;
+}
+
+void require_metadata(MetadataSet reads, MetadataSet supplied) {
+  if (const std::optional<Error> lack = lack_of_metadata(reads, supplied)) throw Error(*lack);
 }
 
 DocumentView metadata_of(DocumentView document) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "proto/error.h"
 #include "server/query/needed_fields.h"
 
 // What $meta reads. In a query that uses any, the scan puts it into each document as a hidden
@@ -44,8 +46,9 @@ DocumentView nearest_first();  // The sort that a near search implies.
 inline bool may_read_metadata(DocumentView spec) {
   return spec.bytes().find("$meta") != std::string_view::npos;
 }
-// Throws MongoDB's error if something is read that only a stage which is absent could supply.
-void require_metadata(MetadataSet reads, MetadataSet supplied);
+// MongoDB's error, if something is read that only a stage which is absent could supply.
+std::optional<Error> lack_of_metadata(MetadataSet reads, MetadataSet supplied);
+void require_metadata(MetadataSet reads, MetadataSet supplied);  // Throws that.
 
 inline bool has_metadata(DocumentView document) {
   return !document.empty() && document.data()[5] == kMetadataField.front() &&

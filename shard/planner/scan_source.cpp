@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "server/query/blank_rows.h"
+#include "server/query/match/searches.h"
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/divided_scan.h"
 #include "shard/planner/runner.h"
-#include "shard/planner/search_plans.h"
 
 namespace ostraca::shard {
 namespace {
@@ -103,7 +103,7 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
                                          const query::Environment& environment,
                                          std::vector<std::unique_ptr<query::Source>>* rejected) {
   const Collection* collection = scope.view.entry.collection.get();
-  if (collection == nullptr && request.filter) check_search_of_nothing(*request.filter);
+  if (collection == nullptr && request.filter) query::check_search_of_nothing(*request.filter);
   if (collection == nullptr) return std::make_unique<BlankRows>("EOF", 0);
 
   const RecordSearch search{.filter = request.filter ? *request.filter : query::Filter(),

@@ -55,14 +55,4 @@ query::IntervalSet cell_bounds(const Index& index, std::size_t field, const quer
   return query::IntervalSet(std::move(intervals));
 }
 
-void check_search_of_nothing(const query::Filter& filter) {
-  if (query::find_search(filter, Test::kText) != nullptr) {
-    fail(ErrorCode::kIndexNotFound, "text index required for $text query (no such collection)");
-  }
-  const Predicate* near = query::find_search(filter, Test::kNear);
-  if (near != nullptr && query::near_of(*near).is_stage) {
-    fail(ErrorCode::kNamespaceNotFound, "$geoNear needs an index, but there is no such collection");
-  }
-}
-
 }  // namespace ostraca::shard

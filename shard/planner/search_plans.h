@@ -9,7 +9,4 @@ query::IntervalSet cell_bounds(const Index& index, std::size_t field, const quer
 std::optional<Plan> near_plan(const Collection& collection, const RecordSearch& search);
 std::optional<Plan> text_plan(const Collection& collection, const RecordSearch& search);
 
-// Throws if the filter has a search that needs its collection to exist.
-void check_search_of_nothing(const query::Filter& filter);
-
 }  // namespace ostraca::shard

@@ -158,6 +158,53 @@ TEST_CASE("a query spills only if it is allowed to", "[engine]") {
   CHECK(queries.run(R"({"find": "c", "sort": {"n": 1}})").size() == 1000);
 }
 
+TEST_CASE("a window's partition may be larger than the budget", "[engine]") {
+  Queries queries(false);
+  queries.load("c", make_documents(2000, 3));
+  // With the second, documents join the spilled ones while those are being read.
+  for (const char* window : {R"(["unbounded", "unbounded"])", "[0, 100]"}) {
+    const std::string stages = R"({"$set": {"pad": {"$range": [0, 50]}}}, {"$setWindowFields":
+        {"sortBy": {"_id": 1}, "output": {"s": {"$sum": "$n", "window": {"documents": )" +
+                               std::string(window) + "}}}}}";
+    queries.set({});
+    const Lines expected = queries.aggregate(stages);
+    queries.set({.budget_bytes = 49152});
+    CHECK((queries.aggregate(stages) == expected));
+  }
+  const auto without_disk = [&] {
+    queries.aggregate(R"({"$setWindowFields": {"output": {"s": {"$sum": "$n"}}}})",
+                      R"(, "allowDiskUse": false)");
+  };
+  CHECK(thrown_code(without_disk) == ErrorCode::kQueryExceededMemoryLimitNoDiskUseAllowed);
+}
+
+TEST_CASE("the longest chain of stages fits a fiber's stack", "[engine]") {
+  Queries queries(false);
+  queries.load("c", make_documents(2, 4));
+  // No stage stands for more steps than this one.
+  const std::string fill = R"(, {"$fill": {"partitionBy": {"$add": ["$n", 1]}, "sortBy": {"n": 1},
+      "output": {"a": {"method": "locf"}, "b": {"value": 1}}}})";
+  const auto with_fills = [&](std::string stages, int count) {
+    while (count-- > 0) stages += fill;
+    return stages;
+  };
+  const auto nested = [&](int inner, int outer) {
+    const std::string pipeline = with_fills(R"({"$skip": 1})", inner - 1);
+    return with_fills(R"({"$unionWith": {"coll": "c", "pipeline": [)" + pipeline + "]}}", outer);
+  };
+  CHECK(queries.aggregate(nested(1000, 100)).size() == 3);
+  CHECK(thrown_code([&] { queries.aggregate(nested(1000, 101)); }) == ErrorCode{7749501});
+}
+
+TEST_CASE("a row too large for a message fails only its own query", "[engine]") {
+  Queries queries(true);
+  queries.load("c", {Document{{"_id", 1}, {"s", std::string(std::size_t{13} << 20, 'x')}}});
+  const auto quadruple = [&] {
+    queries.aggregate(R"({"$set": {"a": "$s", "b": "$s", "c": "$s"}})");
+  };
+  CHECK(thrown_code(quadruple) == ErrorCode::kBSONObjectTooLarge);
+}
+
 TEST_CASE("a parallel scan fails only on a document that one thread would reach", "[engine]") {
   Queries queries(false);
   queries.load("c", make_documents(6000, 3));

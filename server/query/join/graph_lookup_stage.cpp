@@ -189,7 +189,7 @@ void parse_graph_lookup(const StageSpec& spec) {
     fail(ErrorCode::kFailedToParse, "$graphLookup needs the name of a collection as 'from'");
   }
   GraphSpec graph{
-      nested_environment(environment, joined_namespace(environment, options["from"].as_string()))};
+      nested_environment(spec, joined_namespace(environment, options["from"].as_string()))};
   for (const Element& option : options) {
     const auto& [name, value] = option;
     if (name == "startWith") {

@@ -5,34 +5,20 @@
 
 #include "server/query/expression/names.h"
 #include "server/query/pipeline/pipeline.h"
+#include "server/query/pipeline/written.h"
 
 namespace ostraca::query {
 namespace {
 
-using Names = std::span<const std::string_view>;
 using WrittenStages = std::span<const Value>;
 
 constexpr std::string_view kFirstStages[] = {"$documents", "$geoNear", "$collStats", "$indexStats",
                                              "$planCacheStats"};
 // These need the planner's scan, so they cannot run on documents that are already fetched.
-constexpr std::string_view kScanOperators[] = {"$text", "$meta", "$near", "$nearSphere"};
-constexpr std::string_view kRandomOperators[] = {"$rand", "$sample", "$sampleRate"};
+constexpr std::string_view kScanOperators[] = {"$text", "$meta", "$near", "$nearSphere",
+                                               "$geoNear"};
 constexpr std::string_view kExpression[] = {"$expr"};
 constexpr std::string_view kLimit[] = {"$limit"};
-
-bool is_among(std::string_view name, Names names) { return std::ranges::count(names, name) != 0; }
-
-bool any_element(Value written, FunctionRef<bool(const Element&)> test) {
-  if (!written.is_document() && !written.is_array()) return false;
-  for (const Element& element : written.as_document()) {
-    if (test(element) || any_element(element.value, test)) return true;
-  }
-  return false;
-}
-
-bool mentions(Value written, Names operators) {
-  return any_element(written, [&](const Element& at) { return is_among(at.name, operators); });
-}
 
 const JoinSpec::Let* variable_of(Value written, const JoinSpec& spec) {
   if (!written.is_string() || !written.as_string().starts_with("$$")) return nullptr;
@@ -44,9 +30,10 @@ const JoinSpec::Let* variable_of(Value written, const JoinSpec& spec) {
 
 // It errs towards true, as for a variable that is hidden by another of the same name.
 bool varies_by_row(Value written, const JoinSpec& spec) {
-  return any_element(written, [&](const Element& at) {
-    return is_among(at.name, kRandomOperators) || variable_of(at.value, spec) != nullptr;
-  });
+  const auto is_variable = [&](const Element& at) {
+    return variable_of(at.value, spec) != nullptr;
+  };
+  return may_be_random(written) || any_element(written, is_variable);
 }
 
 bool is_match(Value stage) { return stage.as_document().front().name == "$match"; }
@@ -79,7 +66,7 @@ bool find_key(Value written, bool is_expression, const JoinSpec& spec, JoinPlan&
     const JoinSpec::Let* variable = variable_of(other, spec);
     if (!is_field_path(field) || variable == nullptr) continue;
     // It is evaluated once for the key and once for the stages.
-    if (mentions(variable->written, kRandomOperators)) continue;
+    if (may_be_random(variable->written)) continue;
     plan.key_field = parse_field_path(field.as_string().substr(1));
     const Document vars{{variable->name, variable->written}};
     plan.key_written = {{"$let", Document{{"vars", vars}, {"in", other}}}};
@@ -122,7 +109,8 @@ std::optional<JoinPlan> plan_without_key(WrittenStages stages, const JoinSpec& s
 }  // namespace
 
 bool starts_pipeline(Value stage) {
-  return stage.is_document() && is_among(stage.as_document().front().name, kFirstStages);
+  return stage.is_document() &&
+         std::ranges::count(kFirstStages, stage.as_document().front().name) != 0;
 }
 
 std::optional<JoinPlan> plan_join(const JoinSpec& spec, const Environment& outer) {

@@ -186,7 +186,7 @@ void parse_lookup(const StageSpec& spec) {
   fields.allow_only({"from", "as", "localField", "foreignField", "let", "pipeline"});
   const Environment& environment = spec.environment;
   auto lookup = std::make_shared<LookupSpec>(
-      LookupSpec{{nested_environment(environment, from)}, parse_field_path(fields.string("as"))});
+      LookupSpec{{nested_environment(spec, from)}, parse_field_path(fields.string("as"))});
   JoinSpec& join = lookup->join;
   if (fields["pipeline"].is_null()) fields.fail_type("pipeline", Value::null(), "array");
   const bool has_pipeline = fields.has("pipeline");

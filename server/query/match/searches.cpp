@@ -73,6 +73,16 @@ const text::Search& text_of(const Predicate& predicate) {
   return *std::get<std::shared_ptr<const text::Search>>(predicate.prepared);
 }
 
+void check_search_of_nothing(const Filter& filter) {
+  if (find_search(filter, Test::kText) != nullptr) {
+    fail(ErrorCode::kIndexNotFound, "text index required for $text query (no such collection)");
+  }
+  const Predicate* near = find_search(filter, Test::kNear);
+  if (near != nullptr && near_of(*near).is_stage) {
+    fail(ErrorCode::kNamespaceNotFound, "$geoNear needs an index, but there is no such collection");
+  }
+}
+
 Filter without_search(const Filter& filter, Test test) {
   Predicate rest;
   for (const Predicate& conjunct : conjuncts_of(filter.root())) {

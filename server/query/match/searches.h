@@ -20,6 +20,9 @@ const Predicate* find_search(const Filter& filter, Test test);  // Null if it ha
 const geo::Near& near_of(const Predicate& predicate);
 const text::Search& text_of(const Predicate& predicate);
 
+// Throws if the filter has a search that needs its collection to exist.
+void check_search_of_nothing(const Filter& filter);
+
 // The filter without its conjunct of that test.
 Filter without_search(const Filter& filter, Test test);
 // The filter with its $text made able to match.

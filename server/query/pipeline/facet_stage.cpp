@@ -2,6 +2,7 @@
 #include "server/query/expression/names.h"
 #include "server/query/memory_budget.h"
 #include "server/query/metadata.h"
+#include "server/query/pipeline/metadata_stages.h"
 #include "server/query/pipeline/stage_source.h"
 
 namespace ostraca::query {
@@ -104,8 +105,7 @@ class FacetSource final : public BlockingSource {
 class FacetStage final : public Stage {
  public:
   explicit FacetStage(const StageSpec& spec)
-      : Stage(spec.name, spec.value),
-        nested_(nested_environment(spec.environment, spec.environment.ns)) {
+      : Stage(spec.name, spec.value), nested_(nested_environment(spec, spec.environment.ns)) {
     for (const auto& [name, stages] : spec.document(40169)) {
       require_field_name(name);
       if (!stages.is_array()) fail(ErrorCode{40170}, "The facet '{}' must be an array", name);
@@ -114,6 +114,7 @@ class FacetStage final : public Stage {
       }
       facets_.push_back({name, parse_stages(stages.as_document(), nested_, StageContext::kFacet)});
       optimize(facets_.back().stages);
+      if (may_read_metadata(stages.as_document())) carry_metadata(facets_.back().stages);
     }
     if (facets_.empty()) fail(ErrorCode{40169}, "$facet needs at least one facet");
   }

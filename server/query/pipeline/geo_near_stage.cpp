@@ -134,19 +134,6 @@ void add_stages(const StageSpec& spec, DocumentView options) {
   spec.out.push_back(std::move(fields));
 }
 
-// $lookup first parses its pipeline with no values for its variables, and so with no point. That
-// is an error only if the stage is run.
-class WithoutPoint final : public Stage {
- public:
-  WithoutPoint(const StageSpec& spec, Error error)
-      : Stage(spec.name, spec.value), error_(std::move(error)) {}
-
-  std::unique_ptr<Source> open(Opening) const override { throw Error(error_); }
-
- private:
-  Error error_;
-};
-
 }  // namespace
 
 void parse_geo_near(const StageSpec& spec) {
@@ -161,11 +148,12 @@ void parse_geo_near(const StageSpec& spec) {
   try {
     add_stages(spec, options);
   } catch (const Error& error) {
+    // $lookup first parses its pipeline with no values for its variables, and so with no point.
     const auto is_unset = [](const Variable& variable) {
       return variable.value.get().is_missing();
     };
     if (std::ranges::none_of(spec.environment.variables, is_unset)) throw;
-    spec.out.push_back(std::make_shared<WithoutPoint>(spec, error));
+    spec.out.push_back(make_failing_stage(spec.name, spec.value, error));
   }
 }
 

@@ -19,19 +19,40 @@ class KeepMetadata final : public TransformStage {
   bool apply(DocumentView document, Builder& out, Arena& scratch) const override {
     Builder built;
     if (!inner_->apply(document, built, scratch)) return false;
-    const DocumentView result = built.finish_view();
-    add_with_metadata(result, has_metadata(result) ? DocumentView() : metadata_of(document), out);
+    add_with_metadata(built.finish_view(), metadata_of(document), out);
     return true;
   }
   void trace_needs(NeededFields& needed) const override {
+    const MetadataSet read_later = needed.metadata();
     inner_->trace_needs(needed);
-    needed.add(kMetadataField);
+    needed.add_metadata(read_later);
   }
   bool is_one_to_one() const override { return inner_->is_one_to_one(); }
   void explain(Builder& out) const override { inner_->explain(out); }
 
  private:
   std::shared_ptr<const TransformStage> inner_;
+};
+
+// Runs a filter that looks at all of a document's fields, without showing it the hidden one.
+class MatchVisible final : public TransformStage {
+ public:
+  explicit MatchVisible(std::shared_ptr<const MatchStage> inner)
+      : TransformStage({}, {}), inner_(std::move(inner)) {}
+
+  bool apply(DocumentView document, Builder& out, Arena&) const override {
+    Builder visible;
+    add_without_metadata(document, visible);
+    if (!inner_->filter().matches(visible.finish_view())) return false;
+    out.add_all(document);
+    return true;
+  }
+  void trace_needs(NeededFields& needed) const override { inner_->trace_needs(needed); }
+  bool is_one_to_one() const override { return false; }
+  void explain(Builder& out) const override { inner_->explain(out); }
+
+ private:
+  std::shared_ptr<const MatchStage> inner_;
 };
 
 class DropMetadata final : public TransformStage {
@@ -78,10 +99,17 @@ class NoteSortKey final : public TransformStage {
   const Collator* collator_;
 };
 
-MetadataSet read_by(const Stage& stage) {
+NeededFields read_by(const Stage& stage) {
   NeededFields needed;
   stage.trace_needs(needed);
-  return needed.metadata();
+  return needed;
+}
+
+// The position after the last stage that reads any metadata, or zero.
+std::size_t end_of_readers(const Stages& stages) {
+  std::size_t end = stages.size();
+  while (end > 0 && read_by(*stages[end - 1]).metadata() == 0) --end;
+  return end;
 }
 
 bool has_search(const ScanRequest* scan, Test test) {
@@ -96,6 +124,20 @@ MetadataSet supplied_by(const ScanRequest* scan) {
 
 }  // namespace
 
+void carry_metadata(Stages& stages) {
+  const std::size_t readers_end = end_of_readers(stages);
+  for (std::size_t index = 0; index + 1 < readers_end; ++index) {
+    StagePtr& stage = stages[index];
+    if (const auto* transform = stage_as<TransformStage>(stage)) {
+      stage = std::make_shared<KeepMetadata>(share(transform));
+    } else if (const auto* match = stage_as<MatchStage>(stage)) {
+      const NeededFields read = read_by(*match);
+      if (!read.needs_everything() || read.metadata() != 0) continue;
+      stage = std::make_shared<MatchVisible>(share(match));
+    }
+  }
+}
+
 void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,
                     bool may_read) {
   const bool is_near = has_search(scan, Test::kNear);
@@ -106,14 +148,11 @@ void route_metadata(ScanRequest* scan, Stages& stages, const Environment& enviro
     scan->sort = std::make_shared<SortPattern>(nearest_first(), nullptr);
     reads |= set_of(Meta::kGeoNearDistance);
   }
-  std::size_t readers_end = 0;
-  for (std::size_t index = 0; index < stages.size(); ++index) {
-    const MetadataSet read = read_by(*stages[index]);
-    if (read != 0) readers_end = index + 1;
-    reads |= read;
-  }
+  for (const StagePtr& stage : stages) reads |= read_by(*stage).metadata();
   if (reads == 0) return;
 
+  const std::size_t readers_end = end_of_readers(stages);
+  carry_metadata(stages);
   MetadataSet supplied = supplied_by(scan);
   Stages routed;
   const auto note_sort = [&](const std::shared_ptr<const SortPattern>& sort) {
@@ -123,12 +162,16 @@ void route_metadata(ScanRequest* scan, Stages& stages, const Environment& enviro
   };
   if (scan != nullptr) note_sort(scan->sort);
   for (std::size_t index = 0; index < readers_end; ++index) {
-    const StagePtr& stage = stages[index];
-    const auto* transform = index + 1 < readers_end ? stage_as<TransformStage>(stage) : nullptr;
-    routed.push_back(transform ? std::make_shared<KeepMetadata>(share(transform)) : stage);
-    if (const auto* sort = stage_as<SortStage>(stage)) note_sort(sort->pattern());
+    routed.push_back(stages[index]);
+    if (const auto* sort = stage_as<SortStage>(stages[index])) note_sort(sort->pattern());
   }
-  require_metadata(reads, supplied);
+  if (const std::optional<Error> lack = lack_of_metadata(reads, supplied)) {
+    if (scan == nullptr) throw Error(*lack);
+    // The name may turn out to be that of a view, whose stages supply it.
+    stages.insert(stages.begin(),
+                  make_failing_stage("$_internalNoMetadata", DocumentView(), *lack));
+    return;
+  }
   routed.push_back(std::make_shared<DropMetadata>());
   routed.insert(routed.end(), stages.begin() + std::ptrdiff_t(readers_end), stages.end());
   stages = std::move(routed);

@@ -8,5 +8,7 @@ namespace ostraca::query {
 // the stages that rebuild documents, and removes it after the last reader.
 void route_metadata(ScanRequest* scan, Stages& stages, const Environment& environment,
                     bool may_read);
+// Only the carrying, for stages whose input has the metadata and whose output may keep it.
+void carry_metadata(Stages& stages);
 
 }  // namespace ostraca::query

@@ -2,6 +2,7 @@
 
 #include "server/query/join/lookup_stage.h"
 #include "server/query/pipeline/selecting_stages.h"
+#include "server/query/pipeline/written.h"
 
 namespace ostraca::query {
 namespace {
@@ -19,10 +20,10 @@ Stages join_matches(const StagePtr& first, const StagePtr& second) {
 bool may_precede(const Filter& filter, const Stage& stage) {
   NeededFields read;
   filter.add_needed_fields(read);
-  // One that names no field reads the whole document, or is random.
-  return !read.paths().empty() &&
-         std::all_of(read.paths().begin(), read.paths().end(),
-                     [&](const std::string& path) { return stage.preserves(path); });
+  const auto is_preserved = [&](const std::string& path) { return stage.preserves(path); };
+  // One that names no field may read the whole document.
+  return !read.paths().empty() && std::ranges::all_of(read.paths(), is_preserved) &&
+         !may_be_random(filter.to_document());
 }
 
 Stages match_early(const StagePtr& first, const StagePtr& second) {

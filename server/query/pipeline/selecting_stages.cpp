@@ -7,6 +7,7 @@
 #include "proto/error.h"
 #include "server/query/decimal_math.h"
 #include "server/query/match/searches.h"
+#include "server/query/metadata.h"
 
 namespace ostraca::query {
 namespace {
@@ -132,8 +133,15 @@ void parse_match(const StageSpec& spec) {
   if (spec.document(15959).has("$where")) fail(ErrorCode::kBadValue, "$match cannot use $where");
   Filter filter = parse_scan_filter(spec.value.as_document(), spec.environment);
   if (find_search(filter, Test::kNear) != nullptr) refuse_near();
-  if (!spec.out.empty() && find_search(filter, Test::kText) != nullptr) {
+  const bool has_text = find_search(filter, Test::kText) != nullptr;
+  if (has_text && !spec.out.empty()) {
     fail(ErrorCode{17313}, "A $match with $text must be the first stage of its pipeline");
+  }
+  if (!has_text && may_read_metadata(spec.value.as_document())) {
+    // A filter may be moved into the scan, where there is no metadata yet.
+    NeededFields needed;
+    filter.add_needed_fields(needed);
+    require_metadata(needed.metadata(), set_of(Meta::kSortKey));
   }
   if (!filter.empty()) spec.out.push_back(std::make_shared<MatchStage>(std::move(filter)));
 }

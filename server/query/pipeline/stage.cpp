@@ -14,6 +14,9 @@ namespace ostraca::query {
 namespace {
 
 constexpr std::size_t kMaxStages = 1000;
+// A row is pulled through all the stages after its own, those of enclosing pipelines included, by
+// nested calls on one fiber's stack.
+constexpr std::size_t kMaxStagesPassed = 1100;
 constexpr int kMaxPipelineDepth = 20;
 
 enum Rule : std::uint8_t {
@@ -84,18 +87,12 @@ constexpr StageType kStageTypes[] = {
 };
 
 constexpr std::string_view kUnsupportedStages[] = {
-    "$listCatalog",
-    "$listSampledQueries",
-    "$listSearchIndexes",
-    "$planCacheStats",
-    "$querySettings",
-    "$queryStats",
-    "$rankFusion",
-    "$score",
-    "$scoreFusion",
-    "$search",
-    "$searchMeta",
-    "$vectorSearch",
+    "$listCatalog",       "$listSampledQueries",
+    "$listSearchIndexes", "$planCacheStats",
+    "$querySettings",     "$queryStats",
+    "$rankFusion",        "$score",
+    "$scoreFusion",       "$search",
+    "$searchMeta",        "$vectorSearch",
 };
 
 const StageType& find_stage_type(std::string_view name) {
@@ -165,6 +162,26 @@ void require_suitable_namespace(const StageType& first, const Namespace& ns) {
   }
 }
 
+void require_bounded_length(std::size_t stages, const Environment& environment) {
+  constexpr ErrorCode kTooLong{7749501};
+  if (stages > kMaxStages) fail(kTooLong, "A pipeline may have no more than {} stages", kMaxStages);
+  if (stages + environment.outer_stages > kMaxStagesPassed) {
+    fail(kTooLong, "A nested pipeline and the stages after it may have no more than {} in all",
+         kMaxStagesPassed);
+  }
+}
+
+class FailingStage final : public Stage {
+ public:
+  FailingStage(std::string_view name, Value spec, Error error)
+      : Stage(name, spec), error_(std::move(error)) {}
+
+  std::unique_ptr<Source> open(Opening) const override { throw Error(error_); }
+
+ private:
+  Error error_;
+};
+
 }  // namespace
 
 DocumentView StageSpec::document(int code_if_not) const {
@@ -178,11 +195,9 @@ Stages parse_stages(DocumentView array, const Environment& environment, StageCon
   Stages stages;
   const StageType* first = nullptr;
   const StageType* previous = nullptr;
-  std::size_t count = 0;
+  std::size_t left = array.count();
+  require_bounded_length(left, environment);
   for (const Element& element : array) {
-    if (++count > kMaxStages) {
-      fail(ErrorCode{7749501}, "A pipeline may have no more than {} stages", kMaxStages);
-    }
     const auto [name, value] = only_field(element.value);
     if (context == StageContext::kFacet) require_allowed_in_facet(element.value.as_document());
     if (std::ranges::count(kUnsupportedStages, name) != 0) environment.note_unstable(name);
@@ -197,7 +212,7 @@ Stages parse_stages(DocumentView array, const Environment& environment, StageCon
     if (type.has(kWrites) && environment.pipeline_depth > 0) {
       fail(ErrorCode{51047}, "{} is not allowed in the pipeline of another stage", name);
     }
-    type.parse({name, value, environment, stages});
+    type.parse({name, value, environment, stages, --left});
     previous = &type;
     if (first == nullptr) first = &type;
   }
@@ -245,6 +260,16 @@ Environment nested_environment(const Environment& outer, Namespace ns) {
     fail(ErrorCode{232}, "Pipelines may nest no more than {} deep", kMaxPipelineDepth);
   }
   return nested;
+}
+
+Environment nested_environment(const StageSpec& holder, Namespace ns) {
+  Environment nested = nested_environment(holder.environment, std::move(ns));
+  nested.outer_stages += holder.later_stages;
+  return nested;
+}
+
+StagePtr make_failing_stage(std::string_view name, Value spec, const Error& error) {
+  return std::make_shared<FailingStage>(name, spec, error);
 }
 
 }  // namespace ostraca::query

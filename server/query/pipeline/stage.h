@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "proto/error.h"
 #include "server/query/environment.h"
 #include "server/query/source.h"
 
@@ -82,6 +83,7 @@ struct StageSpec {
   Value value;
   const Environment& environment;
   Stages& out;
+  std::size_t later_stages = 0;  // In the same array.
 
   DocumentView document(int code_if_not) const;
 };
@@ -95,6 +97,7 @@ void trace_needs(std::span<const StagePtr> stages, NeededFields& needed);
 std::unique_ptr<Source> open_stages(std::span<const StagePtr> stages, Opening opening);
 // A copy for a pipeline that lies inside a stage. Throws if they nest too deeply.
 Environment nested_environment(const Environment& outer, Namespace ns);
+Environment nested_environment(const StageSpec& holder, Namespace ns);
 
 void parse_add_fields(const StageSpec& spec);
 void parse_bucket(const StageSpec& spec);
@@ -128,6 +131,8 @@ void parse_unwind(const StageSpec& spec);
 // Whether an expression is written as more than a constant, as a key to group by has to be.
 bool is_path_or_operator(Value spec);
 
+// Throws the error if it is opened, for what is wrong only if the pipeline is run as it stands.
+StagePtr make_failing_stage(std::string_view name, Value spec, const Error& error);
 StagePtr make_node_source_stage(const StageSpec& spec, Origin origin);
 const Output* output_of(const Stages& stages);  // Null unless the last is $out or $merge.
 StagePtr make_distinct_stage(std::string_view key);

@@ -30,7 +30,7 @@ class UnionStage final : public Stage {
   UnionStage(const StageSpec& spec, std::string_view collection, DocumentView stages)
       : Stage(spec.name, spec.value),
         other_(std::make_shared<Subquery>(
-            nested_environment(spec.environment, {spec.environment.ns.database(), collection}),
+            nested_environment(spec, {spec.environment.ns.database(), collection}),
             Document(stages))) {}
 
   std::unique_ptr<Source> open(Opening opening) const override {

@@ -32,6 +32,8 @@ class Aggregate {
   virtual void remove(const Sample& /*sample*/) {}
   // If not, a window that only grows need not keep its samples, and result() is given none.
   virtual bool reads_window() const { return false; }
+  // Whether apply() reads its sample. If not, a whole partition's window need keep none.
+  virtual bool reads_current() const { return false; }
   // Not missing. It lies in the arena, the samples or this object.
   virtual Value result(Samples window, Arena& arena) = 0;
   // Makes a document's value from its window's result, which many documents may share.

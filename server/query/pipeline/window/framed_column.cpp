@@ -103,11 +103,32 @@ class FramedColumn final : public Column {
   Arena scratch_;
 };
 
+// One result serves every document, so no sample is kept.
+class WholeColumn final : public Column {
+ public:
+  explicit WholeColumn(std::unique_ptr<Aggregate> aggregate) : aggregate_(std::move(aggregate)) {}
+
+  void feed(Sample sample) override { aggregate_->add(sample); }
+  void end_partition() override { result_ = aggregate_->result({}, arena_); }
+  bool is_ready() override { return result_.has_value(); }
+  Value take() override { return *result_; }
+
+ private:
+  std::unique_ptr<Aggregate> aggregate_;
+  std::optional<Value> result_;
+  Arena arena_;
+};
+
 }  // namespace
 
 std::unique_ptr<Column> make_framed_column(const Function& function, MemoryBudget& memory,
                                            std::unique_ptr<Aggregate> aggregate) {
-  return std::make_unique<FramedColumn>(function.bounds, memory, std::move(aggregate));
+  const Bounds& bounds = function.bounds;
+  if (bounds.is_whole() && !bounds.is_range && !aggregate->reads_window() &&
+      !aggregate->reads_current()) {
+    return std::make_unique<WholeColumn>(std::move(aggregate));
+  }
+  return std::make_unique<FramedColumn>(bounds, memory, std::move(aggregate));
 }
 
 }  // namespace ostraca::query::window

@@ -233,6 +233,7 @@ class Scaler final : public Aggregate {
     span_ = subtract_numbers(greatest_->result(window, arena), least, arena);
     return least;
   }
+  bool reads_current() const override { return true; }
   Value apply(Value least, const Sample& current, Arena& arena) override {
     require_number(current.value);
     if (least.is_null() || equal(span_, 0)) return function_.least;

@@ -1,9 +1,9 @@
 // $setWindowFields: a sort by partition and sortBy, and then one pass over the sorted documents.
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 #include "proto/fields.h"
+#include "server/query/document_queue.h"
 #include "server/query/expression/frame.h"
 #include "server/query/expression/names.h"
 #include "server/query/pipeline/keyed_rows.h"
@@ -14,6 +14,8 @@ namespace ostraca::query {
 namespace {
 
 using window::Column;
+
+constexpr std::string_view kName = "$setWindowFields";
 
 struct WindowField {
   FieldPath path;
@@ -34,7 +36,10 @@ struct WindowSpec {
 class Partition {
  public:
   Partition(const WindowSpec& spec, Value key, const Environment& environment)
-      : spec_(spec), key_(key), memory_("$setWindowFields", environment.memory_budget_bytes) {
+      : spec_(spec),
+        key_(key),
+        memory_(kName, environment.memory_budget_bytes),
+        waiting_(kName, memory_, environment) {
     for (const WindowField& output : spec.outputs) {
       columns_.push_back(output.function.type->create(output.function, memory_));
     }
@@ -44,8 +49,7 @@ class Partition {
   bool has_ended() const { return has_ended_; }
 
   void feed(DocumentView document, Arena& scratch) {
-    memory_.charge(sizeof(Document) + document.byte_size());
-    waiting_.emplace_back(document);
+    waiting_.push(document);
     for (std::size_t index = 0; index < columns_.size(); ++index) {
       columns_[index]->feed({spec_.outputs[index].function, document, scratch});
     }
@@ -70,8 +74,7 @@ class Partition {
     }
     require_bounded_nesting(document);
     batch.add_copy(document);
-    memory_.release(sizeof(Document) + waiting_.front().byte_size());
-    waiting_.pop_front();
+    waiting_.pop();
   }
 
  private:
@@ -79,7 +82,7 @@ class Partition {
   OwnedValue key_;
   MemoryBudget memory_;
   std::vector<std::unique_ptr<Column>> columns_;
-  std::deque<Document> waiting_;
+  DocumentQueue waiting_;
   bool has_ended_ = false;
 };
 

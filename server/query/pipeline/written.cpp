@@ -1,0 +1,28 @@
+#include "server/query/pipeline/written.h"
+
+#include <algorithm>
+
+namespace ostraca::query {
+namespace {
+
+constexpr std::string_view kRandomOperators[] = {"$rand",       "$sample",         "$sampleRate",
+                                                 "$createUUID", "$createObjectId", "$currentDate"};
+
+}  // namespace
+
+bool any_element(Value written, FunctionRef<bool(const Element&)> test) {
+  if (!written.is_document() && !written.is_array()) return false;
+  for (const Element& element : written.as_document()) {
+    if (test(element) || any_element(element.value, test)) return true;
+  }
+  return false;
+}
+
+bool mentions(Value written, std::span<const std::string_view> operators) {
+  return any_element(
+      written, [&](const Element& at) { return std::ranges::count(operators, at.name) != 0; });
+}
+
+bool may_be_random(Value written) { return mentions(written, kRandomOperators); }
+
+}  // namespace ostraca::query
