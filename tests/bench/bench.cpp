@@ -128,6 +128,13 @@ std::vector<Worker> Bench::make_workers(const Load& load) {
 
 Timed Bench::run(const Load& load, std::vector<Worker>& workers, double seconds,
                  FunctionRef<void(Worker&)> operation) const {
+  return run_while(
+      load, workers, [seconds](double elapsed) { return elapsed < seconds; }, operation);
+}
+
+Timed Bench::run_while(const Load& load, std::vector<Worker>& workers,
+                       FunctionRef<bool(double)> goes_on,
+                       FunctionRef<void(Worker&)> operation) const {
   const std::optional<double> server_before = server_cpu_seconds();
   const double client_before = read_clock(CLOCK_PROCESS_CPUTIME_ID);
   const Clock::time_point start = Clock::now();
@@ -139,7 +146,7 @@ Timed Bench::run(const Load& load, std::vector<Worker>& workers, double seconds,
       const double ended = seconds_since(start);
       worker.latencies.push_back(static_cast<float>(ended - began));
       began = ended;
-    } while (began < seconds);
+    } while (goes_on(began));
   });
   const double elapsed = seconds_since(start);
   const double client_used = read_clock(CLOCK_PROCESS_CPUTIME_ID) - client_before;
@@ -150,7 +157,7 @@ Timed Bench::run(const Load& load, std::vector<Worker>& workers, double seconds,
     latencies.insert(latencies.end(), worker.latencies.begin(), worker.latencies.end());
   }
   std::sort(latencies.begin(), latencies.end());
-  Timed timed{.units = std::ssize(latencies) * load.units_per_call};
+  Timed timed{.units = std::ssize(latencies) * load.units_per_call, .longest = latencies.back()};
   const auto units = static_cast<double>(timed.units);
   timed.measurement = {.value = units / elapsed,
                        .p50 = latencies[latencies.size() / 2],
@@ -167,6 +174,22 @@ Timed Bench::repeat(const Load& load, FunctionRef<void(Worker&)> operation) {
   const Timed warm_up = run(load, workers, kWarmUpShare * seconds(), operation);
   Timed timed = run(load, workers, seconds(), operation);
   timed.units += warm_up.units;
+  return timed;
+}
+
+Timed Bench::repeat_during(const Load& load, FunctionRef<void(Client&)> disturbance,
+                           FunctionRef<void(Worker&)> operation) {
+  std::vector<Worker> workers = make_workers(load);
+  Client own(pool_);
+  settle();
+  run(load, workers, kWarmUpShare * seconds(), operation);
+  const std::shared_future<void> running =
+      std::async(std::launch::async, disturbance, std::ref(own));
+  const auto goes_on = [&running](double) {
+    return running.wait_for(Clock::duration()) != std::future_status::ready;
+  };
+  Timed timed = run_while(load, workers, goes_on, operation);
+  running.get();
   return timed;
 }
 

@@ -10,6 +10,8 @@
 
 namespace ostraca::test {
 
+class Cluster;
+
 inline constexpr char kBenchDatabase[] = "ostraca_bench";
 
 // Scatters bits: the same input gives the same "random" number in every run.
@@ -48,6 +50,7 @@ struct Load {
 struct Timed {
   Measurement measurement;  // Its value is units a second.
   std::int64_t units = 0;   // All that was done, the warm-up included.
+  double longest = 0;       // Of any call, in seconds.
 };
 
 // One running system, as the rows see it.
@@ -61,6 +64,7 @@ class Bench {
   struct Owned {
     std::vector<int> pids;
     std::chrono::steady_clock::time_point launched;
+    Cluster* cluster = nullptr;
   };
 
   Bench(const std::string& uri, Settings settings, std::optional<Owned> owned);
@@ -82,10 +86,14 @@ class Bench {
   void settle() const;
   // Settles, warms up, then has each client call `operation` in a loop for the set time.
   Timed repeat(const Load& load, FunctionRef<void(Worker&)> operation);
+  // The same, for as long as `disturbance` runs, which gets a client of its own.
+  Timed repeat_during(const Load& load, FunctionRef<void(Client&)> disturbance,
+                      FunctionRef<void(Worker&)> operation);
   // Settles, then times one call.
   Measurement once(const Load& load, FunctionRef<void(Worker&)> operation);
 
   // These are empty for servers that are not owned.
+  Cluster* cluster() const { return owned_ ? owned_->cluster : nullptr; }
   std::optional<double> first_write_seconds() const { return first_write_seconds_; }
   std::optional<double> server_cpu_seconds() const;
   std::optional<double> server_mebibytes() const;  // Proportional set size.
@@ -94,6 +102,9 @@ class Bench {
   std::vector<Worker> make_workers(const Load& load);
   Timed run(const Load& load, std::vector<Worker>& workers, double seconds,
             FunctionRef<void(Worker&)> operation) const;
+  // `goes_on` is given the seconds so far.
+  Timed run_while(const Load& load, std::vector<Worker>& workers, FunctionRef<bool(double)> goes_on,
+                  FunctionRef<void(Worker&)> operation) const;
 
   Settings settings_;
   std::optional<Owned> owned_;

@@ -86,6 +86,23 @@ Document stored_customer(std::int64_t id, std::int64_t count) {
   return make_customer(id, score_of(id, count));
 }
 
+void read_customer(Worker& worker, std::int64_t count) {
+  static const Document options{{"limit", 1}, {"singleBatch", true}};
+  const std::int64_t id = worker.random_below(count);
+  std::int64_t score = -1;
+  worker.collection.find_each(Document{{"_id", id}}, options,
+                              [&score](DocumentView row) { score = row["score"].as_long(); });
+  verify(score == score_of(id, count), "the document read");
+}
+
+void update_customer(Worker& worker, std::int64_t count) {
+  const Document filter{{"_id", worker.random_below(count)}};
+  // A value never written before, so that no update is a no-op.
+  const Document change{{"$set", Document{{"visits", static_cast<std::int64_t>(worker.seed)}}}};
+  const Document result = worker.collection.update_one(filter, change);
+  verify(result["modifiedCount"].to_long() == 1, "the number of documents updated");
+}
+
 Order::Order(std::int64_t number) : id(number) {
   Dice dice(static_cast<std::uint64_t>(number));
   customer = dice.below(kCustomers.full_count);

@@ -12,6 +12,9 @@ Document make_customer(Value id, std::int64_t score);
 // The scores of `count` customers are 0 to count - 1, shuffled.
 std::int64_t score_of(std::int64_t id, std::int64_t count);
 Document stored_customer(std::int64_t id, std::int64_t count);
+// Each picks one of `count` stored customers at random, and checks the answer.
+void read_customer(Worker& worker, std::int64_t count);
+void update_customer(Worker& worker, std::int64_t count);
 
 inline constexpr int kStores = 500;
 inline constexpr int kProducts = 2000;

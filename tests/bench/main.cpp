@@ -35,7 +35,8 @@ struct Family {
 constexpr Family kFamilies[] = {{"idle", idle_rows},
                                 {"operations", operation_rows},
                                 {"analytics", analytic_rows},
-                                {"upkeep", upkeep_rows}};
+                                {"upkeep", upkeep_rows},
+                                {"disturbances", disturbance_rows}};
 
 struct Options {
   std::vector<Programs> peers;
@@ -56,7 +57,8 @@ void print_help() {
   }
 }
 
-// In the tables' order, whatever the list's, since the idle rows must come first.
+// In the tables' order, whatever the list's, since the idle rows must come first, and the one
+// that kills a shard last.
 std::vector<const Row*> select_rows(const std::string& list) {
   std::set<std::string, std::less<>> wanted;
   std::istringstream stream(list);
@@ -134,7 +136,7 @@ Results run_rows(Bench& bench, const std::vector<const Row*>& rows) {
       const std::optional<Measurement> measurement = row->run(bench);
       if (!measurement) continue;
       results.measured[row] = *measurement;
-      progress = format_value(*row, measurement->value);
+      progress = format_value(*row, *measurement);
     } catch (const Error& error) {
       progress = results.failures[row] = error.what();
     }
@@ -143,9 +145,11 @@ Results run_rows(Bench& bench, const std::vector<const Row*>& rows) {
   return results;
 }
 
+using Terms = std::map<std::string, std::int64_t>;
+
 // Each election raises the term of one replica set.
-std::int64_t sum_of_terms(Deployment& deployment) {
-  std::map<std::string, std::int64_t> terms;
+Terms terms_of(Deployment& deployment) {
+  Terms terms;
   for (Server* server : deployment.servers()) {
     if (!server->running()) continue;  // It reports that itself.
     Client client = server->client();
@@ -155,9 +159,7 @@ std::int64_t sum_of_terms(Deployment& deployment) {
     std::int64_t& term = terms[std::string(status.string("set"))];
     term = std::max(term, status.integer("term"));
   }
-  std::int64_t sum = 0;
-  for (const auto& [set, term] : terms) sum += term;
-  return sum;
+  return terms;
 }
 
 std::unique_ptr<Deployment> deploy(const Programs& programs, bool sharded) {
@@ -169,10 +171,12 @@ Results run_system(const Options& options, const Programs& programs, bool sharde
   Bench::Owned owned{.launched = std::chrono::steady_clock::now()};
   const std::unique_ptr<Deployment> deployment = deploy(programs, sharded);
   for (Server* server : deployment->servers()) owned.pids.push_back(server->process().pid());
+  owned.cluster = dynamic_cast<Cluster*>(deployment.get());
   Bench bench(deployment->uri(), options.settings, owned);
-  const std::int64_t terms_before = sum_of_terms(*deployment);
+  const Terms before = terms_of(*deployment);
   Results results = run_rows(bench, options.rows);
-  results.elections = sum_of_terms(*deployment) - terms_before;
+  results.elections = 0;
+  for (const auto& [set, term] : terms_of(*deployment)) *results.elections += term - before.at(set);
   return results;
 }
 

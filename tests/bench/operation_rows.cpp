@@ -18,14 +18,8 @@ constexpr std::int64_t kOpeningBalance = 1000;
 template <int Clients>
 std::optional<Measurement> point_read(Bench& bench) {
   const std::int64_t count = bench.load(kCustomers);
-  const Document options{{"limit", 1}, {"singleBatch", true}};
-  const Timed timed = bench.repeat({kCustomers.collection, Clients}, [&](Worker& worker) {
-    const std::int64_t id = worker.random_below(count);
-    std::int64_t score = -1;
-    worker.collection.find_each(Document{{"_id", id}}, options,
-                                [&score](DocumentView row) { score = row["score"].as_long(); });
-    verify(score == score_of(id, count), "the document read");
-  });
+  const Timed timed = bench.repeat({kCustomers.collection, Clients},
+                                   [count](Worker& worker) { read_customer(worker, count); });
   return timed.measurement;
 }
 
@@ -43,13 +37,8 @@ std::optional<Measurement> insert(Bench& bench) {
 
 std::optional<Measurement> update(Bench& bench) {
   const std::int64_t count = bench.load(kCustomers);
-  const Timed timed = bench.repeat({kCustomers.collection, kManyClients}, [&](Worker& worker) {
-    const Document filter{{"_id", worker.random_below(count)}};
-    // A value never written before, so that no update is a no-op.
-    const Document change{{"$set", Document{{"visits", static_cast<std::int64_t>(worker.seed)}}}};
-    const Document result = worker.collection.update_one(filter, change);
-    verify(result["modifiedCount"].to_long() == 1, "the number of documents updated");
-  });
+  const Timed timed = bench.repeat({kCustomers.collection, kManyClients},
+                                   [count](Worker& worker) { update_customer(worker, count); });
   return timed.measurement;
 }
 

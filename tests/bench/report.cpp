@@ -59,9 +59,9 @@ void print_line(const Row& row, const Results& results, const std::vector<Result
                        ratio);
   }
   fmt::print("| {} | {} | {} | {} | {} | {} | {} | {} | {} |\n", row.name, results.system,
-             format_value(row, measured.value), format_time(measured.p50),
-             format_time(measured.p99), format_time(measured.server_cpu),
-             format_time(measured.client_cpu), ratio ? format_number(*ratio) + "x" : "", goal);
+             format_value(row, measured), format_time(measured.p50), format_time(measured.p99),
+             format_time(measured.server_cpu), format_time(measured.client_cpu),
+             ratio ? format_number(*ratio) + "x" : "", goal);
 }
 
 void print_notes(const Results& results) {
@@ -79,8 +79,9 @@ void print_notes(const Results& results) {
 
 }  // namespace
 
-std::string format_value(const Row& row, double value) {
-  return fmt::format("{}{}", format_number(value), row.unit.suffix);
+std::string format_value(const Row& row, const Measurement& measured) {
+  return fmt::format("{}{}{}", measured.cut_short ? "more than " : "",
+                     format_number(measured.value), row.unit.suffix);
 }
 
 void print_report(const std::vector<const Row*>& rows, const std::vector<Results>& systems) {

@@ -20,7 +20,7 @@ struct Results {
   std::optional<std::int64_t> elections;
 };
 
-std::string format_value(const Row& row, double value);
+std::string format_value(const Row& row, const Measurement& measured);
 
 // Prints one shape as Markdown. Ostraca's ratio is against the best peer in each row.
 void print_report(const std::vector<const Row*>& rows, const std::vector<Results>& systems);

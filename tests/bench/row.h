@@ -15,6 +15,7 @@ struct Measurement {
   std::optional<double> p99;
   std::optional<double> server_cpu;  // For each operation, as is the next.
   std::optional<double> client_cpu;
+  bool cut_short = false;  // It was stopped, so the true value is greater.
 };
 
 struct Unit {
@@ -48,5 +49,6 @@ std::span<const Row> idle_rows();
 std::span<const Row> operation_rows();
 std::span<const Row> analytic_rows();
 std::span<const Row> upkeep_rows();
+std::span<const Row> disturbance_rows();
 
 }  // namespace ostraca::test

@@ -2,11 +2,10 @@
 #include <thread>
 
 #include "tests/bench/data.h"
+#include "tests/bench/move.h"
 
 namespace ostraca::test {
 namespace {
-
-constexpr Dataset kMoved{"moved", 50'000, stored_customer};
 
 std::optional<Measurement> only(std::optional<double> value) {
   if (!value) return std::nullopt;
@@ -39,30 +38,12 @@ std::optional<Measurement> index_build(Bench& bench) {
   return measurement;
 }
 
-// The shard that holds a collection's only chunk.
-std::string owner_of(Client& client, const std::string& full_name) {
-  const Document entry =
-      client.collection("config", "collections").find_one(Document{{"_id", full_name}}).value();
-  const Document chunk =
-      client.collection("config", "chunks").find_one(Document{{"uuid", entry["uuid"]}}).value();
-  return std::string(chunk["shard"].as_string());
-}
-
 std::optional<Measurement> move_chunk(Bench& bench) {
-  if (!bench.sharded()) return std::nullopt;
-  const std::int64_t count = bench.load(kMoved, Document{{"_id", 1}});
-  const std::string full_name = fmt::format("{}.{}", kBenchDatabase, kMoved.collection);
-  const Document others{{"_id", Document{{"$ne", owner_of(bench.client(), full_name)}}}};
-  const std::optional<Document> recipient =
-      bench.client().collection("config", "shards").find_one(others);
-  if (!recipient) return std::nullopt;
-  const Value to = (*recipient)["_id"];
-  const Measurement measurement = bench.once({kMoved.collection, 1, count}, [&](Worker& worker) {
-    worker.client.admin(
-        Document{{"moveChunk", full_name}, {"find", Document{{"_id", 0}}}, {"to", to}});
-  });
-  verify(owner_of(bench.client(), full_name) == to.as_string(), "the chunk's owner");
-  verify(bench.collection(kMoved.collection).count() == count, "the number of documents moved");
+  const std::optional<Move> move = Move::prepare(bench, "moved");
+  if (!move) return std::nullopt;
+  const Measurement measurement = bench.once({move->collection, 1, move->count},
+                                             [&](Worker& worker) { move->run(worker.client); });
+  move->check(bench);
   return measurement;
 }
 
