@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/commands/change_feed.h"
 #include "shard/migration/messages.h"
 #include "shard/replication/replica.h"
 
@@ -60,6 +61,17 @@ std::optional<ShardEntry> find_added(const CatalogView& view, const ConnectionSt
   return std::nullopt;
 }
 
+// A change stream reads every shard, so it learns from any one of them to look for the new one.
+void announce_addition(Cluster& cluster) {
+  const std::vector<ShardEntry> shards = cluster.catalog().shards();
+  const shard::SetDatabasePlacement news{std::string(kAdditionsDatabase),
+                                         cluster.engine.clock().tick()};
+  const auto is_up = [&](const ShardEntry& shard) { return !cluster.shard(shard.name).is_down(); };
+  if (shards.empty()) return;
+  const auto chosen = std::ranges::find_if(shards, is_up);
+  cluster.ask(chosen == shards.end() ? shards.front().name : chosen->name, news);
+}
+
 // Gives the entry with all of the set's members.
 Document prepare_add(Cluster& cluster, const Operation& operation) {
   ShardEntry entry = ShardEntry::decode(operation.details);
@@ -67,6 +79,8 @@ Document prepare_add(Cluster& cluster, const Operation& operation) {
                                       cluster.engine.clock(), cluster.loop);
   const shard::JoinCluster join{entry.name, cluster.catalog().cluster_id(),
                                 cluster.engine.replica().connection_string()};
+  // First, so that the new shard's clock is past the announcement.
+  announce_addition(cluster);
   candidate.run(join.encode());
   entry.host = candidate.connection_string().to_string();
   return entry.encode();

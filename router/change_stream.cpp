@@ -45,7 +45,8 @@ struct Lane {
 };
 
 // Merges the shards' events by their tokens. An event is given out once every shard's position has
-// passed it, and the config servers have said that no other shard existed at its time.
+// passed it, and no other shard can have existed at its time. Before a shard is added, at least one
+// of the others logs that, so the config servers are asked only after such news.
 //
 // A call to another node stays on its loop, while a cursor moves from one to another. So each shard
 // is read by a fiber of its own, and so is the list of shards.
@@ -64,6 +65,8 @@ class MergedFeed final : public ChangeFeed {
     lanes.reserve(shards.size());
     for (const Target& shard : shards) lanes.push_back(&add_lane(shard));
     net::run_concurrently(lanes.size(), [&](std::size_t i) { read_once(*lanes[i]); });
+    // The list is read at once, so that the stream no longer needs the config servers.
+    wanted_list_ = last_addition_;
     for (Lane* lane : lanes) start_reading(*lane);
     spawn([this] { follow_shard_list(); });
   }
@@ -114,8 +117,11 @@ class MergedFeed final : public ChangeFeed {
     return lowest;
   }
 
+  bool may_lack_shards() const { return lanes_.empty() || last_addition_ > settled_; }
+
   void release_events(query::Batch& batch) {
-    const ResumeToken frontier = std::min(lowest_position(), ResumeToken::after(listed_));
+    ResumeToken frontier = lowest_position();
+    if (may_lack_shards()) frontier = std::min(frontier, ResumeToken::after(listed_));
     while (!batch.full()) {
       Lane* first = nullptr;
       for (Lane& lane : lanes_) {
@@ -156,6 +162,7 @@ class MergedFeed final : public ChangeFeed {
   }
 
   void ask_for_shard_list(ClusterTime time) {
+    if (!may_lack_shards()) return;
     // A stream may start in the future.
     if (lanes_.empty() || std::min(time, clock_.latest()) <= listed_) return;
     wanted_list_ = std::min(time, clock_.latest());
@@ -167,7 +174,8 @@ class MergedFeed final : public ChangeFeed {
     arrived_.notify_all();
   }
 
-  // A new shard has no event at or below the position, which never passes the listed time.
+  // A new shard has no event at or below the position, which passes the listed time only as far as
+  // there is no news of one.
   Lane& add_lane(const Target& shard) {
     return lanes_.emplace_back(*shard.shard, query_, read_preference_, position_);
   }
@@ -203,6 +211,7 @@ class MergedFeed final : public ChangeFeed {
     if (lane.cursor != lane.stream.cursor()) lane.hurried = {};
     lane.cursor = lane.stream.cursor();
     lane.position = events.position;
+    last_addition_ = std::max(last_addition_, events.last_addition);
     lane.has_ended = events.is_last;
     if (events.is_last) end_ = std::min(events.position, end_.value_or(events.position));
     if (!events.events.empty()) lane.replies.push_back(std::move(events));
@@ -219,19 +228,24 @@ class MergedFeed final : public ChangeFeed {
           lanes_.empty() ? net::Clock::now() + kEmptyClusterPoll : net::kNever);
       lock.unlock();
       const ClusterTime time = clock_.latest();
-      for (const Document& entry : list_shards(time)) {
+      const bool is_adding =
+          !read_config("operations", Document{{"kind", "addShard"}}, time).empty();
+      for (const Document& entry : read_config("shards", {}, time)) {
         const std::string name = cluster::ShardEntry::decode(entry).name;
         if (std::ranges::count(lanes_, name, &Lane::name) == 0) add_shard(name);
       }
       lock.lock();
       listed_ = time;
+      if (!is_adding) settled_ = time;
       announce();
     }
   }
 
-  std::vector<Document> list_shards(ClusterTime time) const {
+  std::vector<Document> read_config(std::string_view collection, DocumentView filter,
+                                    ClusterTime time) const {
     const Target config{&cache_.config()};
-    const Document find{{"find", "shards"},
+    const Document find{{"find", collection},
+                        {"filter", filter},
                         {"readConcern", Document{{"level", "snapshot"}, {"atClusterTime", time}}},
                         {"$db", "config"}};
     return drain(config, Errand::read(find, {}).ask(config));
@@ -263,6 +277,8 @@ class MergedFeed final : public ChangeFeed {
   ResumeToken position_;
   std::optional<ResumeToken> end_;  // The first invalidation.
   ClusterTime listed_;              // The lanes include every shard that there was then.
+  ClusterTime settled_;             // The same, and none was being added.
+  ClusterTime last_addition_;       // The newest that any lane has told of.
   ClusterTime wanted_list_;
   std::optional<Error> failure_;
 

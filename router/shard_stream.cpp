@@ -107,6 +107,7 @@ ShardEvents ShardStream::take(RemoteReply reply, std::string_view batch_name) {
   position_ = ResumeToken::decode(cursor.document("postBatchResumeToken"));
   taken.position = position_;
   taken.is_last = cursor_.id == 0;
+  if (cursor.has("lastAddition")) taken.last_addition = cursor.time("lastAddition");
   return taken;
 }
 

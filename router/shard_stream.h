@@ -20,6 +20,7 @@ struct ShardEvents {
   std::vector<Event> events;
   query::ResumeToken position;  // The shard has sent all its events up to here.
   bool is_last = false;         // The position is that of an invalidation.
+  ClusterTime last_addition;    // As ChangeFeed's.
 };
 
 // A cursor on one member.

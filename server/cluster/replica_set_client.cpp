@@ -182,7 +182,8 @@ RemoteReply RemoteCommand::wait() {
   if (call_) reply = receive();
   if (!call_ || may_repeat(reply)) {
     ReplicaSetMonitor& monitor = *client_->monitor_;
-    const net::Deadline deadline = std::min(brief, net::Clock::now() + kFailoverPatience);
+    net::Deadline deadline = std::min(brief, net::Clock::now() + kFailoverPatience);
+    if (request_.dispensable && monitor.is_down()) deadline = net::Clock::now();
     net::Duration pause = kFirstRetryPause;
     do {
       if (call_) monitor.pause_after(host_, net::Clock::now() + pause);

@@ -71,12 +71,14 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
   if (routed) add_scanned(out, cursor.query->source->examined());
 }
 
-void add_position(Builder& out, const OpenCursor& cursor) {
+void add_position(Builder& out, const OpenCursor& cursor, bool routed) {
   out.add("ns", cursor.query->collection().full());
   if (cursor.query->lacks_shards) out.add("partialResultsReturned", true);
   if (cursor.snapshot_time) out.add("atClusterTime", *cursor.snapshot_time);
   if (cursor.query->feed == nullptr) return;
   out.add("postBatchResumeToken", cursor.tail->position(cursor.rows.buffered()).encode());
+  const ClusterTime addition = cursor.query->feed->last_addition();
+  if (routed && addition != ClusterTime()) out.add("lastAddition", addition);
 }
 
 // Null unless the query is a change stream or is tailable.
@@ -157,7 +159,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, context);
   // A router's single batch may be larger than the pieces in which it gets it.
   const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
-  add_position(out, cursor);
+  add_position(out, cursor, routed);
   // A router does not know the default collation of a collection that is not sharded.
   if (const Collator* collator = cursor.query->environment.collator;
       routed && collator != nullptr) {
@@ -210,7 +212,7 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
     if (cursor.query->feed != nullptr) label_stream_error(context, error);
     throw;
   }
-  add_position(out, cursor);
+  add_position(out, cursor, context.route.has_value());
   const bool more = !cursor.rows.exhausted();
   lease.keep(more);
   if (cursor.time_left) *cursor.time_left -= net::Clock::now() - began;

@@ -103,6 +103,9 @@ class LogFeed final : public ChangeFeed {
   }
 
   ResumeToken position() const override { return position_; }
+  ClusterTime last_addition() const override {
+    return engine_.catalog().find_database(kAdditionsDatabase).version;
+  }
 
   bool wait(net::Deadline deadline) override {
     if (history_.is_behind()) return true;
