@@ -79,10 +79,8 @@ Document clone_as_capped(Engine& engine, Context& context, const Arguments& args
   });
   for (std::span<const Record> batch; !(batch = records->next()).empty();) {
     writer.run(batch.size(), [&](std::size_t at) {
-      const CatalogEntry& entry = writer.open(to);
-      require_same(entry, to, uuid);
-      const RecordId id = insert_document(writer, to, batch[at].document);
-      writer.events().add_insert(entry, id);
+      require_same(writer.open(to), to, uuid);
+      insert_document(writer, to, batch[at].document, Origin::kClient);
     });
   }
   return {};

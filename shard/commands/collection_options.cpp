@@ -138,8 +138,12 @@ OwnedValue clustered_index(const Given& given) {
   if (spec.optional_integer("v").value_or(2) != 2) {
     fail(kClusteredVersion, "The version of clusteredIndex must be 2");
   }
-  return OwnedValue(Document{
-      {"v", 2}, {"key", key}, {"name", spec.string_or("name", kIdIndexName)}, {"unique", true}});
+  const std::string_view name = spec.string_or("name", kIdIndexName);
+  // Statistics have it as the name of a field.
+  if (name.find('\0') != std::string_view::npos) {
+    fail(ErrorCode::kCannotCreateIndex, "an index name cannot hold a NUL");
+  }
+  return OwnedValue(Document{{"v", 2}, {"key", key}, {"name", name}, {"unique", true}});
 }
 
 OwnedValue expiry(const Given& given) {

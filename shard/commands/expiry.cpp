@@ -197,13 +197,11 @@ class Sweep {
         lifetime_in(*entry.collection, *index) != lifetime_) {
       return false;
     }
-    const std::string key = record_key(entry.collection->table, id);
-    writer.lock(key);
-    if (!writer.read(key, record_)) return false;
-    const DocumentView document = record_document(record_);
-    if (!has_expired(document) || !is_owned(entry, document)) return false;
-    erase_document(writer, name_, id, document);
-    writer.events().add_delete(entry, document);
+    const std::optional<DocumentView> document =
+        lock_record(writer, *entry.collection, id, record_);
+    if (!document || !has_expired(*document) || !is_owned(entry, *document)) return false;
+    erase_document(writer, name_, id, *document);
+    writer.events().add_delete(entry, *document);
     return true;
   }
 

@@ -20,15 +20,15 @@ using Returning = WriteRequest::Returning;
 constexpr std::size_t kCandidatesAtOnce = 256;
 constexpr std::size_t kUpdateHeadroomBytes = 128;
 
-void collect_equalities(DocumentView written, const query::Filter& filter,
+void collect_equalities(DocumentView written, const query::Filter& filter, const Collator* collator,
                         std::vector<std::string>& equalities) {
   for (const auto& [path, condition] : written) {
     if (path == "$and") {
       for (const Element& branch : condition.as_document()) {
-        collect_equalities(branch.value.as_document(), filter, equalities);
+        collect_equalities(branch.value.as_document(), filter, collator, equalities);
       }
     } else if (const Value value = filter.equality(path); !value.is_missing()) {
-      equalities.push_back(encode_key(path) + encode_key(value));
+      equalities.push_back(encode_key(path) + encode_key(value, collator));
     }
   }
 }
@@ -234,9 +234,8 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
 
 bool Modification::lock_and_check(const Collection& collection, const Ownership& ownership,
                                   Target& target) {
-  const std::string key = record_key(collection.table, target.id);
-  writer_.lock(key);
-  if (!writer_.read(key, target.record) || !ownership.contains(target.document())) return false;
+  if (!lock_record(writer_, collection, target.id, target.record)) return false;
+  if (!ownership.contains(target.document())) return false;
   target.position = query::kNoPosition;
   if (update_ && update_->needs_position())
     return filter_.matches(target.document(), target.position);
@@ -245,7 +244,7 @@ bool Modification::lock_and_check(const Collection& collection, const Ownership&
 
 std::string Modification::upsert_lock() const {
   std::vector<std::string> equalities;
-  collect_equalities(statement_.filter, filter_, equalities);
+  collect_equalities(statement_.filter, filter_, environment_.collator, equalities);
   std::ranges::sort(equalities);
   std::string lock = name_.full();
   for (const std::string& equality : equalities) lock += equality;

@@ -2,6 +2,7 @@
 
 #include "server/query/match/filter.h"
 #include "server/query/match/searches.h"
+#include "shard/storage/table_ranges.h"
 #include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
@@ -97,8 +98,7 @@ std::unique_ptr<Feed> tail_collection(Engine& engine, const ReadView& view,
          collection->name.full());
   }
   ++collection->totals->tailable_scans;
-  const TableId table = collection->table;
-  if (!view.snapshot.scan(table_prefix(table), table_end(table))->valid()) return nullptr;
+  if (is_empty(view.snapshot, collection->table)) return nullptr;
   return std::make_unique<CappedFeed>(engine, *collection, request);
 }
 

@@ -96,8 +96,7 @@ void WriteCommand::validate(const CatalogEntry& entry, DocumentView before,
 void WriteCommand::insert(const CatalogEntry& entry, DocumentView document) {
   require_staying(writer, context, entry, document);
   try {
-    const RecordId id = insert_document(writer, request.collection, document);
-    writer.events().add_insert(entry, id);
+    insert_document(writer, request.collection, document, Origin::kClient);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kDuplicateKey || !is_held_by_orphan(entry, document["_id"]))
       throw;
@@ -111,10 +110,9 @@ bool WriteCommand::is_held_by_orphan(const CatalogEntry& entry, Value id) {
   if (!context.route || !entry.sharded() || !entry.placement->has_orphans) return false;
   const std::optional<RecordId> holder = find_record_id(writer, *entry.collection, id);
   if (!holder) return false;
-  const std::string key = record_key(entry.collection->table, *holder);
   std::string record;
-  writer.lock(key);
-  return writer.read(key, record) && !is_owned(entry, record_document(record));
+  const std::optional<DocumentView> held = lock_record(writer, *entry.collection, *holder, record);
+  return held && !is_owned(entry, *held);
 }
 
 void WriteCommand::record(std::size_t statement, const Outcome& outcome) {

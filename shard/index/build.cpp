@@ -8,6 +8,7 @@
 #include "server/net/sync.h"
 #include "shard/index/backfill.h"
 #include "shard/index/spec.h"
+#include "shard/storage/table_ranges.h"
 #include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
@@ -176,12 +177,6 @@ struct Addition {
   std::vector<TableId> awaited;  // Those, and the ones that another request is building.
 };
 
-bool is_empty(Writer& writer, const Collection& collection) {
-  return !writer.snapshot()
-              .scan(table_prefix(collection.table), table_end(collection.table))
-              ->valid();
-}
-
 Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Document>& specs,
                      bool in_transaction) {
   const CatalogEntry& entry = writer.open(name);
@@ -207,7 +202,7 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
     Index& index = collection.indexes.emplace_back(spec, writer.new_table());
     if (entry.sharded()) require_enforceable(index, entry.placement->key->pattern());
     // A collection that merely looks empty may have an insert stamped just before this step.
-    index.ready = is_new || (in_transaction && is_empty(writer, collection));
+    index.ready = is_new || (in_transaction && is_empty(writer.snapshot(), collection.table));
     if (index.ready) continue;
     if (in_transaction) {
       fail(ErrorCode::kOperationNotSupportedInTransaction,

@@ -27,10 +27,12 @@ thread_local std::unique_ptr<Scratch> spare_scratch;
 // Changes one record's entries, an index at a time.
 class EntryWriter {
  public:
-  EntryWriter(Writer& writer, const Collection& collection, const RecordId& id)
+  EntryWriter(Writer& writer, const Collection& collection, const RecordId& id,
+              Origin origin = Origin::kClient)
       : writer_(writer),
         collection_(collection),
         id_(id),
+        origin_(origin),
         scratch_(spare_scratch ? std::move(spare_scratch) : std::make_unique<Scratch>()) {}
   ~EntryWriter() {
     const std::size_t bytes =
@@ -107,10 +109,9 @@ class EntryWriter {
 
   void refuse_duplicate(const Index& index, std::string_view key, DocumentView document) {
     const std::string fields(without_record_id(key));
-    writer_.lock(fields);
-    // This gives the lock a new version, which a transaction with an older snapshot runs into.
-    writer_.erase(fields);
-    if (!index.ready || !writer_.snapshot().scan(fields, fields + kAfterAnyField)->valid()) return;
+    writer_.lock_prefix(fields);
+    if (!index.ready || (origin_ == Origin::kServer && !index.is_converted())) return;
+    if (!writer_.snapshot().scan(fields, fields + kAfterAnyField)->valid()) return;
     throw duplicate_key_error(collection_.name, index, document, fields);
   }
 
@@ -126,6 +127,7 @@ class EntryWriter {
   Writer& writer_;
   const Collection& collection_;
   RecordId id_;
+  Origin origin_;
   std::unique_ptr<Scratch> scratch_;
   std::unique_ptr<Collection> changed_;
 };
@@ -168,10 +170,11 @@ void claim_clustered_id(Writer& writer, const Collection& collection, DocumentVi
   }
 }
 
-RecordId insert_with_entries(Writer& writer, const Collection& collection, DocumentView document) {
+RecordId insert_with_entries(Writer& writer, const Collection& collection, DocumentView document,
+                             Origin origin) {
   if (collection.is_clustered()) claim_clustered_id(writer, collection, document);
   RecordId id = writer.insert_record(collection, document);
-  EntryWriter entries(writer, collection, id);
+  EntryWriter entries(writer, collection, id, origin);
   for (const Index& index : indexes_with_entries(collection)) entries.insert(index, document);
   entries.publish_multikey();
   return id;
@@ -187,17 +190,17 @@ void note_capped_change(Writer& writer, const Namespace& name, int documents, st
 
 }  // namespace
 
-RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document) {
+void insert_document(Writer& writer, const Namespace& name, DocumentView document, Origin origin) {
   const CatalogEntry& entry = writer.open(name);
   if (!entry.collection) writer.set_collection(writer.new_collection(name));
-  if (!entry.collection->is_capped())
-    return insert_with_entries(writer, *entry.collection, document);
-  CappedSize size(writer, name);
-  RecordId id = insert_with_entries(writer, *entry.collection, document);
-  size.add(1, size_of(document));
-  size.trim();
-  size.save();
-  return id;
+  std::optional<CappedSize> size;
+  if (entry.collection->is_capped()) size.emplace(writer, name);
+  const RecordId id = insert_with_entries(writer, *entry.collection, document, origin);
+  if (origin == Origin::kClient) writer.events().add_insert(entry, id);
+  if (!size) return;
+  size->add(1, size_of(document));
+  size->trim();
+  size->save();
 }
 
 void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
@@ -247,6 +250,14 @@ void backfill_document(Writer& writer, const Namespace& name, std::span<const Ta
     if (std::ranges::count(indexes, index.table) != 0) entries.insert(index, document);
   }
   entries.publish_multikey();
+}
+
+std::optional<DocumentView> lock_record(Writer& writer, const Collection& collection,
+                                        const RecordId& id, std::string& value) {
+  const std::string key = record_key(collection.table, id);
+  writer.lock(key);
+  if (!writer.read(key, value)) return std::nullopt;
+  return record_document(value);
 }
 
 std::string id_key(const Collection& collection, Value id) {

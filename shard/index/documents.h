@@ -11,8 +11,14 @@
 // that cannot be indexed, and may replace the entry's collection to mark an index multikey.
 namespace ostraca::shard {
 
-// Creates the collection if there is none, and makes room in a capped one.
-RecordId insert_document(Writer& writer, const Namespace& name, DocumentView document);
+// Change streams hear only of a client's insert, and only that is refused as a duplicate by an
+// index that is yet to be made unique: a copy from another shard must take the duplicates that
+// exist.
+enum class Origin : bool { kServer, kClient };
+
+// Creates the collection if there is none, and then makes room in a capped one.
+void insert_document(Writer& writer, const Namespace& name, DocumentView document,
+                     Origin origin = Origin::kServer);
 
 // For these the caller holds the record's lock, and has read `old_document` under it.
 // `may_change` is false only for a path whose keys are the same in both documents.
@@ -31,6 +37,10 @@ void erase_with_entries(Writer& writer, const Collection& collection, const Reco
 // Writes the entries of a locked record in indexes that are being built. It may be repeated.
 void backfill_document(Writer& writer, const Namespace& name, std::span<const TableId> indexes,
                        const RecordId& id, DocumentView document);
+
+// Locks a record and reads its newest version into `value`; empty if there is no such record.
+std::optional<DocumentView> lock_record(Writer& writer, const Collection& collection,
+                                        const RecordId& id, std::string& value);
 
 // The key of an _id in the collection's _id_ index, which is also the lock on that value.
 std::string id_key(const Collection& collection, Value id);

@@ -41,8 +41,11 @@ void append_key_notes(std::string& notes, const Index& index, DocumentView docum
                       std::span<const Value> values) {
   std::array<const char*, query::kMaxKeyFields> storage;
   const std::span addresses(storage.data(), values.size() == 1 ? 0 : values.size());
-  for (std::size_t i = 0; i < addresses.size(); ++i)
-    addresses[i] = locate(document, index.paths[i]);
+  // A missing field comes last wherever its parent is, which an update may add without a new key.
+  const char* const end = document.data() + document.byte_size();
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    addresses[i] = values[i].is_missing() ? end : locate(document, index.paths[i]);
+  }
   const std::size_t start = notes.size();
   for (std::size_t i = 0; i < values.size(); ++i) {
     const auto place = static_cast<std::size_t>(

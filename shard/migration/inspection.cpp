@@ -124,7 +124,7 @@ bool check_indexes(const Collection& collection, const PrepareSharding& request)
     }
     if (!index.ready || !supports_shard_key(index, request.key)) continue;
     supported = true;
-    unique = unique || ((index.unique || index.clustered) &&
+    unique = unique || ((index.unique || index.clustered || index.is_converted()) &&
                         index.fields.size() == request.key.view().count());
   }
   if (supported && request.unique && !unique) {

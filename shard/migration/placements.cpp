@@ -27,7 +27,7 @@ void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::
   if (!entry.collection) return;
   Collection collection = *entry.collection;
   const auto unwanted = [&kept](const Index& index) {
-    return index.name != kIdIndexName && std::ranges::count(kept, index.name) == 0;
+    return !index.is_id() && std::ranges::count(kept, index.name) == 0;
   };
   if (std::erase_if(collection.indexes, unwanted) != 0)
     writer.set_collection(std::move(collection));

@@ -39,11 +39,12 @@ bool is_repeatable(const Filter& filter) {
 }
 
 bool decode_in_each(Plan& plan, const NeededFields& needed) {
-  return std::ranges::all_of(plan.indexes, [&needed](IndexAccess& access) {
-    const std::optional<std::uint32_t> fields = fields_holding(*access.index, needed);
-    access.decoded_fields = fields.value_or(0);
-    return fields.has_value();
-  });
+  bool all = true;
+  for (IndexAccess& access : plan.indexes) {
+    access.decoded_fields = fields_holding(*access.index, needed);
+    all = all && access.decoded_fields.has_value();
+  }
+  return all;
 }
 
 bool cover(Plan& plan, const RecordSearch& search) {
@@ -64,7 +65,7 @@ void filter_keys(IndexAccess& access, const Filter& residual) {
     NeededFields needed;
     conjunct.add_needed_fields(needed);
     if (const std::optional<std::uint32_t> fields = fields_holding(*access.index, needed)) {
-      access.decoded_fields |= *fields;
+      access.decoded_fields = access.decoded_fields.value_or(0) | *fields;
       access.key_filter = query::conjunction(access.key_filter, conjunct);
     }
   }
@@ -90,7 +91,7 @@ void arrange_coverage(Plan& plan, const RecordSearch& search) {
   plan.covered = cover(plan, search);
   if (!plan.covered) {
     for (IndexAccess& access : plan.indexes) {
-      access.decoded_fields = 0;
+      access.decoded_fields.reset();
       access.key_filter = {};
     }
     if (plan.merge_order != nullptr) {

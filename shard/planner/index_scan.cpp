@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include "shard/index/entries.h"
 #include "shard/index/key_notes.h"
+#include "shard/planner/record_set.h"
 #include "shard/planner/scan.h"
 
 namespace ostraca::shard {
@@ -36,11 +36,12 @@ class IndexScan final : public Scan {
         bounds_(std::move(bounds)),
         gives_documents_(use == KeyUse::kDecode),
         filter_(gives_documents_ ? std::move(filter) : access_.key_filter),
+        reads_fields_(gives_documents_ || !filter_.empty()),
         may_repeat_(index_.multikey_fields != 0 && !access_.is_one_key()) {
     const auto& indexes = context.collection.indexes;
     const auto position = std::ranges::find(indexes, index_.table, &Index::table) - indexes.begin();
     context.indexes_read |= std::uint64_t{1} << position;
-    if (gives_documents_ || !filter_.empty()) decoder_.emplace(index_, access_.decoded_fields);
+    if (reads_fields_ && access_.decoded_fields) decoder_.emplace(index_, *access_.decoded_fields);
   }
 
   IndexEntry entry() const override {
@@ -63,8 +64,8 @@ class IndexScan final : public Scan {
     }
     keys_outside_ = 0;
     record_.id = entry_record_id(index_, key, index_.unique ? cursor_->value() : "");
-    if (may_repeat_ && !seen_.insert(record_.id).second) return false;
-    if (decoder_ && !passes_filter(key)) return false;
+    if (may_repeat_ && !seen_.insert(record_.id)) return false;
+    if (reads_fields_ && !passes_filter(key)) return false;
     if (access_.distinct_fields != 0) skip_repeats_of(key);
     return true;
   }
@@ -83,7 +84,7 @@ class IndexScan final : public Scan {
       ++context_.examined.documents;
       record_.document = record_document(cursor_->value());
     } else if (const std::optional<DocumentView> decoded =
-                   decoder_->decode(key, cursor_->value())) {
+                   decoder_ ? decoder_->decode(key, cursor_->value()) : std::nullopt) {
       record_.document = *decoded;
     } else if (gives_documents_) {
       ++context_.examined.documents;
@@ -185,6 +186,7 @@ class IndexScan final : public Scan {
   IndexBounds bounds_;
   bool gives_documents_;
   query::Filter filter_;
+  bool reads_fields_;
   bool may_repeat_;
   std::optional<KeyDecoder> decoder_;
   std::unique_ptr<Cursor> cursor_;
@@ -192,7 +194,7 @@ class IndexScan final : public Scan {
   std::string repeated_;  // The start of the keys that a distinct scan no longer needs.
   std::string value_;
   int keys_outside_ = 0;  // In a row.
-  std::unordered_set<RecordId> seen_;
+  RecordSet seen_;
   std::int64_t examined_ = 0;
   std::int64_t seeks_ = 0;
 };

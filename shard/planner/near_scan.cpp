@@ -3,7 +3,6 @@
 // results.
 #include <algorithm>
 #include <queue>
-#include <unordered_set>
 
 #include "proto/error.h"
 #include "server/query/geo/near.h"
@@ -13,6 +12,7 @@
 #include "shard/catalog/geo_index.h"
 #include "shard/planner/access_path.h"
 #include "shard/planner/entry_walk.h"
+#include "shard/planner/record_set.h"
 #include "shard/planner/search_plans.h"
 
 namespace ostraca::shard {
@@ -124,7 +124,7 @@ class NearScan final : public Scan {
   bool look_at(const Item& item) {
     const RecordId& id = item.record;
     const bool is_new = item.kind == Kind::kEntry;
-    if (is_new && access_.index->multikey_fields != 0 && !seen_.insert(id).second) return false;
+    if (is_new && access_.index->multikey_fields != 0 && !seen_.insert(id)) return false;
     const std::optional<DocumentView> document = reader_.read(id);
     if (!document || (is_new && !access_.filter.matches(*document))) return false;
     const auto place = access_.near.nearest(*document, access_.index->paths[access_.field]);
@@ -153,7 +153,7 @@ class NearScan final : public Scan {
   std::optional<Square> square_;
   RecordReader reader_;
   std::priority_queue<Item, std::vector<Item>, std::greater<>> queue_;
-  std::unordered_set<RecordId> seen_;
+  RecordSet seen_;
 
   Cell cell_;  // The one being read.
   std::optional<EntryWalk> walk_;

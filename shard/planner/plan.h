@@ -20,9 +20,10 @@ struct IndexAccess {
   std::shared_ptr<const Index> view;
   std::optional<query::Interval::KeyRange> key_range;  // In place of `bounds`, for min and max.
 
-  std::uint32_t decoded_fields = 0;  // A bit for each field that is read back from the keys.
-  query::Filter key_filter;          // A part of the residual that spares some fetches.
-  std::size_t distinct_fields = 0;   // Only the first entry is needed of those that share so many.
+  // A bit for each field that is read back from the keys. Empty if they lack something needed.
+  std::optional<std::uint32_t> decoded_fields;
+  query::Filter key_filter;         // A part of the residual that spares some fetches.
+  std::size_t distinct_fields = 0;  // Only the first entry is needed of those that share so many.
 
   bool is_point(std::size_t field) const {
     return field < bounds.size() && bounds[field].is_point();

@@ -1,8 +1,8 @@
 // The stages that combine several index scans.
 #include <algorithm>
-#include <unordered_set>
 
 #include "server/query/pipeline/sort_pattern.h"
+#include "shard/planner/record_set.h"
 #include "shard/planner/scan.h"
 
 namespace ostraca::shard {
@@ -19,7 +19,7 @@ class ManyInputs : public Scan {
   // Takes the current input's record, unless another has given it already.
   bool take_record() {
     record_ = inputs_[current_]->record();
-    return seen_.insert(record_.id).second;
+    return seen_.insert(record_.id);
   }
 
   std::vector<std::unique_ptr<Scan>> inputs_;
@@ -35,7 +35,7 @@ class ManyInputs : public Scan {
     out.close();
   }
 
-  std::unordered_set<RecordId> seen_;
+  RecordSet seen_;
 };
 
 class Union final : public ManyInputs {

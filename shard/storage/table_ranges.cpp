@@ -6,6 +6,10 @@
 
 namespace ostraca::shard {
 
+bool is_empty(const Snapshot& snapshot, TableId table) {
+  return !snapshot.scan(table_prefix(table), table_end(table))->valid();
+}
+
 TableRanges::TableRanges(const Snapshot& snapshot, TableId table)
     : table_(table), prefix_(table_prefix(table)) {
   const auto first = snapshot.scan(prefix_, table_end(table));

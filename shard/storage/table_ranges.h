@@ -7,6 +7,8 @@
 
 namespace ostraca::shard {
 
+bool is_empty(const Snapshot& snapshot, TableId table);
+
 // Divides a table's keys into ranges, which hold about as many each if the keys are evenly spread.
 class TableRanges {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shard/storage/table_ranges.h"
 #include "shard/transaction/ledger.h"
 #include "shard/transaction/outcomes.h"
 #include "shard/transaction/sequencer.h"
@@ -149,7 +150,12 @@ CatalogEntry Transaction::adapt(const Namespace& name, const CatalogEntry& now) 
   require_same_placement(then, now, name);
   CatalogEntry entry = now;
   if (then.sharded()) entry.placement = then.placement;
-  if (!then.collection) return entry;
+  if (then.view && !now.view) fail_conflict();  // Its reads would still go through the view.
+  if (!then.collection) {
+    // The documents of one that was renamed would be in the snapshot under both names.
+    if (now.collection && !is_empty(snapshot_, now.collection->table)) fail_conflict();
+    return entry;
+  }
   if (!now.collection || now.collection->table != then.collection->table) {
     fail(ErrorCode::kSnapshotUnavailable, "{} has been dropped since the transaction began",
          name.full());
@@ -158,6 +164,10 @@ CatalogEntry Transaction::adapt(const Namespace& name, const CatalogEntry& now) 
   for (Index& index : collection->indexes) {
     const Index* before = then.collection->find_index(index.name);
     index.ready = before != nullptr && before->table == index.table && before->ready;
+    // It finds duplicates among the entries, which the snapshot lacks.
+    if (index.prepare_unique && !index.ready && now.collection->find_index(index.name)->ready) {
+      fail_conflict();
+    }
   }
   entry.collection = std::move(collection);
   return entry;
@@ -192,6 +202,17 @@ void Transaction::lock(std::string_view key) {
   std::string value;
   if (engine_.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) fail_conflict();
   if (snapshot_.has_changed(key)) fail_conflict();
+}
+
+void Transaction::lock_prefix(std::string_view prefix) {
+  lock(prefix);
+  const Snapshot newest = engine_.sequencer().snapshot_with_pending();
+  std::string value;
+  for (const auto added = newest.scan(prefix, std::string(prefix) + kAfterAnyField); added->valid();
+       added->next()) {
+    if (!snapshot_.get(added->key(), value)) fail_conflict();
+    net::cooperate();
+  }
 }
 
 bool Transaction::read(std::string_view key, std::string& value) const {

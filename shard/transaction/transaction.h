@@ -55,6 +55,8 @@ class Transaction {
   bool has_created(const Namespace& name) const;
   std::shared_ptr<const Collection> define(Collection collection);  // One that it creates.
   bool read(std::string_view key, std::string& value) const;
+  // Throws Error(WriteConflict) if a key with this prefix has been added since the snapshot.
+  void lock_prefix(std::string_view prefix);
   // Takes a step's changes, and locks its keys. Throws Error(WriteConflict) if another has one of
   // those or has changed it since the snapshot, and Error(TransactionTooLarge). After that, abort.
   void add(SealedWriteSet step, std::span<const std::string> locked_keys);

@@ -333,6 +333,13 @@ void Writer::lock(std::string_view key) {
   }
 }
 
+void Writer::lock_prefix(std::string_view prefix) {
+  // A new primary gives a prepared transaction the locks of the keys that it has changed.
+  erase(prefix);
+  if (impl_->transaction != nullptr) return impl_->transaction->lock_prefix(prefix);
+  lock(prefix);
+}
+
 bool Writer::read(std::string_view key, std::string& value) {
   if (impl_->transaction != nullptr) return impl_->transaction->read(key, value);
   // A write set reaches the store before it stops being pending, so this order misses none.
@@ -416,6 +423,8 @@ void Writer::set_view(View view) {
   impl_->require_creatable(view.name);
   // One of them may have created a collection of this name.
   impl_->require_no_transactions(view.name);
+  // A drop of the listing takes the views that are applied with it, and must not miss this one.
+  impl_->use(Namespace(view.name.database(), kViewsCollection).full()).changed = true;
   events().add_view(open(view.name), view);
   put(Catalog::row_key(TableId::kViews, view.name.full()), view.encode().bytes());
   CatalogEntry& entry = impl_->change(view.name);

@@ -49,6 +49,9 @@ class Writer {
 
   // Any bytes name a lock; records and unique-index values use their keys.
   void lock(std::string_view key);
+  // For all the keys that start with `prefix`, which every step that adds one must lock this way.
+  // After it, snapshot() has all of those keys.
+  void lock_prefix(std::string_view prefix);
   // The newest stamped value.
   bool read(std::string_view key, std::string& value);
   // All that is stamped now, for finding candidates: lock each and read it again. It stays usable

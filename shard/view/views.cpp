@@ -102,12 +102,11 @@ void update_listing(Writer& writer, const Namespace& view, DocumentView listed) 
     if (!listed.empty()) insert_document(writer, name, listed);
     return;
   }
-  const std::string key = record_key(collection->table, *id);
-  std::string old;
-  writer.lock(key);
-  if (!writer.read(key, old)) return;
-  if (listed.empty()) return erase_document(writer, name, *id, record_document(old));
-  replace_document(writer, name, *id, record_document(old), listed);
+  std::string record;
+  const std::optional<DocumentView> old = lock_record(writer, *collection, *id, record);
+  if (!old) return;
+  if (listed.empty()) return erase_document(writer, name, *id, *old);
+  replace_document(writer, name, *id, *old, listed);
 }
 
 }  // namespace
