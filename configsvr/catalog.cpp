@@ -13,9 +13,9 @@ namespace ostraca::configsvr {
 namespace {
 
 // In the order of Table.
-constexpr std::string_view kTableNames[] = {"version",     "shards", "databases",
-                                            "collections", "chunks", "settings",
-                                            "changelog",   "mongos", "operations"};
+constexpr std::string_view kTableNames[] = {"version",    "shards",   "databases", "collections",
+                                            "chunks",     "settings", "changelog", "mongos",
+                                            "operations", "tags"};
 constexpr std::string_view kChunkIndexFields[] = {"min", "lastmod"};
 constexpr std::int32_t kVersionId = 1;
 // Most scans want one document, so the first batch is short.
@@ -193,13 +193,16 @@ std::optional<shard::RecordId> CatalogEdit::lock_record(const Namespace& name, V
 }
 
 void CatalogEdit::set(Table table, DocumentView fields) {
+  if (!update(table, fields)) shard::insert_document(writer_, name_of(table), fields);
+}
+
+bool CatalogEdit::update(Table table, DocumentView fields) {
   const Namespace name = name_of(table);
-  if (const auto record = lock_record(name, fields["_id"])) {
-    const DocumentView stored = shard::record_document(value_);
-    shard::replace_document(writer_, name, *record, stored, merged(stored, fields));
-  } else {
-    shard::insert_document(writer_, name, fields);
-  }
+  const auto record = lock_record(name, fields["_id"]);
+  if (!record) return false;
+  const DocumentView stored = shard::record_document(value_);
+  shard::replace_document(writer_, name, *record, stored, merged(stored, fields));
+  return true;
 }
 
 void CatalogEdit::erase(Table table, Value id) {

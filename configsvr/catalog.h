@@ -25,6 +25,7 @@ enum class Table : std::uint8_t {
   kChangelog,
   kRouters,
   kOperations,
+  kTags,
 };
 
 // The committed catalog at one time.
@@ -70,6 +71,7 @@ class CatalogEdit {
   // Sets these fields of the document with their _id, which is inserted if need be. Fields that
   // users have added stay.
   void set(Table table, DocumentView fields);
+  bool update(Table table, DocumentView fields);  // The same, but false if there is none.
   void erase(Table table, Value id);
 
   // Creates whatever a new cluster still lacks.

@@ -13,9 +13,6 @@ using cluster::ShardKey;
 constexpr ErrorCode kNoSuchChunk{656452};
 constexpr ErrorCode kRangeNotInOneChunk{11089203};
 
-// All of a shard's ranges travel in one message.
-constexpr std::size_t kMaxBoundBytes = std::size_t{8} << 10;
-
 struct Bounds {
   Document min;
   Document max;

@@ -72,9 +72,7 @@ Document prepare_create_indexes(Cluster& cluster, const Operation& operation) {
 
 // No ownership changes. The new versions are what shuts out a request that arrives late.
 void commit_indexes(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
-  CollectionEntry collection = view.require_collection(operation.ns());
-  raise_versions(collection, shards_of(collection), *operation.version);
-  edit.set(Table::kCollections, collection.encode());
+  renew_placement(edit, view, operation.ns(), *operation.version);
 }
 
 void publish_create_indexes(Cluster& cluster, const Operation& operation) {
@@ -117,15 +115,6 @@ void publish_modification(Cluster& cluster, const Operation& operation) {
   publish_placement(cluster, {change.primary}, message);
   message.definition = fetch_definition(cluster, message.ns, change.primary);
   publish_placement(cluster, change.others, message);
-}
-
-// The session and the other generic fields belong to the request, not in the catalog.
-Document own_fields(DocumentView command) {
-  Builder own;
-  for (const auto& [name, value] : command) {
-    if (!name.starts_with('$') && name != "lsid") own.add(name, value);
-  }
-  return own.finish();
 }
 
 constexpr std::pair<std::string_view, const OperationKind*> kKindsByCommand[] = {

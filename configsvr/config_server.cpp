@@ -4,8 +4,13 @@
 
 #include "configsvr/chunks.h"
 #include "configsvr/collections.h"
+#include "configsvr/consistency.h"
 #include "configsvr/databases.h"
+#include "configsvr/key_changes.h"
+#include "configsvr/move_primary.h"
 #include "configsvr/rename.h"
+#include "configsvr/resharding.h"
+#include "configsvr/resharding_commands.h"
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
 #include "server/log.h"
@@ -21,10 +26,23 @@ constexpr std::chrono::seconds kUpkeepPeriod{10};
 constexpr std::int64_t kMaxChangelogEntries = 10'000;
 constexpr std::string_view kBalancerSetting = "balancer";
 
-constexpr const OperationKind* kOperationKinds[] = {
-    &kAddShard,       &kCreateDatabase, &kDropDatabase,    &kShardCollection,
-    &kDropCollection, &kCreateIndexes,  &kDropIndexes,     &kModifyCollection,
-    &kSplit,          &kMove,           &kRenameCollection};
+constexpr const OperationKind* kOperationKinds[] = {&kAddShard,
+                                                    &kCreateDatabase,
+                                                    &kDropDatabase,
+                                                    &kShardCollection,
+                                                    &kDropCollection,
+                                                    &kCreateIndexes,
+                                                    &kDropIndexes,
+                                                    &kModifyCollection,
+                                                    &kSplit,
+                                                    &kMove,
+                                                    &kRenameCollection,
+                                                    &kReshardCollection,
+                                                    &kUnshardCollection,
+                                                    &kMoveCollection,
+                                                    &kMovePrimary,
+                                                    &kRefineShardKey,
+                                                    &kShardInPlace};
 
 const char* balancer_mode(bool stopped) { return stopped ? "off" : "full"; }
 
@@ -51,6 +69,15 @@ constexpr std::pair<ShardingCommand, Handler> kHandlers[] = {
     {ShardingCommand::kListShards, list_shards},
     {ShardingCommand::kEnableSharding, enable_sharding},
     {ShardingCommand::kShardCollection, shard_collection},
+    {ShardingCommand::kReshardCollection, reshard_collection},
+    {ShardingCommand::kUnshardCollection, unshard_collection},
+    {ShardingCommand::kMoveCollection, move_collection},
+    {ShardingCommand::kAbortReshardCollection, abort_reshard_collection},
+    {ShardingCommand::kAbortUnshardCollection, abort_unshard_collection},
+    {ShardingCommand::kAbortMoveCollection, abort_move_collection},
+    {ShardingCommand::kCommitReshardCollection, commit_reshard_collection},
+    {ShardingCommand::kMovePrimary, move_primary},
+    {ShardingCommand::kRefineCollectionShardKey, refine_shard_key},
     {ShardingCommand::kSplit, split},
     {ShardingCommand::kMoveChunk, move_chunk},
     {ShardingCommand::kMoveRange, move_range},
@@ -75,6 +102,8 @@ constexpr Command<Runner> kRouterCommands[] = {
     row<cluster::FetchCollection, fetch_collection>(Access::kRead, "Gives a collection's chunks."),
     row<cluster::ChangeShardedCollection, change_sharded_collection>(
         Access::kWrite, "Drops a sharded collection, or changes its indexes."),
+    row<cluster::CheckMetadata, check_metadata>(Access::kRead,
+                                                "Compares the catalog with the shards."),
     row<cluster::DropDatabase, drop_database>(Access::kWrite, "Drops a database on every shard."),
 };
 

@@ -18,7 +18,7 @@ struct Creation {
 
 void commit_create(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& operation) {
   const DatabaseEntry entry{operation.name, Creation::decode(operation.details).primary,
-                            *operation.version};
+                            *operation.version, *operation.version};
   edit.set(Table::kDatabases, entry.encode());
 }
 
@@ -137,7 +137,7 @@ Document drop_database(Runner& runner, const Arguments& args) {
   Runner::Turn turn = runner.wait_turn(name);
   const CatalogView view = runner.cluster().catalog();
   const std::optional<DatabaseEntry> database = view.database(name);
-  if (!database || database->version != version) return {};
+  if (!database || database->created > version) return {};
 
   ShardNames shards{database->primary};
   Builder uuids;

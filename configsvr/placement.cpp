@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/fields.h"
+#include "proto/json.h"
 #include "server/cluster/shard_key.h"
 
 namespace ostraca::configsvr {
@@ -103,6 +104,68 @@ void publish_placement(Cluster& cluster, const ShardNames& shards,
   net::run_concurrently(shards.size(), [&](std::size_t i) {
     cluster.ask(shards[i], placement_on(view, collection, shards[i], base));
   });
+}
+
+void renew_placement(CatalogEdit& edit, const CatalogView& view, const Namespace& ns,
+                     ClusterTime version) {
+  std::optional<CollectionEntry> collection = view.collection(ns);
+  if (!collection) return;
+  raise_versions(*collection, shards_of(*collection), version);
+  edit.set(Table::kCollections, collection->encode());
+}
+
+shard::SetCollectionPlacement placement_of_name(const CatalogView& view, const Namespace& ns,
+                                                std::string_view shard, ClusterTime version) {
+  const std::optional<CollectionEntry> collection = view.collection(ns);
+  const bool listed = collection && std::ranges::count(shards_of(*collection), shard) != 0;
+  if (listed) return placement_on(view, *collection, shard);
+  return {.ns = ns, .version = version};
+}
+
+void publish_name(Cluster& cluster, const Namespace& ns, const ShardNames& shards,
+                  ClusterTime version) {
+  const CatalogView view = cluster.catalog();
+  net::run_concurrently(shards.size(), [&](std::size_t i) {
+    cluster.ask(shards[i], placement_of_name(view, ns, shards[i], version));
+  });
+}
+
+shard::TakeInventory::Item inspect(Cluster& cluster, const Namespace& ns, std::string_view shard) {
+  const shard::TakeInventory request{std::string(ns.database()), std::string(ns.collection())};
+  const shard::TakeInventory::Reply inventory = cluster.ask(shard, request);
+  if (const shard::TakeInventory::Item* item = inventory.find(ns)) return *item;
+  fail(ErrorCode::kNamespaceNotFound, "there is no collection {} on {}", ns.full(), shard);
+}
+
+std::string require_recipient(const CatalogView& view, std::string_view shard) {
+  ShardEntry entry = view.require_shard(shard);
+  if (entry.draining) fail(ErrorCode::kShardNotFound, "the shard {} is being removed", shard);
+  return std::move(entry.name);
+}
+
+Document extend_bound(const cluster::ShardKey& key, DocumentView bound) {
+  if (bound.empty() || bound.count() > key.paths().size()) {
+    fail(ErrorCode::kBadValue, "{} is not a bound of the key {}", describe(bound),
+         describe(key.pattern()));
+  }
+  bool greatest = true;
+  for (const Element& field : bound) greatest = greatest && field.value.type() == Type::kMaxKey;
+  Builder out;
+  out.add_all(bound);
+  for (const query::FieldPath& path : key.paths().subspan(bound.count())) {
+    out.add(path.dotted(), greatest ? Value::max_key() : Value::min_key());
+  }
+  Document extended = out.finish();
+  key.key_of_bound(extended);
+  return extended;
+}
+
+Document own_fields(DocumentView command) {
+  Builder own;
+  for (const auto& [name, value] : command) {
+    if (!name.starts_with('$') && name != "lsid") own.add(name, value);
+  }
+  return own.finish();
 }
 
 }  // namespace ostraca::configsvr

@@ -3,12 +3,15 @@
 #include <span>
 
 #include "configsvr/operation.h"
-#include "shard/migration/messages.h"
+#include "shard/migration/copy_messages.h"
 
 // What the operations on sharded collections share.
 namespace ostraca::configsvr {
 
 using ShardNames = std::vector<std::string>;
+
+// All of a shard's ranges travel in one message.
+inline constexpr std::size_t kMaxBoundBytes = std::size_t{8} << 10;
 
 ShardNames shards_of(const CollectionEntry& collection);
 void add_missing(ShardNames& shards, const ShardNames& more);
@@ -35,5 +38,30 @@ shard::SetCollectionPlacement placement_on(const CatalogView& view,
 // `base` names the collection and has whatever else they are to be told.
 void publish_placement(Cluster& cluster, const ShardNames& shards,
                        const shard::SetCollectionPlacement& base);
+
+// For a name that need not be in config.collections, and for shards that it need not list. Those
+// are told only the version, which ends their freeze.
+void renew_placement(CatalogEdit& edit, const CatalogView& view, const Namespace& ns,
+                     ClusterTime version);
+shard::SetCollectionPlacement placement_of_name(const CatalogView& view, const Namespace& ns,
+                                                std::string_view shard, ClusterTime version);
+void publish_name(Cluster& cluster, const Namespace& ns, const ShardNames& shards,
+                  ClusterTime version);
+
+template <class Message>
+void ask_each(Cluster& cluster, const ShardNames& shards, const Message& message) {
+  net::run_concurrently(shards.size(), [&](std::size_t i) { cluster.ask(shards[i], message); });
+}
+
+// Throws Error(NamespaceNotFound) if the shard has no such collection.
+shard::TakeInventory::Item inspect(Cluster& cluster, const Namespace& ns, std::string_view shard);
+// Gives the shard's name. Throws Error(ShardNotFound) for one that is being removed as well.
+std::string require_recipient(const CatalogView& view, std::string_view shard);
+
+// A bound of the first fields of a key, as one of the whole key: with MinKey in the others, or
+// MaxKey if it was the greatest. Throws Error(BadValue) if it has other fields.
+Document extend_bound(const cluster::ShardKey& key, DocumentView bound);
+// The session and the other generic fields belong to the request, not in the catalog.
+Document own_fields(DocumentView command);
 
 }  // namespace ostraca::configsvr

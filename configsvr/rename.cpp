@@ -68,18 +68,12 @@ void commit(CatalogEdit& edit, const CatalogView& view, const Operation& operati
   }
 }
 
-void unfreeze(Cluster& cluster, const Namespace& ns, const ShardNames& shards,
-              ClusterTime version) {
-  if (cluster.catalog().collection(ns)) return publish_placement(cluster, shards, {.ns = ns});
-  cluster.ask(shards.front(), shard::SetCollectionPlacement{.ns = ns, .version = version});
-}
-
 void publish(Cluster& cluster, const Operation& operation) {
   Renaming renaming = Renaming::decode(operation.details);
   const RenameRequest& request = renaming.request;
   if (operation.failure) {
-    unfreeze(cluster, request.from, renaming.source_shards, *operation.version);
-    unfreeze(cluster, request.to, renaming.target_shards, *operation.version);
+    publish_name(cluster, request.from, renaming.source_shards, *operation.version);
+    publish_name(cluster, request.to, renaming.target_shards, *operation.version);
     return;
   }
   const shard::FinishRename finish{request.from, Fields(operation.prepared, "rename").uuid("uuid"),

@@ -1,6 +1,7 @@
 #include "configsvr/shard_collection.h"
 
 #include "configsvr/databases.h"
+#include "configsvr/key_changes.h"
 #include "configsvr/placement.h"
 #include "proto/json.h"
 #include "server/cluster/shard_key.h"
@@ -11,8 +12,6 @@ namespace ostraca::configsvr {
 namespace {
 
 using cluster::ShardKey;
-
-constexpr std::int64_t kMaxInitialChunks = 8192;
 
 struct Sharding {
   Document key;
@@ -36,18 +35,6 @@ struct Sharding {
             fields.flag("namesCollation")};
   }
 };
-
-// Where the chunk `position` of `count` begins, if they share the hashes of the first field evenly.
-Document initial_bound(const ShardKey& key, std::int64_t position, std::int64_t count) {
-  if (position == 0) return key.global_min();
-  if (position == count) return key.global_max();
-  Builder bound;
-  for (const query::FieldPath& path : key.paths()) {
-    const Value hash = (2 * position - count) * (INT64_MAX / count);
-    bound.add(path.dotted(), bound.empty() ? hash : Value::min_key());
-  }
-  return bound.finish();
-}
 
 DocumentView default_collation(const shard::Definition& definition) {
   return Fields(definition.options, "options").document_or_empty("collation");
@@ -121,9 +108,7 @@ void check_request(const Arguments& args, const Namespace& ns, const ShardKey& k
   if (is_internal_database(ns.database()) || ns.collection().starts_with("system.")) {
     fail(ErrorCode::kIllegalOperation, "can't shard the system collection {}", ns.full());
   }
-  if (args.flag("unique") && key.hashed_field()) {
-    fail(ErrorCode::kInvalidOptions, "Hashed shard keys cannot be declared unique.");
-  }
+  check_key_options(args, key);
   if (args.has("timeseries")) unsupported("a time-series collection");
   if (args.flag("presplitHashedZones")) unsupported("presplitHashedZones");
   const std::int64_t chunks = args.optional_count("numInitialChunks").value_or(0);
@@ -132,15 +117,32 @@ void check_request(const Arguments& args, const Namespace& ns, const ShardKey& k
          "numInitialChunks needs a key that starts with a hashed field, and is at most {}",
          kMaxInitialChunks);
   }
-  if (query::parse_collation(args.document_or_empty("collation")) != nullptr) {
-    fail(ErrorCode::kBadValue, "The collation of a shard key must be {{locale: 'simple'}}");
-  }
 }
 
 }  // namespace
 
 const OperationKind kShardCollection{
     .name = "shardCollection", .prepare = prepare, .commit = commit, .publish = publish};
+
+Document initial_bound(const ShardKey& key, std::int64_t position, std::int64_t count) {
+  if (position == 0) return key.global_min();
+  if (position == count) return key.global_max();
+  Builder bound;
+  for (const query::FieldPath& path : key.paths()) {
+    const Value hash = (2 * position - count) * (INT64_MAX / count);
+    bound.add(path.dotted(), bound.empty() ? hash : Value::min_key());
+  }
+  return bound.finish();
+}
+
+void check_key_options(const Arguments& args, const ShardKey& key) {
+  if (args.flag("unique") && key.hashed_field()) {
+    fail(ErrorCode::kInvalidOptions, "Hashed shard keys cannot be declared unique.");
+  }
+  if (query::parse_collation(args.document_or_empty("collation")) != nullptr) {
+    fail(ErrorCode::kBadValue, "The collation of a shard key must be {{locale: 'simple'}}");
+  }
+}
 
 Document shard_collection(Runner& runner, const Arguments& args) {
   const Namespace ns = args.full_namespace();
@@ -154,6 +156,10 @@ Document shard_collection(Runner& runner, const Arguments& args) {
   Cluster& cluster = runner.cluster();
   const CatalogView view = cluster.catalog();
   if (const std::optional<CollectionEntry> existing = view.collection(ns)) {
+    if (existing->unsplittable) {
+      shard_in_place(runner, std::move(turn), *existing, args);
+      return reply;
+    }
     if (ShardKey(existing->key) == key && existing->unique == unique) return reply;
     fail(ErrorCode::kAlreadyInitialized, "{} is already sharded, with key {} and unique: {}",
          ns.full(), describe(existing->key), existing->unique);

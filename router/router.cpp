@@ -12,6 +12,7 @@
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
 #include "server/commands/view_reading.h"
+#include "server/monitoring/monitoring.h"
 
 namespace ostraca::router {
 namespace {
@@ -42,6 +43,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     add_transaction_commands(server.commands(), transactions_);
     add_administration_commands(server.commands(), administration_);
     connect_sessions(server, cache_, transactions_);
+    server.monitoring().sections.push_back({"sharding", [this] { return describe_sharding(); }});
   }
 
   void start_background_work() {
@@ -53,6 +55,10 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   }
 
  private:
+  Document describe_sharding() const {
+    return {{"configsvrConnectionString", config_.connection_string().to_string()}};
+  }
+
   DataService& data() override { return *this; }
   Description describe(bool /*handshake*/) override {
     return {.writable = true, .fields = Document{{"msg", "isdbgrid"}}};

@@ -1,5 +1,8 @@
 #include "router/router_commands.h"
 
+#include "server/commands/cursor_reply.h"
+#include "server/query/environment.h"
+
 namespace ostraca::router {
 namespace {
 
@@ -27,7 +30,39 @@ Document run_repl_set_get_status(RoutingCache& /*cache*/, Context& /*context*/,
               Document{{"info", "mongos"}});
 }
 
+// On admin it checks the whole cluster.
+Document run_check_metadata(RoutingCache& cache, Context& context, const Arguments& args) {
+  const bool names_collection = args.subject().is_string();
+  const bool whole_cluster = args.database() == "admin";
+  if (!names_collection && args.subject().to_exact_long() != 1) {
+    fail(ErrorCode::kBadValue, "{} takes the name of a collection, or 1", args.name());
+  }
+  if (names_collection && whole_cluster) {
+    fail(ErrorCode::kInvalidNamespace, "On admin, {} takes no collection", args.name());
+  }
+  Namespace ns =
+      names_collection ? args.collection() : Namespace(args.database(), query::kNoCollection);
+  const FirstBatch first_batch =
+      args.has("cursor") ? FirstBatch::of_cursor_field(args) : FirstBatch();
+  const cluster::CheckMetadata request{std::string(whole_cluster ? "" : ns.database()),
+                                       std::string(names_collection ? ns.collection() : ""),
+                                       args.flag("checkIndexes")};
+  const Document reply = cache.config().run(request.encode());
+  const std::vector<DocumentView> found =
+      Fields(reply, request.kName).documents(request.kReplyField);
+  return reply_with_documents(context, std::move(ns), {found.begin(), found.end()}, first_batch);
+}
+
+constexpr Field kCheckMetadataFields[] = {{.name = "checkIndexes", .type = FieldType::kFlag},
+                                          {.name = "cursor", .type = FieldType::kDocument}};
+
 constexpr Command<RoutingCache> kCommands[] = {
+    {.name = "checkMetadataConsistency",
+     .help = "Lists where the config servers' catalog and the shards' own differ.",
+     .privilege = {Action::kInspect, Scope::kDatabase},
+     .access = Access::kRead,
+     .fields = kCheckMetadataFields,
+     .run = run_check_metadata},
     {.name = "isdbgrid",
      .help = "Succeeds only on a router.",
      .privilege = {Action::kConnect, Scope::kDatabase},

@@ -73,7 +73,7 @@ struct Member::Impl {
   Settings settings{server, engine};
   MemberRole role;
   std::unique_ptr<Administration> administration = add_administration(server, engine, settings);
-  Sharding sharding{engine};
+  Sharding sharding{server, engine};
   TransactionCommands transactions{server, engine};
   StagingArea staging{server, engine};
   bool stopped = false;

@@ -29,17 +29,23 @@ Document ShardEntry::encode() const {
 
 ShardEntry ShardEntry::decode(DocumentView document) {
   const Fields fields(document, "shard");
-  return {std::string(fields.string("_id")), std::string(fields.string("host"))};
+  ShardEntry entry{std::string(fields.string("_id")), std::string(fields.string("host")),
+                   fields.flag("draining")};
+  for (const std::string_view zone : fields.strings("tags")) entry.zones.emplace_back(zone);
+  return entry;
 }
 
 Document DatabaseEntry::encode() const {
-  return {{"_id", name}, {"primary", primary}, {"version", Document{{"timestamp", version}}}};
+  return {{"_id", name},
+          {"primary", primary},
+          {"version", Document{{"timestamp", version}, {"created", created}}}};
 }
 
 DatabaseEntry DatabaseEntry::decode(DocumentView document) {
   const Fields fields(document, "database");
+  const Fields version(fields.document("version"), "database.version");
   return {std::string(fields.string("_id")), std::string(fields.string("primary")),
-          Fields(fields.document("version"), "database.version").time("timestamp")};
+          version.time("timestamp"), version.time("created")};
 }
 
 Document CollectionEntry::encode() const {

@@ -16,6 +16,9 @@ namespace ostraca::cluster {
 struct ShardEntry {
   std::string name;
   std::string host;  // "set/host:port,host:port"
+  // encode() leaves these out, since they are changed by themselves.
+  bool draining = false;
+  std::vector<std::string> zones;
 
   Document encode() const;
   static ShardEntry decode(DocumentView document);
@@ -26,6 +29,7 @@ struct DatabaseEntry {
   std::string name;
   std::string primary;
   ClusterTime version;
+  ClusterTime created;  // Its first version. A movePrimary gives it later ones.
 
   Document encode() const;
   static DatabaseEntry decode(DocumentView document);

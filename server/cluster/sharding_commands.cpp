@@ -15,6 +15,21 @@ constexpr Field kShardCollectionFields[] = {
     {.name = "collation", .type = FieldType::kDocument},
     {.name = "timeseries", .type = FieldType::kDocument},
 };
+constexpr Field kReshardCollectionFields[] = {
+    {.name = "key", .type = FieldType::kDocument, .required = true},
+    {.name = "unique", .type = FieldType::kFlag},
+    {.name = "numInitialChunks", .type = FieldType::kNumber},
+    {.name = "collation", .type = FieldType::kDocument},
+    {.name = "zones", .type = FieldType::kArray},
+    {.name = "shardDistribution", .type = FieldType::kArray},
+    {.name = "forceRedistribution", .type = FieldType::kFlag},
+};
+constexpr Field kUnshardCollectionFields[] = {{.name = "toShard", .type = FieldType::kString}};
+constexpr Field kMoveCollectionFields[] = {
+    {.name = "toShard", .type = FieldType::kString, .required = true}};
+constexpr Field kMovePrimaryFields[] = {
+    {.name = "to", .type = FieldType::kString, .required = true}};
+constexpr Field kRefineFields[] = {{.name = "key", .type = FieldType::kDocument, .required = true}};
 constexpr Field kSplitFields[] = {
     {.name = "find", .type = FieldType::kDocument},
     {.name = "bounds", .type = FieldType::kArray},
@@ -54,6 +69,40 @@ constexpr Command<ShardingService> kCommands[] = {
      Access::kWrite, kEnableShardingFields, run<kEnableSharding>},
     {"shardCollection", "Spreads a collection over the shards by a key.", kManage, Access::kWrite,
      kShardCollectionFields, run<kShardCollection>},
+    {"reshardCollection", "Gives a sharded collection a new key.", kManage, Access::kWrite,
+     kReshardCollectionFields, run<kReshardCollection>},
+    {"unshardCollection", "Gathers a sharded collection on one shard.", kManage, Access::kWrite,
+     kUnshardCollectionFields, run<kUnshardCollection>},
+    {"moveCollection", "Moves an unsharded collection to another shard.", kManage, Access::kWrite,
+     kMoveCollectionFields, run<kMoveCollection>},
+    {"abortReshardCollection",
+     "Stops a resharding, and leaves the collection as it was.",
+     kManage,
+     Access::kWrite,
+     {},
+     run<kAbortReshardCollection>},
+    {"abortUnshardCollection",
+     "Stops an unshardCollection.",
+     kManage,
+     Access::kWrite,
+     {},
+     run<kAbortUnshardCollection>},
+    {"abortMoveCollection",
+     "Stops a moveCollection.",
+     kManage,
+     Access::kWrite,
+     {},
+     run<kAbortMoveCollection>},
+    {"commitReshardCollection",
+     "Has a resharding switch as soon as it has copied.",
+     kManage,
+     Access::kWrite,
+     {},
+     run<kCommitReshardCollection>},
+    {"movePrimary", "Gives a database another primary shard.", kManage, Access::kWrite,
+     kMovePrimaryFields, run<kMovePrimary>},
+    {"refineCollectionShardKey", "Adds fields to the end of a shard key.", kManage, Access::kWrite,
+     kRefineFields, run<kRefineCollectionShardKey>},
     {"split", "Cuts a chunk in two.", kManage, Access::kWrite, kSplitFields, run<kSplit>},
     {"moveChunk", "Moves a chunk to another shard.", kManage, Access::kWrite, kMoveChunkFields,
      run<kMoveChunk>},

@@ -14,13 +14,6 @@ namespace {
 constexpr TableId kCatalogTables[] = {TableId::kDatabases, TableId::kCollections,
                                       TableId::kPlacements, TableId::kViews};
 
-std::vector<TableId> tables_of(const Collection& collection) {
-  std::vector<TableId> tables{collection.table};
-  if (collection.is_capped()) tables.push_back(collection.cap_table);
-  for (const Index& index : collection.indexes) tables.push_back(index.table);
-  return tables;
-}
-
 struct NameState {
   std::shared_ptr<const Collection> collection;
   std::shared_ptr<const Placement> placement;
@@ -78,7 +71,7 @@ struct Contents {
       next = std::make_shared<Collection>(Collection::decode(DocumentView(stored->data())));
       next->totals = totals.try_emplace(next->table, next->totals).first->second;
       if (state.collection) next->keep_usage_of(*state.collection);
-      for (const TableId table : tables_of(*next)) {
+      for (const TableId table : next->tables()) {
         ++table_changes[table];
         last_table = std::max(last_table, table);
       }
@@ -86,7 +79,7 @@ struct Contents {
       if (next->id_index().collator != nullptr) had_collation = true;
     }
     if (state.collection) {
-      for (const TableId table : tables_of(*state.collection)) --table_changes[table];
+      for (const TableId table : state.collection->tables()) --table_changes[table];
       count_in_database(state.collection->name.database(), -1);
     }
     state.collection = std::move(next);

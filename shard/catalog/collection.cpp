@@ -20,6 +20,13 @@ const Index* Collection::find_index(std::string_view index_name) const {
   return found == indexes.end() ? nullptr : &*found;
 }
 
+std::vector<TableId> Collection::tables() const {
+  std::vector<TableId> all{table};
+  if (is_capped()) all.push_back(cap_table);
+  for (const Index& index : indexes) all.push_back(index.table);
+  return all;
+}
+
 void Collection::keep_usage_of(const Collection& earlier) {
   for (Index& index : indexes) {
     const auto same = std::ranges::find(earlier.indexes, index.table, &Index::table);
@@ -45,6 +52,10 @@ void Collection::set_options(DocumentView changed) {
 
 Namespace name_of_copy(const Namespace& original) {
   return {original.database(), std::string(kCopyPrefix).append(original.collection())};
+}
+
+Namespace name_of_original(const Namespace& copy) {
+  return {copy.database(), copy.collection().substr(kCopyPrefix.size())};
 }
 
 bool is_name_of_copy(const Namespace& name) { return name.collection().starts_with(kCopyPrefix); }

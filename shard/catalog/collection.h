@@ -45,6 +45,7 @@ struct Collection {
   RecordId clustered_id(Value id) const;  // Where a clustered collection has this _id.
   void set_options(DocumentView changed);
   const Index* find_index(std::string_view index_name) const;
+  std::vector<TableId> tables() const;
   void keep_usage_of(const Collection& earlier);
 
   Document encode() const;
@@ -53,6 +54,7 @@ struct Collection {
 
 // While a collection is copied to this shard to be resharded or moved, it grows under such a name.
 Namespace name_of_copy(const Namespace& original);
+Namespace name_of_original(const Namespace& copy);
 bool is_name_of_copy(const Namespace& name);
 
 // That of a collection with these options.

@@ -24,6 +24,10 @@ constexpr ErrorCode kUnsatisfiableCommitQuorum{278};
 
 // The config server would go on sending routers here.
 void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
+  if (entry.collection && is_name_of_copy(name)) {
+    fail(ErrorCode::kIllegalOperation, "{} belongs to a resharding or a move that is under way",
+         name.full());
+  }
   if (!entry.tracked()) return;
   fail(ErrorCode::kIllegalOperation,
        "{} is sharded or has been moved, so it can be dropped or renamed only through a router",

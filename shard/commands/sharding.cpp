@@ -1,10 +1,13 @@
 #include "shard/commands/sharding.h"
 
+#include "server/monitoring/monitoring.h"
 #include "shard/commands/definitions.h"
 #include "shard/migration/inspection.h"
+#include "shard/migration/inventory.h"
 #include "shard/migration/placements.h"
 #include "shard/migration/recipient.h"
 #include "shard/migration/renaming.h"
+#include "shard/migration/switchover.h"
 
 namespace ostraca::shard {
 namespace {
@@ -81,6 +84,44 @@ Document serve(Sharding& sharding, Stamp& last_write, const PullRange& request) 
   return sharding.donor.serve(request, last_write);
 }
 
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const TakeInventory& request) {
+  return take_inventory(sharding.engine, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const SampleKeys& request) {
+  return sample_keys(sharding.engine, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const CopyCollection& request) {
+  return sharding.copy_recipient.serve(request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const PullCopy& request) {
+  return sharding.copy_donor.serve(request);
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const SwitchCollection& request) {
+  switch_collection(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const SuspendDatabase& request) {
+  suspend_database(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const SwitchDatabase& request) {
+  switch_database(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const DiscardCopies& request) {
+  discard_copies(sharding.engine, last_write, request);
+  sharding.copy_donor.discard(request);
+  sharding.copy_recipient.discard(request);
+  return {};
+}
+
 template <class Message>
 Document run(Sharding& sharding, Context& context, const Arguments& args) {
   if (!context.connection.multiplexed) {
@@ -112,6 +153,14 @@ constexpr Command<Sharding> kCommands[] = {
     row<DeleteOrphans>(Access::kWrite, "Deletes the documents that this shard does not own."),
     row<ReceiveRange>(Access::kWrite, "Copies a range from another shard."),
     row<PullRange>(Access::kWrite, "Gives the next batch of a range that is moving away."),
+    row<TakeInventory>(Access::kRead, "Gives what this shard's catalog has of a database."),
+    row<SampleKeys>(Access::kRead, "Gives the shard keys of some documents."),
+    row<CopyCollection>(Access::kWrite, "Takes a step in copying a collection to this shard."),
+    row<PullCopy>(Access::kWrite, "Gives the next batch of a collection that is being copied."),
+    row<SwitchCollection>(Access::kWrite, "Replaces a collection with its copy."),
+    row<SuspendDatabase>(Access::kWrite, "Holds back the requests for a database that is moving."),
+    row<SwitchDatabase>(Access::kWrite, "Takes over a database, or gives it up."),
+    row<DiscardCopies>(Access::kWrite, "Drops the copies that an operation has left."),
 };
 
 }  // namespace
@@ -121,6 +170,11 @@ void add_sharding_commands(Server& server, Sharding& sharding) {
   sharding.engine.add_primary_duty(server.background_loop(), [&sharding] { sharding.donor.run(); });
   sharding.engine.add_primary_duty(server.background_loop(),
                                    [&sharding] { sharding.cleaner.run(); });
+  sharding.engine.add_primary_duty(server.background_loop(),
+                                   [&sharding] { sharding.copy_donor.run(); });
+  sharding.engine.add_primary_duty(server.background_loop(),
+                                   [&sharding] { sharding.copy_recipient.run(); });
+  server.monitoring().background_work = [&sharding] { return sharding.copy_recipient.report(); };
 }
 
 }  // namespace ostraca::shard

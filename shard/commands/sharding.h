@@ -1,6 +1,8 @@
 #pragma once
 
 #include "server/server.h"
+#include "shard/migration/copy_donor.h"
+#include "shard/migration/copy_recipient.h"
 #include "shard/migration/donor.h"
 #include "shard/migration/orphans.h"
 
@@ -9,11 +11,18 @@ namespace ostraca::shard {
 // What a member keeps for its part in a cluster. Destroy it after the server's commands and the
 // engine's duties have ended, and before the engine.
 struct Sharding {
-  explicit Sharding(Engine& engine) : engine(engine), donor(engine), cleaner(engine) {}
+  Sharding(Server& server, Engine& engine)
+      : engine(engine),
+        donor(engine),
+        cleaner(engine),
+        copy_donor(engine),
+        copy_recipient(engine, server.background_loop()) {}
 
   Engine& engine;
   Donor donor;
   OrphanCleaner cleaner;
+  CopyDonor copy_donor;
+  CopyRecipient copy_recipient;
 };
 
 // Adds the commands of shard/migration/messages.h, and the primary's duties behind them.

@@ -11,6 +11,15 @@
 namespace ostraca::shard {
 namespace {
 
+// An index that is still being built would be missing from the other shards.
+void await_index_builds(Engine& engine, const Namespace& name) {
+  for (CatalogEntry entry = engine.catalog().find(name);
+       entry.collection && has_unready_index(*entry.collection);
+       entry = engine.catalog().find(name)) {
+    engine.wait_for_catalog_change(name, entry.changed_at);
+  }
+}
+
 // Returns whether the key's index has yet to be built.
 bool freeze_for_sharding(Engine& engine, Stamp& last_write, const PrepareSharding& request) {
   const Namespace& name = request.ns;
@@ -91,14 +100,6 @@ class KeyWalk {
 
 bool has_unready_index(const Collection& collection) {
   return !std::ranges::all_of(collection.indexes, &Index::ready);
-}
-
-void await_index_builds(Engine& engine, const Namespace& name) {
-  for (CatalogEntry entry = engine.catalog().find(name);
-       entry.collection && has_unready_index(*entry.collection);
-       entry = engine.catalog().find(name)) {
-    engine.wait_for_catalog_change(name, entry.changed_at);
-  }
 }
 
 Document key_index_spec(const PrepareSharding& request) {

@@ -8,8 +8,6 @@ namespace ostraca::shard {
 
 Definition definition_of(const Collection& collection);
 bool has_unready_index(const Collection& collection);
-// An index that is still being built would be missing from the other shards.
-void await_index_builds(Engine& engine, const Namespace& name);
 // Returns whether an index supports the key. Throws if the indexes rule the key out.
 bool check_indexes(const Collection& collection, const PrepareSharding& request);
 Document key_index_spec(const PrepareSharding& request);  // Of one that would.

@@ -36,13 +36,6 @@ Builder start(std::string_view name, const Namespace& ns, const KeyRange& range)
   return out;
 }
 
-template <class Item>
-void add_array(Builder& out, std::string_view name, const std::vector<Item>& items) {
-  out.open_array(name);
-  for (const Item& item : items) out.push(item);
-  out.close();
-}
-
 std::optional<Definition> optional_definition(const Fields& fields) {
   if (!fields.has("definition")) return std::nullopt;
   return Definition::decode(fields.document("definition"));

@@ -17,6 +17,14 @@
 // above it, so a request that arrives late does nothing.
 namespace ostraca::shard {
 
+// For the encoders.
+template <class Item>
+void add_array(Builder& out, std::string_view name, const std::vector<Item>& items) {
+  out.open_array(name);
+  for (const Item& item : items) out.push(item);
+  out.close();
+}
+
 // What a shard needs to create its own copy of a collection.
 struct Definition {
   Uuid uuid;

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { localPath, run, withCluster, withFolder, withForwarder, withLoneShard } from "./servers.js";
 
-const SCENARIOS = ["first-steps", "transactions"];
+const SCENARIOS = ["first-steps", "transactions", "resharding"];
 // The locked mongosh, and its locked dependencies, are old enough to run on Debian 12's Node 18.
 // OSTRACA_TEST_MONGOSH names another.
 const MONGOSH = process.env.OSTRACA_TEST_MONGOSH ?? localPath("node_modules/.bin/mongosh");
