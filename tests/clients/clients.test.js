@@ -2,9 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
+import { gridfs } from "./gridfs.js";
 import { localPath, run, withCluster, withFolder, withForwarder, withLoneShard } from "./servers.js";
 
-const SCENARIOS = ["first-steps", "transactions", "resharding"];
+const SCENARIOS = ["first-steps", "modeling", "transactions", "resharding"];
 // The locked mongosh, and its locked dependencies, are old enough to run on Debian 12's Node 18.
 // OSTRACA_TEST_MONGOSH names another.
 const MONGOSH = process.env.OSTRACA_TEST_MONGOSH ?? localPath("node_modules/.bin/mongosh");
@@ -19,8 +20,9 @@ function runScenario(uri, name) {
   });
 }
 
-async function testDriver(t, server) {
+async function testDriver(t, server, shape) {
   await t.test("the Node driver does CRUD", () => crud(server.uri));
+  await t.test("the Node driver keeps a file in GridFS", () => gridfs(server.uri, shape));
   await t.test("the Node driver does CRUD through a port mapping", () =>
     withForwarder(server.port, async ({ uri, bytesSent }) => {
       await crud(uri);
@@ -35,7 +37,8 @@ test("a cluster started by `ostraca up`", (t) =>
     for (const name of SCENARIOS) {
       await t.test(`mongosh runs ${name}`, () => runScenario(router.uri, name));
     }
-    await testDriver(t, router);
+    await testDriver(t, router, { sharded: true });
   }));
 
-test("a lone ostraca-shard", (t) => withLoneShard((shard) => testDriver(t, shard)));
+test("a lone ostraca-shard", (t) =>
+  withLoneShard((shard) => testDriver(t, shard, { sharded: false })));
