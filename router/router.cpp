@@ -66,6 +66,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   // The shards do the rest of both.
   void admit(Context& context, Access /*access*/) override {
     if (context.transaction) transactions_.admit(context);
+    if (context.txn_number) transactions_.admit_retryable_write(context);
   }
   void conclude(Context& context, Access /*access*/) override { transactions_.conclude(context); }
   ClusterTime operation_time() override { return server_.clock().latest(); }

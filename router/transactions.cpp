@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "router/errand.h"
+#include "server/commands/api_parameters.h"
 #include "server/cursors.h"
 #include "server/parameters.h"
 #include "server/server.h"
@@ -16,7 +17,9 @@ struct Transactions::Session {
   net::Deadline last_used;  // Under the table's mutex.
 
   // These need the turn.
+  TxnNumber latest{};  // Of its transactions, and of the retryable writes since the first.
   std::optional<Transaction> transaction;
+  ApiParameters api;
   std::vector<CursorId> cursors;
 };
 
@@ -54,6 +57,12 @@ const std::shared_ptr<Session>& session_of(const Context& context) {
   return static_cast<const Turn&>(*context.transaction_hold).session();
 }
 
+void require_current(const Session& session, TxnNumber number) {
+  if (number >= session.latest) return;
+  fail(ErrorCode::kTransactionTooOld, "The session has gone on to the transaction number {}",
+       static_cast<std::int64_t>(session.latest));
+}
+
 [[noreturn]] void fail_unknown(const TransactionId& id) {
   fail(ErrorCode::kNoSuchTransaction, "Transaction {} of session {} is not open on this router",
        static_cast<std::int64_t>(id.number), id.session.to_string());
@@ -84,6 +93,7 @@ std::shared_ptr<Session> Transactions::find_session(const Uuid& id, bool create)
   if (found == sessions_.end()) {
     if (!create) return nullptr;
     found = sessions_.emplace(id, std::make_shared<Session>()).first;
+    in_use_ = true;
   }
   found->second->last_used = net::Clock::now();
   return found->second;
@@ -93,13 +103,12 @@ void Transactions::admit(Context& context) {
   const TransactionFields& fields = *context.transaction;
   if (std::shared_ptr<Session> session = find_session(fields.id.session, fields.starts)) {
     context.transaction_hold = std::make_unique<Turn>(session);
-    if (session->transaction && fields.id.number < session->transaction->id().number) {
-      fail(ErrorCode::kTransactionTooOld, "The session has begun the later transaction {}",
-           static_cast<std::int64_t>(session->transaction->id().number));
-    }
+    require_current(*session, fields.id.number);
     if (fields.starts) begin(*session, context);
     if (!session->transaction || session->transaction->id() != fields.id) {
       context.transaction_hold.reset();
+    } else if (!fields.starts) {
+      session->api.require_same(context, "transaction");
     }
   }
   // One that is unknown here may have run through another router, and can still be ended.
@@ -119,6 +128,19 @@ void Transactions::begin(Session& session, const Context& context) {
     close_cursors(session);
   }
   session.transaction.emplace(id, rounds_, context.read_concern.at);
+  session.latest = id.number;
+  session.api = ApiParameters::of(context);
+}
+
+void Transactions::supersede(const TransactionId& write) {
+  const std::shared_ptr<Session> session = find_session(write.session, false);
+  if (!session) return;
+  const Turn turn(session);
+  require_current(*session, write.number);
+  session->latest = write.number;
+  if (!session->transaction || session->transaction->id() == write) return;
+  session->transaction->abandon();
+  close_cursors(*session);
 }
 
 void Transactions::conclude(Context& context) {
@@ -225,6 +247,7 @@ void Transactions::forget_idle_sessions() {
   const net::Deadline oldest = net::Clock::now() - server_.parameters().session_timeout();
   const std::lock_guard lock(mutex_);
   std::erase_if(sessions_, [oldest](const auto& row) { return row.second->last_used < oldest; });
+  in_use_ = !sessions_.empty();
 }
 
 Transaction* transaction_of(const Context& context) {

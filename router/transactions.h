@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "router/transaction.h"
@@ -22,6 +23,12 @@ class Transactions final : public TransactionService {
   void admit(Context& context);
   void conclude(Context& context);
 
+  // For a retryable write: its session's earlier transaction ends, even on shards that the write
+  // does not reach. Throws Error(TransactionTooOld) if the session is past its number.
+  void admit_retryable_write(const Context& context) {
+    if (in_use_.load(std::memory_order_relaxed)) supersede({*context.session, *context.txn_number});
+  }
+
   Document commit(Context& context, const Arguments& args) override;
   Document abort(Context& context, const Arguments& args) override;
 
@@ -37,6 +44,7 @@ class Transactions final : public TransactionService {
  private:
   std::shared_ptr<Session> find_session(const Uuid& id, bool create);
   void begin(Session& session, const Context& context);
+  void supersede(const TransactionId& write);
   void close_cursors(Session& session);
   cluster::RemoteReply recover_commit(const Context& context, const Arguments& args);
   TransactionId borrow_id();
@@ -46,6 +54,7 @@ class Transactions final : public TransactionService {
   cluster::ShardRegistry& shards_;
   TimeRounds rounds_;
 
+  std::atomic<bool> in_use_ = false;  // There are sessions.
   std::mutex mutex_;
   std::map<Uuid, std::shared_ptr<Session>> sessions_;
   // Shards remember each session for a while, so the router's own are used again.

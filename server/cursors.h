@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "server/commands/api_parameters.h"
 #include "server/commands/query.h"
 
 namespace ostraca {
@@ -25,6 +26,7 @@ struct OpenCursor {
   Tail* tail = nullptr;      // For a change stream or a tailable find: the query's source.
   std::optional<Uuid> session;
   std::optional<TxnNumber> transaction;
+  ApiParameters api;
   std::optional<ClusterTime> snapshot_time;  // With read concern snapshot.
   std::optional<net::Duration> time_left;    // Of the first command's maxTimeMS.
   bool never_times_out = false;

@@ -15,6 +15,7 @@ FailPoint always_time_out;
 FailPoint never_time_out;
 FailPoint pause_resharding;
 FailPoint pause_migration;
+FailPoint stop_replication;
 
 constexpr std::chrono::milliseconds kPausePoll{5};
 
@@ -90,6 +91,7 @@ constexpr Named kFailPoints[] = {
     {"failGetMoreAfterCursorCheckout", &fail_get_more, check_get_more},
     {"maxTimeAlwaysTimeOut", &always_time_out, check_no_data},
     {"maxTimeNeverTimeOut", &never_time_out, check_no_data},
+    {"stopReplProducer", &stop_replication, check_no_data},
     {"pauseResharding", &pause_resharding, check_phase},
     {"pauseMigration", &pause_migration, check_phase},
 };
@@ -103,13 +105,20 @@ Document run_configure_fail_point(Server&, Context&, const Arguments& args) {
   return {{"count", named->point->configure(args["mode"], data)}};
 }
 
+Document run_test_version_2(Server&, Context&, const Arguments&) { return {}; }
+
 constexpr Field kFields[] = {{"mode", FieldType::kAny, true}, {"data", FieldType::kDocument}};
 
-constexpr Command<Server> kCommands[] = {{.name = "configureFailPoint",
-                                          .help = "Turns a fault for tests on or off.",
-                                          .privilege = {Action::kManage, Scope::kCluster},
-                                          .fields = kFields,
-                                          .run = run_configure_fail_point}};
+constexpr Command<Server> kCommands[] = {
+    {.name = "configureFailPoint",
+     .help = "Turns a fault for tests on or off.",
+     .privilege = {Action::kManage, Scope::kCluster},
+     .fields = kFields,
+     .run = run_configure_fail_point},
+    {.name = "testVersion2",
+     .help = "Answers at once, and will never be in API version 1.",
+     .privilege = {Action::kConnect, Scope::kDatabase},
+     .run = run_test_version_2}};
 
 }  // namespace
 
@@ -183,6 +192,11 @@ void before_command(Context& context, const Arguments& args) {
                 Document(data.document_or_empty("errorExtraInfo")));
   }
   context.write_concern_error = Error::from_reply(data.document("writeConcernError"));
+  // The client gets it as it was given, with no codeName added.
+  context.reply_fields = Builder()
+                             .add("writeConcernError", data["writeConcernError"])
+                             .add_all(context.reply_fields)
+                             .finish();
 }
 
 void before_retryable_change(Context& context) {
@@ -211,6 +225,8 @@ void at_resharding_phase(std::string_view phase, FunctionRef<void()> check) {
 void at_migration_phase(std::string_view phase) {
   pause_at(pause_migration, phase, [] {});
 }
+
+bool drops_log_entries() { return stop_replication.fire().has_value(); }
 
 net::Deadline deadline_for(net::Deadline began, net::Duration limit) {
   if (never_time_out.fire()) return net::kNever;

@@ -58,6 +58,8 @@ void after_cursor_checkout(Context& context);
 void at_resharding_phase(std::string_view phase, FunctionRef<void()> check);
 // pauseMigration: likewise for the move of a range.
 void at_migration_phase(std::string_view phase);
+// stopReplProducer: a secondary has been sent entries, and is to act as if they had been lost.
+bool drops_log_entries();
 // maxTimeAlwaysTimeOut and maxTimeNeverTimeOut: the deadline for a maxTimeMS.
 net::Deadline deadline_for(net::Deadline began, net::Duration limit);
 

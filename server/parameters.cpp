@@ -129,6 +129,7 @@ constexpr OtherParameter kOtherParameters[] = {
     {"logComponentVerbosity", get_verbosities, set_verbosities, false},
     flag<&Parameters::allow_disk_use_by_default>("allowDiskUseByDefault"),
     flag<&Parameters::quiet>("quiet"),
+    flag<&Parameters::require_api_version>("requireApiVersion"),
     flag<&Parameters::expiry_enabled>("ttlMonitorEnabled"),
 };
 

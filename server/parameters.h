@@ -26,6 +26,7 @@ class Parameters {
   std::atomic<bool> expiry_enabled = true;
   std::atomic<std::int64_t> expiry_period_seconds = 1;  // The least time between TTL passes.
   std::atomic<bool> quiet = false;                      // Keeps broken connections out of the log.
+  std::atomic<bool> require_api_version = false;
   std::atomic<std::int64_t> enable_test_commands = 0;
   // Only for tests: how far this process's wall clock is to be wrong.
   std::atomic<std::int64_t> clock_offset_millis = 0;

@@ -4,12 +4,14 @@
 
 #include "server/cluster/read_preference.h"
 #include "server/commands/refused_commands.h"
+#include "server/parameters.h"
 #include "server/server.h"
 
 namespace ostraca {
 namespace {
 
 constexpr ErrorCode kApiVersionRequired{4886600};
+constexpr ErrorCode kUnversionedClient{498870};
 
 struct Reading {
   Context& context;
@@ -207,6 +209,13 @@ void check_api(const CommandTable::Row& row, const Fields& arguments, const Read
   }
 }
 
+// Nodes name no version to each other, and a driver must get past its handshake to show the error.
+void refuse_unversioned(const CommandTable::Row& row, const Context& context) {
+  if (context.connection.multiplexed || row.privilege.action == Action::kInternal) return;
+  if (row.name == "hello" || row.name == "isMaster" || row.name == "ismaster") return;
+  fail(kUnversionedClient, "This server requires an apiVersion; set one in the client's options");
+}
+
 // A router passes the client's concerns on with whatever it makes of the command.
 void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
                     const Context& context) {
@@ -220,6 +229,8 @@ void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
   if (envelope.has_write_concern && never_writes) {
     fail(ErrorCode::kInvalidOptions, "{} does not take a writeConcern", row.name);
   }
+  // A driver may repeat a snapshot session's concern here, though it is the cursor's that holds.
+  if (row.traffic == Traffic::kGetMore) return;
   const ReadConcern::Level level = context.read_concern.level;
   const bool reads_at_level = finds && row.access != Access::kNone &&
                               (level != ReadConcern::Level::kSnapshot || row.name != "count");
@@ -250,6 +261,9 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
   }
   own.require_all();
   if (reading.has_api_options) check_api(row, arguments, reading);
+  if (context.server.parameters().require_api_version && !reading.has_api_version) {
+    refuse_unversioned(row, context);
+  }
   if (reading.envelope.has_write_concern || reading.envelope.has_read_concern) {
     check_concerns(row, reading.envelope, context);
   }

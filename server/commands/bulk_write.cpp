@@ -3,6 +3,7 @@
 #include "server/commands/bulk_request.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/transaction_commands.h"
+#include "server/monitoring/monitoring.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -12,6 +13,8 @@ using Run = BulkRequest::Run;
 
 // Past this, errors lose their messages and details, so that a cursor's memory is bounded.
 constexpr std::size_t kMaxErrorBytes = std::size_t{64} << 20;
+// In the order of WriteKind.
+constexpr Traffic kTrafficOfKind[] = {Traffic::kInsert, Traffic::kUpdate, Traffic::kRemove};
 
 // The entry of one of a WriteResult's lists for an index, if any. Indexes must be asked in order.
 template <class Entry>
@@ -32,7 +35,9 @@ class BulkWrite {
         first_batch_(FirstBatch::of_cursor_field(args)),
         stops_at_error_(args.flag("ordered", true) || context.transaction),
         lists_errors_(context.write_concern.acknowledged()),
-        lists_successes_(lists_errors_ && !args.flag("errorsOnly")) {}
+        lists_successes_(lists_errors_ && !args.flag("errorsOnly")) {
+    context.effort.statements = 0;  // Each run counts its own.
+  }
 
   Document run() {
     for (const Run& run : request_.runs()) {
@@ -53,6 +58,8 @@ class BulkWrite {
     const Document command = request_.command(run);
     const Arguments args(command, request_.collection(run).database(), {&run.batch, 1});
     WriteRequest request = WriteRequest::parse(args);
+    server_.monitoring().usage.count_statements(kTrafficOfKind[static_cast<std::size_t>(run.kind)],
+                                                std::ssize(run.batch.documents));
     request.first_statement = run.first;
     request.now = now_;
     request.itemize = lists_errors_ && run.kind != WriteKind::kInsert;

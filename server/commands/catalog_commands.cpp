@@ -1,3 +1,7 @@
+#include <algorithm>
+
+#include "proto/compare.h"
+#include "proto/json.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
 #include "server/commands/metadata_check.h"
@@ -75,6 +79,32 @@ Document run_list_indexes(Server& server, Context& context, const Arguments& arg
   }
   return reply_with_list(context, args, args.collection(),
                          server.node().data().list_indexes(context, args));
+}
+
+// `wanted` is a name or a key. Other types are refused by whoever drops.
+void require_index(std::span<const Document> listed, Value wanted) {
+  if (!wanted.is_string() && !wanted.is_document()) return;
+  const auto is_wanted = [wanted](const Document& entry) {
+    return equal(entry["spec"].as_document()[wanted.is_string() ? "name" : "key"], wanted);
+  };
+  if (std::ranges::any_of(listed, is_wanted)) return;
+  fail(ErrorCode::kIndexNotFound, "index not found: {}", describe(wanted));
+}
+
+// The drop itself passes over a missing index, so that a router can repeat it after a failover.
+Document run_drop_indexes(Server& server, Context& context, const Arguments& args) {
+  DataService& data = server.node().data();
+  const Value index = args["index"];
+  if (!context.route && !index.is_missing() && !index.identical("*")) {
+    const Document list{{"listIndexes", args.subject()}, {"includeIndexBuildInfo", true}};
+    const std::vector<Document> listed =
+        data.list_indexes(context, Arguments(list, args.database()));
+    if (!index.is_array()) require_index(listed, index);
+    if (index.is_array()) {
+      for (const std::string_view name : args.strings("index")) require_index(listed, name);
+    }
+  }
+  return data.drop_indexes(context, args);
 }
 
 Document run_drop_database(Server& server, Context& context, const Arguments& args) {
@@ -218,7 +248,7 @@ constexpr Command<Server> kCommands[] = {
     {"createIndexes", "Builds indexes.", kDefineCollection, Access::kWrite, kCreateIndexesFields,
      define<&DataService::create_indexes>, Api::kVersion1},
     {"dropIndexes", "Drops indexes.", kDefineCollection, Access::kWrite, kDropIndexesFields,
-     pass_on<&DataService::drop_indexes>, Api::kVersion1},
+     run_drop_indexes, Api::kVersion1},
     {"reIndex",
      "Is refused, as by any member of a replica set.",
      kDefineCollection,

@@ -2,7 +2,6 @@
 
 #include "proto/limits.h"
 #include "server/commands/families.h"
-#include "server/net/peer.h"
 #include "server/parameters.h"
 #include "server/server.h"
 #include "server/topology.h"
@@ -14,6 +13,11 @@ namespace {
 constexpr ErrorCode kAwaitNeedsBothFields{31368};
 constexpr ErrorCode kCounterFromTheFuture{31382};
 constexpr ErrorCode kNegativeAwaitTime{31373};
+
+// Not any loopback address: a port mapping on this machine may come from one of the others.
+bool is_localhost(std::string_view peer) {
+  return peer.starts_with("127.0.0.1:") || peer.starts_with("[::1]:");
+}
 
 // There are no users yet, so the answer is always to name no mechanism.
 void check_user_name(const Arguments& args) {
@@ -63,7 +67,7 @@ Document run_hello(Server& server, Context& context, const Arguments& args) {
   // The counter is read first, so a change in between is reported again, never missed.
   const std::int64_t counter = topology.counter();
   const Node::Description node =
-      server.node().describe(args.has("client") && !net::is_loopback(context.connection.peer));
+      server.node().describe(args.has("client") && !is_localhost(context.connection.peer));
   const Document version{{"processId", topology.process_id()},
                          {"counter", node.provisional ? std::int64_t{0} : counter}};
   if (awaited && context.exhaust_allowed) {
@@ -108,8 +112,31 @@ Document run_connection_status(Server&, Context& context, const Arguments& args)
           {"uuid", context.connection.uuid}};
 }
 
+Document run_log_in(Server&, Context&, const Arguments&) {
+  fail(ErrorCode::kAuthenticationFailed, "Authentication failed: this server has no users");
+}
+
+Document run_sasl_continue(Server&, Context&, const Arguments&) {
+  fail(ErrorCode::kProtocolError, "No SASL conversation has been started");
+}
+
+Document run_users_info(Server&, Context&, const Arguments& args) {
+  const Value wanted = args.subject();
+  const bool names = wanted.is_string() || wanted.is_document() || wanted.is_array();
+  if (!names && wanted.to_exact_long() != 1) {
+    fail(ErrorCode::kBadValue, "usersInfo takes 1, a user or a list of users");
+  }
+  return {{"users", Array{}}};
+}
+
 constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
 constexpr std::string_view kHelloHelp = "Describes this server, at once or when that changes.";
+constexpr std::string_view kLogInHelp = "Fails, as there are no users.";
+constexpr Field kUsersInfoFields[] = {{"showCredentials", FieldType::kFlag},
+                                      {"showCustomData", FieldType::kFlag},
+                                      {"showPrivileges", FieldType::kFlag},
+                                      {"showAuthenticationRestrictions", FieldType::kFlag},
+                                      {"filter", FieldType::kDocument}};
 constexpr Field kConnectionStatusFields[] = {{"showPrivileges", FieldType::kFlag}};
 
 constexpr Command<Server> kCommands[] = {
@@ -121,6 +148,16 @@ constexpr Command<Server> kCommands[] = {
      run_whats_my_uri},
     {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,
      kConnectionStatusFields, run_connection_status},
+    {"usersInfo",
+     "Lists users, of which there are none.",
+     {Action::kInspect, Scope::kDatabase},
+     Access::kNone,
+     kUsersInfoFields,
+     run_users_info},
+    {"authenticate", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_log_in, Api::kVersion1},
+    {"saslStart", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_log_in, Api::kVersion1},
+    {"saslContinue", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_sasl_continue,
+     Api::kVersion1},
 };
 
 }  // namespace

@@ -132,6 +132,7 @@ void require_owner(const Context& context, const Arguments& args, const OpenCurs
   if (cursor.transaction && cursor.transaction != transaction_number(context)) {
     fail(kNotTheCursorsTransaction, "The cursor can be used only in its own transaction");
   }
+  cursor.api.require_same(context, "cursor");
 }
 
 }  // namespace
@@ -169,6 +170,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   if (!finished) {
     cursor.session = context.session;
     cursor.transaction = transaction_number(context);
+    cursor.api = ApiParameters::of(context);
     cursor.time_left = time_left();
     cursor.never_times_out = batch.never_times_out;
     cursor.routed =

@@ -98,9 +98,18 @@ Document run_limited(const Operation& operation, Context& context,
   return run_admitted(operation.row, context, operation.args);
 }
 
+const CommandTable::Row& find_row(Context& context, DocumentView body) {
+  const std::string_view name = body.front().name;
+  if (const CommandTable::Row* row = context.server.commands().find(name)) return *row;
+  // A client's tests may ask for a fault in a command that only MongoDB has.
+  const Value database = body["$db"];
+  fail_points::before_command(context,
+                              Arguments(body, database.is_string() ? database.as_string() : ""));
+  refuse_command(name);
+}
+
 Document run(Context& context, const wire::Message& request) {
-  const CommandTable::Row& row =
-      require_command(context.server.commands(), request.body.front().name);
+  const CommandTable::Row& row = find_row(context, request.body);
   if (request.body.byte_size() > kMaxCommandBytes && !context.connection.multiplexed) {
     fail(ErrorCode::kBSONObjectTooLarge, "A command of {} bytes is over the limit of {}",
          request.body.byte_size(), kMaxCommandBytes);
@@ -137,7 +146,7 @@ Document make_trailer(Context& context, const Error* error) {
 
   Builder out;
   out.reserve(kTrailerBytes);
-  if (context.write_concern_error) {
+  if (context.write_concern_error && !context.reply_fields.has("writeConcernError")) {
     context.write_concern_error->append_to(out.open_document("writeConcernError"));
     out.close();
   }

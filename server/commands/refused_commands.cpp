@@ -12,6 +12,11 @@ constexpr std::string_view kRefusedCommands[] = {
     "createSearchIndexes", "dropSearchIndex", "listSearchIndexes", "updateSearchIndex",
     // Server-side JavaScript.
     "mapReduce", "mapreduce",
+    // Access control.
+    "createRole", "createUser", "dropAllRolesFromDatabase", "dropAllUsersFromDatabase", "dropRole",
+    "dropUser", "grantPrivilegesToRole", "grantRolesToRole", "grantRolesToUser",
+    "revokePrivilegesFromRole", "revokeRolesFromRole", "revokeRolesFromUser", "updateRole",
+    "updateUser",
     // Encryption.
     "cleanupStructuredEncryptionData", "compactStructuredEncryptionData",
     "getQueryableEncryptionCountInfo", "rotateCertificates",
@@ -20,9 +25,9 @@ constexpr std::string_view kRefusedCommands[] = {
     "planCacheClearFilters", "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings",
     "setQuerySettings",
     // The same for its storage engine, oplog and internals.
-    "appendOplogNote", "applyOps", "autoCompact", "connPoolStats", "getClusterParameter",
-    "getDiagnosticData", "lockInfo", "setClusterParameter", "setFeatureCompatibilityVersion",
-    "setIndexCommitQuorum"};
+    "appendOplogNote", "applyOps", "autoCompact", "checkMetadataConsistency", "connPoolStats",
+    "getClusterParameter", "getDiagnosticData", "lockInfo", "setClusterParameter",
+    "setFeatureCompatibilityVersion", "setIndexCommitQuorum"};
 
 }  // namespace
 

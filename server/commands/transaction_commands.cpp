@@ -8,6 +8,7 @@
 namespace ostraca {
 namespace {
 
+constexpr ErrorCode kPreparedTransactionInProgress{267};
 constexpr ErrorCode kSystemCollectionInTransaction{50791};
 
 enum class Part {
@@ -31,8 +32,9 @@ constexpr std::pair<std::string_view, Part> kTransactionCommands[] = {
 };
 
 constexpr ErrorCode kTransientCodes[] = {
-    ErrorCode::kWriteConflict,  ErrorCode::kNoSuchTransaction,   ErrorCode::kLockTimeout,
-    ErrorCode::kSnapshotTooOld, ErrorCode::kSnapshotUnavailable, ErrorCode::kStaleConfig,
+    ErrorCode::kWriteConflict,      ErrorCode::kNoSuchTransaction,   ErrorCode::kLockTimeout,
+    ErrorCode::kSnapshotTooOld,     ErrorCode::kSnapshotUnavailable, ErrorCode::kStaleConfig,
+    kPreparedTransactionInProgress,
 };
 
 [[noreturn]] void fail_options(std::string_view message) {
@@ -138,10 +140,10 @@ std::string_view error_label(const Context& context, ErrorCode code) {
   constexpr std::string_view kTransient = "TransientTransactionError";
   constexpr std::string_view kRetryable = "RetryableWriteError";
   if (!context.transaction) return context.txn_number && is_retryable(code) ? kRetryable : "";
-  if (is_retryable(code)) return context.transaction->ends ? kRetryable : kTransient;
+  if (is_retryable(code) && context.transaction->ends) return kRetryable;
   // An abort is certain only once its write concern is met.
-  if (context.transaction->ends && context.write_concern_error) return "";
-  return is_transient_in_transaction(code) ? kTransient : "";
+  if (context.write_concern_error) return "";
+  return is_retryable(code) || is_transient_in_transaction(code) ? kTransient : "";
 }
 
 }  // namespace ostraca

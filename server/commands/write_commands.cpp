@@ -1,6 +1,7 @@
 #include "server/commands/bulk_write.h"
 #include "server/commands/families.h"
 #include "server/commands/write_request.h"
+#include "server/query/pipeline/stage_names.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -8,6 +9,10 @@ namespace {
 
 Document run_write(Server& server, Context& context, const Arguments& args) {
   const WriteRequest request = WriteRequest::parse(args);
+  // This alone of a statement's faults fails the whole command, before it writes anything.
+  for (const WriteStatement& statement : request.statements) {
+    if (statement.update.is_array()) query::require_known_stages(statement.update.as_document());
+  }
   context.effort.statements = static_cast<std::int64_t>(request.size());
   WriteResult result = server.node().data().write(context, args, request);
   if (!context.write_concern.acknowledged() && !request.batch_name.empty()) result.failures.clear();

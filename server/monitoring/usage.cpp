@@ -153,6 +153,12 @@ void UsageTable::record(const Operation& operation, net::Duration taken) {
   }
 }
 
+void UsageTable::count_statements(Traffic kind, std::int64_t count) {
+  Part& part = impl_->parts.mine();
+  const std::lock_guard lock(part.mutex);
+  part.whole.statements[static_cast<std::size_t>(kind)] += count;
+}
+
 void UsageTable::forget(std::string_view database, std::string_view collection) {
   const std::string name = fmt::format("{}.{}", database, collection);
   impl_->visit_locked([&](Part& part) {

@@ -52,6 +52,8 @@ class UsageTable {
   ~UsageTable();
 
   void record(const Operation& operation, net::Duration taken);
+  // For a command whose statements are of several kinds.
+  void count_statements(Traffic kind, std::int64_t count);
   // An empty `collection` means all of the database's.
   void forget(std::string_view database, std::string_view collection);
 

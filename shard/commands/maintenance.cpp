@@ -40,6 +40,9 @@ void check_validate_options(const Arguments& args) {
   if (asks("metadata") && (asks("full") || asks("checkBSONConformance") || asks("background"))) {
     fail(ErrorCode::kInvalidOptions, "validate takes no other option with metadata");
   }
+  if (asks("background") && asks("full")) {
+    fail(ErrorCode::kInvalidOptions, "validate cannot be both full and in the background");
+  }
 }
 
 void add_list(Builder& out, std::string_view name, const std::vector<Document>& examples) {

@@ -16,6 +16,18 @@ namespace ostraca::shard {
 using Checkout = TransactionTable::Checkout;
 using State = TransactionTable::State;
 
+namespace {
+
+// Before the checkout, since a mismatch leaves the transaction as it is.
+void require_same_api(const TransactionTable& table, const Context& context) {
+  if (context.connection.multiplexed) return;
+  if (const auto api = table.api_parameters(context.transaction->id)) {
+    api->require_same(context, "transaction");
+  }
+}
+
+}  // namespace
+
 struct TransactionCommands::Impl final : TransactionService {
   Impl(Server& server, Engine& engine)
       : engine(engine),
@@ -23,6 +35,7 @@ struct TransactionCommands::Impl final : TransactionService {
         coordinator(engine, server.background_loop()) {}
 
   Document commit(Context& context, const Arguments& /*args*/) override {
+    require_same_api(table, context);
     const std::unique_ptr<Checkout> checkout = table.end(context.transaction->id);
     if (checkout->state() == State::kOpen) {
       checkout->finish(State::kCommitted, checkout->transaction().commit());
@@ -33,6 +46,7 @@ struct TransactionCommands::Impl final : TransactionService {
   }
 
   Document abort(Context& context, const Arguments& /*args*/) override {
+    require_same_api(table, context);
     const TransactionId& id = context.transaction->id;
     const bool was_open = table.is_open(id);
     const std::unique_ptr<Checkout> checkout = table.abort(id, "abortTransaction was called");
@@ -146,12 +160,14 @@ constexpr Command<Service> kCommands[] = {
 void admit_statement(Engine& engine, Context& context) {
   const TransactionFields& fields = *context.transaction;
   if (!fields.starts) {
+    require_same_api(engine.transactions(), context);
     context.transaction_hold = engine.transactions().resume(fields.id);
     return;
   }
   TransactionTable::Start start{
       .time = context.read_concern.at,
-      .lifetime = std::chrono::seconds(context.server.parameters().transaction_lifetime_seconds)};
+      .lifetime = std::chrono::seconds(context.server.parameters().transaction_lifetime_seconds),
+      .api = ApiParameters::of(context)};
   if (context.route) {
     start.attempt = context.route->attempt;
     if (context.route->read_at) start.time = context.route->read_at;

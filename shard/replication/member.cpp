@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "server/fail_points.h"
 #include "server/log.h"
 
 namespace ostraca::replication {
@@ -306,7 +307,9 @@ void Member::on_messages(std::span<const Message> messages, std::uint64_t genera
   Lock lock(mutex_);
   if (generation != transport_.generation()) return;
   const Millis now = now_millis();
-  for (const Message& message : messages) core_->receive(message, now);
+  for (const Message& message : messages) {
+    if (message.entries.empty() || !fail_points::drops_log_entries()) core_->receive(message, now);
+  }
   if (reported_.has_waiters()) reported_.notify_all();
   settle(lock);
 }

@@ -31,6 +31,7 @@ struct TransactionTable::Session {
   replication::Term term = 0;
   TxnNumber number{-1};
   std::int32_t attempt = -1;
+  ApiParameters api;
   State state = State::kAborted;
   std::unique_ptr<Transaction> transaction;
   Stamp stamp;
@@ -181,6 +182,7 @@ std::unique_ptr<TransactionTable::Checkout> TransactionTable::start(const Transa
   session = {.term = session.term,
              .number = id.number,
              .attempt = attempt,
+             .api = start.api,
              .state = State::kOpen,
              .expiry = net::Clock::now() + start.lifetime};
   checkout = check_out(session);
@@ -290,10 +292,16 @@ bool TransactionTable::sweep() {
 }
 
 bool TransactionTable::is_open(const TransactionId& id) const {
+  return api_parameters(id).has_value();
+}
+
+std::optional<ApiParameters> TransactionTable::api_parameters(const TransactionId& id) const {
   const std::lock_guard lock(mutex_);
   const auto found = sessions_.find(id.session);
-  return found != sessions_.end() && found->second->number == id.number &&
-         found->second->state == State::kOpen;
+  if (found == sessions_.end()) return std::nullopt;
+  const Session& session = *found->second;
+  if (session.number != id.number || session.state != State::kOpen) return std::nullopt;
+  return session.api;
 }
 
 Transaction* transaction_of(const Context& context) {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 
+#include "server/commands/api_parameters.h"
 #include "server/net/sync.h"
 #include "shard/transaction/key_holds.h"
 #include "shard/transaction/transaction.h"
@@ -53,6 +54,7 @@ class TransactionTable {
     net::Duration lifetime;
     // From a router: a higher one starts the transaction over, and the same one goes on with it.
     std::optional<std::int32_t> attempt;
+    ApiParameters api;
   };
 
   // Each throws Error(NotWritablePrimary), or Error(TransactionTooOld) if the session has moved on.
@@ -83,6 +85,8 @@ class TransactionTable {
   Census census() const;
 
   bool is_open(const TransactionId& id) const;
+  // Empty unless it is open.
+  std::optional<ApiParameters> api_parameters(const TransactionId& id) const;
   // Returns once a transaction has been checked out since the table was last empty.
   void wait_for_use() { used_.take(); }
 

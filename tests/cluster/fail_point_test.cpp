@@ -51,8 +51,31 @@ TEST_CASE("failCommand follows its mode and its data") {
   SECTION("a write concern error comes after the write") {
     set_fail_point(server, "failCommand", R"({"mode": {"times": 1}, "data": {
         "failCommands": ["insert"], "writeConcernError": {"code": 91, "errmsg": "no"}}})");
-    CHECK(reply_code(connection.run(database, insert)) == ErrorCode::kShutdownInProgress);
+    const Document reply = connection.run(database, insert);
+    CHECK(reply["writeConcernError"].identical(Document{{"code", 91}, {"errmsg", "no"}}));
     CHECK(server.client().collection(database, kCollection).count() == 1);
+  }
+  SECTION("only an error that ends a transaction has it run again") {
+    const Document fields{{"lsid", Document{{"id", Uuid::generate()}}},
+                          {"txnNumber", std::int64_t{1}},
+                          {"autocommit", false}};
+    const Document first = with_fields(insert, Document{{"startTransaction", true}});
+    set_fail_point(server, "failCommand", R"({"mode": {"times": 1}, "data": {
+        "failCommands": ["insert"], "writeConcernError": {"code": 91, "errmsg": "no"}}})");
+    CHECK_FALSE(connection.run(database, with_fields(first, fields)).has("errorLabels"));
+    set_fail_point(server, "failCommand", R"({"mode": {"times": 1}, "data": {
+        "failCommands": ["commitTransaction"], "errorCode": 267}})");
+    const Document commit = with_fields(Document{{"commitTransaction", 1}}, fields);
+    CHECK(connection.run("admin", commit)["errorLabels"].identical(
+        Array{"TransientTransactionError"}));
+    CHECK(reply_code(connection.run("admin", commit)) == ErrorCode::kOk);
+  }
+  SECTION("for a command that is refused") {
+    set_fail_point(server, "failCommand", R"({"mode": {"times": 1},
+        "data": {"failCommands": ["createUser"], "errorCode": 2}})");
+    const Document command{{"createUser", "u"}};
+    CHECK(reply_code(connection.run(database, command)) == ErrorCode::kBadValue);
+    CHECK(reply_code(connection.run(database, command)) == ErrorCode::kCommandNotSupported);
   }
   SECTION("it blocks, then closes the connection") {
     set_fail_point(server, "failCommand", R"({"mode": {"times": 1}, "data": {"failCommands":
@@ -76,6 +99,23 @@ TEST_CASE("onPrimaryTransactionalWrite loses the reply to a write that a driver 
                  R"({"mode": {"times": 2}, "data": {"failBeforeCommitExceptionCode": 1}})");
   CHECK(thrown_code([&] { collection.update_one({}, increment); }) == ErrorCode::kHostUnreachable);
   CHECK(collection.find_one().value()["n"].to_long() == 1);
+}
+
+TEST_CASE("stopReplProducer holds a secondary back until it is turned off") {
+  ReplicaSet set({.members = 2, .flags = {"--setParameter", "enableTestCommands=1"}});
+  Client client = set.primary().client();
+  const std::string database = new_database();
+  Collection collection = client.collection(database, kCollection);
+  const auto insert = [&](int timeout_ms) {
+    const Document options{{"writeConcern", Document{{"w", 2}, {"wtimeout", timeout_ms}}}};
+    return thrown_code([&] { collection.insert_one(Document{}, options); });
+  };
+  REQUIRE(insert(0) == ErrorCode::kOk);
+  set_fail_point(set.secondary(), "stopReplProducer", R"({"mode": "alwaysOn"})");
+  CHECK(insert(200) == ErrorCode::kWriteConcernTimeout);
+  set_fail_point(set.secondary(), "stopReplProducer", R"({"mode": "off"})");
+  CHECK(insert(0) == ErrorCode::kOk);
+  CHECK(collection.count() == 3);
 }
 
 TEST_CASE("the fail points of time limits and of getMore") {

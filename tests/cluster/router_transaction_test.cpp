@@ -117,6 +117,17 @@ TEST_CASE_METHOD(TwoShards, "another router learns a transaction's outcome from 
   }
 }
 
+TEST_CASE_METHOD(TwoShards, "a later retryable write ends the transaction on every shard") {
+  RawTransaction transaction(first, database);
+  REQUIRE(reply_code(transaction.run(kAddToBoth)) == kOk);
+  const Document on_one_shard = parse_json(R"({"insert": "c", "documents": [{"_id": 9, "n": 0}]})");
+  const Document later{{"lsid", transaction.session()}, {"txnNumber", std::int64_t{2}}};
+  CHECK(reply_code(RawConnection(first).run(database, with_fields(on_one_shard, later))) == kOk);
+  CHECK(locks_are_free());
+  CHECK(transaction.end("commitTransaction", first) == ErrorCode::kTransactionTooOld);
+  CHECK(total() == 0);
+}
+
 TEST_CASE_METHOD(TwoShards, "a transaction that ends without a commit leaves no lock") {
   RawTransaction transaction(first, database);
   REQUIRE(reply_code(transaction.run(kAddToBoth)) == kOk);

@@ -9,6 +9,7 @@
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
+#include "server/query/pipeline/stage_names.h"
 
 namespace ostraca::query {
 namespace {
@@ -189,6 +190,13 @@ DocumentView StageSpec::document(int code_if_not) const {
     fail(ErrorCode{code_if_not}, "{} takes an object, not {}", name, type_name(value.type()));
   }
   return value.as_document();
+}
+
+void require_known_stages(DocumentView array) {
+  for (const Element& stage : array) {
+    const std::string_view name = only_field(stage.value).name;
+    if (std::ranges::count(kUnsupportedStages, name) == 0) find_stage_type(name);
+  }
 }
 
 Stages parse_stages(DocumentView array, const Environment& environment, StageContext context) {
