@@ -95,13 +95,15 @@ void require_index(std::span<const Document> listed, Value wanted) {
 Document run_drop_indexes(Server& server, Context& context, const Arguments& args) {
   DataService& data = server.node().data();
   const Value index = args["index"];
-  if (!context.route && !index.is_missing() && !index.identical("*")) {
+  const bool is_everything = index.identical("*") || index.identical(Array{"*"});
+  if (!context.route && !index.is_missing() && !is_everything) {
     const Document list{{"listIndexes", args.subject()}, {"includeIndexBuildInfo", true}};
     const std::vector<Document> listed =
         data.list_indexes(context, Arguments(list, args.database()));
-    if (!index.is_array()) require_index(listed, index);
     if (index.is_array()) {
       for (const std::string_view name : args.strings("index")) require_index(listed, name);
+    } else {
+      require_index(listed, index);
     }
   }
   return data.drop_indexes(context, args);

@@ -25,9 +25,9 @@ constexpr std::string_view kRefusedCommands[] = {
     "planCacheClearFilters", "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings",
     "setQuerySettings",
     // The same for its storage engine, oplog and internals.
-    "appendOplogNote", "applyOps", "autoCompact", "checkMetadataConsistency", "connPoolStats",
-    "getClusterParameter", "getDiagnosticData", "lockInfo", "setClusterParameter",
-    "setFeatureCompatibilityVersion", "setIndexCommitQuorum"};
+    "appendOplogNote", "applyOps", "autoCompact", "connPoolStats", "getClusterParameter",
+    "getDiagnosticData", "lockInfo", "setClusterParameter", "setFeatureCompatibilityVersion",
+    "setIndexCommitQuorum"};
 
 }  // namespace
 

@@ -53,6 +53,7 @@ TEST_CASE("dropping a missing index fails, and drops no other") {
   CHECK(drop(Array{"a", "b"}) == ErrorCode::kIndexNotFound);
   CHECK(drop(Document{{"a", 1.0}}) == kOk);
   CHECK(drop("a") == ErrorCode::kIndexNotFound);
+  CHECK(drop(Array{"*"}) == kOk);
 }
 
 TEST_CASE("there is no user to list or to log in as") {
