@@ -1,7 +1,9 @@
 #include "configsvr/chunk_layout.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+#include <set>
 
 #include "configsvr/shard_collection.h"
 #include "proto/json.h"
@@ -13,26 +15,43 @@ using cluster::ShardKey;
 using Rule = LayoutRequest::Rule;
 using Cuts = std::map<std::string, Document>;  // Bounds, by their keys.
 
-// Each cut is at its share of the samples, or at the next different key if that one is taken.
+// The positions that share `keys` evenly among the chunks, less the nearest one to each cut that a
+// rule has made.
+std::multiset<std::size_t> even_positions(const std::vector<std::string>& keys, std::int64_t chunks,
+                                          const Cuts& cuts) {
+  std::multiset<std::size_t> positions;
+  for (std::int64_t i = 1; i < chunks; ++i) positions.insert(keys.size() * i / chunks);
+  for (const auto& [key, bound] : cuts) {
+    if (positions.empty() || key == cluster::kLeastKey || key == cluster::kKeyLimit) continue;
+    const std::size_t at = std::ranges::lower_bound(keys, key) - keys.begin();
+    auto nearest = positions.lower_bound(at);
+    const bool below = nearest == positions.end() ||
+                       (nearest != positions.begin() && at - *std::prev(nearest) < *nearest - at);
+    positions.erase(below ? std::prev(nearest) : nearest);
+  }
+  return positions;
+}
+
+// Each cut is at its position, or at the next different key if that one is taken.
 void cut_at_samples(const ShardKey& key, const std::vector<Document>& samples, std::int64_t chunks,
                     Cuts& cuts) {
-  std::vector<std::pair<std::string, const Document*>> sorted;
+  std::vector<std::string> keys;
+  std::map<std::string, DocumentView> bounds;
   for (const Document& bound : samples) {
-    if (bound.byte_size() <= kMaxBoundBytes) sorted.emplace_back(key.key_of_bound(bound), &bound);
+    if (bound.byte_size() <= kMaxBoundBytes)
+      bounds.emplace(keys.emplace_back(key.key_of_bound(bound)), bound);
   }
-  std::ranges::sort(sorted);
-  const std::int64_t pieces = chunks - std::ssize(cuts) + 2;
+  std::ranges::sort(keys);
   const auto try_cut = [&](std::size_t at) {
-    return cuts.emplace(sorted[at].first, *sorted[at].second).second;
+    return cuts.try_emplace(keys[at], bounds.at(keys[at])).second;
   };
   std::size_t next = 0;
-  for (std::int64_t piece = 1; piece < pieces; ++piece) {
-    next = std::max<std::size_t>(next, sorted.size() * piece / pieces);
-    while (next < sorted.size() && (sorted[next].first == sorted.front().first || !try_cut(next)))
-      ++next;
+  for (const std::size_t position : even_positions(keys, chunks, cuts)) {
+    next = std::max(next, position);
+    while (next < keys.size() && (keys[next] == keys.front() || !try_cut(next))) ++next;
   }
-  // A frequent key near the end has used up several shares.
-  for (std::size_t at = sorted.size(); at > 0 && std::ssize(cuts) <= chunks;) try_cut(--at);
+  // A frequent key near the end has used up several positions.
+  for (std::size_t at = keys.size(); at > 0 && std::ssize(cuts) <= chunks;) try_cut(--at);
 }
 
 ShardNames allowed_at(const ShardKey& key, const LayoutRequest& request, const std::string& start) {

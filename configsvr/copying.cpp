@@ -51,6 +51,8 @@ class Copying {
     reach("copied");
   }
 
+  void start_over() { copies_.clear(); }
+
  private:
   struct Copy {
     shard::CopyCollection request;
@@ -78,7 +80,7 @@ class Copying {
     for (int round = 1; round <= kMaxRounds; ++round) {
       for (; !survey(); net::sleep_for(kIndexBuildPoll)) check_abort();
       clone();
-      reach("catchingUp");
+      check_abort();
       const std::int64_t changes = catch_up();
       if (changes <= kFewChanges || changes >= previous || is_ordered(Order::kHurry)) return;
       previous = changes;
@@ -169,6 +171,8 @@ void copy_and_freeze(Cluster& cluster, const Operation& operation, Originals& or
       net::check_interrupt();
       if (attempt == kMaxAttempts || !is_worth_another_attempt(error.code())) throw;
       log::info("{} of {} tries again: {}", operation.kind->name, operation.name, error.what());
+      // A donor's failover has ended every copy, not only those that have noticed.
+      if (is_retryable(error.code())) copying.start_over();
     }
   }
 }

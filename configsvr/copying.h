@@ -27,7 +27,7 @@ class Originals {
 };
 
 // Returns with the originals frozen, and every copy of the last survey complete and committed.
-// After a shard's failover it starts the copies that were hit anew.
+// After a shard's failover the copies begin anew.
 void copy_and_freeze(Cluster& cluster, const Operation& operation, Originals& originals);
 
 // What a client may ask of such an operation while it prepares. It is kept in its record.

@@ -1,6 +1,8 @@
 #include "tests/cluster/resharding.h"
 
 #include <catch2/generators/catch_generators.hpp>
+#include <set>
+#include <tuple>
 
 #include "tests/cluster/change_stream.h"
 #include "tests/cluster/load.h"
@@ -312,19 +314,45 @@ TEST_CASE_METHOD(ReshardingFixture, "a database moves with its collections and v
   CHECK(events.take_types(7) == "delete insert update drop create insert drop");
   check_tidy();
 
-  for (ReplicaSet* victim : {&cluster.shard(1), &cluster.shard(0), &cluster.config()}) {
-    const bool back = victim != &cluster.shard(0);
-    Pause frozen(cluster, "frozen");
-    outcome = start(Document{{"movePrimary", database}, {"to", back ? "shard0" : "shard1"}});
-    frozen.await_arrival();
+  const std::tuple<ReplicaSet*, const char*, const char*> kills[] = {
+      {&cluster.shard(1), "frozen", "shard0"},
+      {&cluster.shard(1), "committed", "shard1"},
+      {&cluster.config(), "switching", "shard0"}};
+  for (const auto& [victim, phase, to] : kills) {
+    Pause held(cluster, phase);
+    outcome = start(Document{{"movePrimary", database}, {"to", to}});
+    held.await_arrival();
     victim->primary().kill();
-    frozen.end();
+    held.end();
     REQUIRE(outcome.get() == ErrorCode::kOk);
     heal(cluster);
   }
   load.finish_and_check();
   CHECK(count_on(1) == 0);
   check_tidy();
+}
+
+TEST_CASE_METHOD(Sharded, "zones place the new chunks, and follow the key", "[resharding]") {
+  Collection shards = router.collection("config", "shards");
+  Collection tags = router.collection("config", "tags");
+  const Document zone{{"tags", database}};
+  shards.update_one(Document{{"_id", "shard1"}}, Document{{"$push", zone}});
+  const Document low{
+      {"zone", database}, {"min", Document{{"k", Value::min_key()}}}, {"max", Document{{"k", 3}}}};
+  router.admin(with_fields(command("reshardCollection", kByK), Document{{"zones", Array{low}}}));
+  CHECK(count_on(1) == kSeeds * 3 / 10);
+
+  create_index(R"({"key": {"k": 1, "kind": 1}, "name": "pair"})");
+  admin("refineCollectionShardKey", R"({"key": {"k": 1, "kind": 1}})");
+  CHECK(has_field(tags.find_one(Document{{"ns", ns}}).value(), "max",
+                  R"({"k": 3, "kind": {"$minKey": 1}})"));
+  check_tidy();
+
+  CHECK(try_admin("reshardCollection", R"({"key": {"_id": 1}})") == ErrorCode::kBadValue);
+  admin("reshardCollection", R"({"key": {"_id": 1}, "zones": [], "numInitialChunks": 4})");
+  CHECK(tags.count(Document{{"ns", ns}}) == 0);
+  CHECK(count_on(1) == kSeeds / 2);
+  shards.update_one(Document{{"_id", "shard1"}}, Document{{"$pull", zone}});
 }
 
 TEST_CASE_METHOD(Sharded, "a refined key moves nothing, and tells change streams", "[resharding]") {
