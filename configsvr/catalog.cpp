@@ -15,8 +15,15 @@ namespace {
 // In the order of Table.
 constexpr std::string_view kTableNames[] = {"version",    "shards",   "databases", "collections",
                                             "chunks",     "settings", "changelog", "mongos",
-                                            "operations", "tags"};
-constexpr std::string_view kChunkIndexFields[] = {"min", "lastmod"};
+                                            "operations", "tags",     "actionlog"};
+struct TableIndex {
+  Table table;
+  std::string_view first;
+  std::string_view second;
+};
+constexpr TableIndex kIndexes[] = {{Table::kChunks, "uuid", "min"},
+                                   {Table::kChunks, "uuid", "lastmod"},
+                                   {Table::kTags, "ns", "min"}};
 constexpr std::int32_t kVersionId = 1;
 // Most scans want one document, so the first batch is short.
 constexpr std::size_t kFirstBatchRecords = 1;
@@ -39,21 +46,12 @@ std::optional<Entry> decode_one(const CatalogView& view, Table table, Value id) 
   return document ? std::optional(Entry::decode(*document)) : std::nullopt;
 }
 
-Document merged(DocumentView stored, DocumentView fields) {
-  Builder out;
-  out.add_all(fields);
-  for (const auto& [name, value] : stored) {
-    if (!fields.has(name)) out.add(name, value);
-  }
-  return out.finish();
-}
-
 shard::Collection new_table(shard::Writer& writer, const Namespace& name) {
   shard::Collection collection = writer.new_collection(name);
-  if (name != name_of(Table::kChunks)) return collection;
-  for (const std::string_view field : kChunkIndexFields) {
-    const Document spec{{"key", Document{{"uuid", 1}, {field, 1}}},
-                        {"name", fmt::format("uuid_1_{}_1", field)}};
+  for (const auto& [table, first, second] : kIndexes) {
+    if (name != name_of(table)) continue;
+    const Document spec{{"key", Document{{first, 1}, {second, 1}}},
+                        {"name", fmt::format("{}_1_{}_1", first, second)}};
     collection.indexes.emplace_back(shard::normalize_index_spec(spec), writer.new_table());
   }
   return collection;
@@ -125,6 +123,18 @@ ShardEntry CatalogView::require_shard(std::string_view name) const {
   return std::move(*entry);
 }
 
+std::vector<ShardEntry> CatalogView::open_shards() const {
+  std::vector<ShardEntry> open = shards();
+  std::erase_if(open, [](const ShardEntry& shard) { return shard.draining; });
+  return open;
+}
+
+ShardEntry CatalogView::require_open_shard(std::string_view name) const {
+  ShardEntry entry = require_shard(name);
+  if (entry.draining) fail(ErrorCode::kShardNotFound, "The shard {} is being removed", name);
+  return entry;
+}
+
 std::vector<DatabaseEntry> CatalogView::databases() const {
   return decode_all<DatabaseEntry>(*this, Table::kDatabases);
 }
@@ -140,10 +150,8 @@ DatabaseEntry CatalogView::require_database(std::string_view name) const {
 }
 
 std::vector<CollectionEntry> CatalogView::collections_of(std::string_view database) const {
-  // The slash follows the dot in ASCII.
-  const Document prefixed{{"$gt", fmt::format("{}.", database)},
-                          {"$lt", fmt::format("{}/", database)}};
-  return decode_all<CollectionEntry>(*this, Table::kCollections, Document{{"_id", prefixed}});
+  return decode_all<CollectionEntry>(*this, Table::kCollections,
+                                     Document{{"_id", names_within(database)}});
 }
 
 std::optional<CollectionEntry> CatalogView::collection(const Namespace& ns) const {
@@ -224,6 +232,33 @@ void CatalogEdit::initialize() {
 }
 
 ClusterTime CatalogEdit::tick() { return writer_.engine().clock().tick(); }
+
+Document merged(DocumentView stored, DocumentView fields) {
+  Builder out;
+  out.add_all(fields);
+  for (const auto& [name, value] : stored) {
+    if (!fields.has(name)) out.add(name, value);
+  }
+  return out.finish();
+}
+
+Document names_within(std::string_view database) {
+  // The slash follows the dot in ASCII.
+  return {{"$gt", fmt::format("{}.", database)}, {"$lt", fmt::format("{}/", database)}};
+}
+
+Document log_entry(std::string_view what, std::string_view ns, DocumentView details) {
+  return {{"_id", ObjectId::generate()},
+          {"time", Date::now()},
+          {"what", what},
+          {"ns", ns},
+          {"details", details}};
+}
+
+std::unique_ptr<shard::ChangedRecords> watch_table(shard::Engine& engine, Table table) {
+  const Namespace name = name_of(table);
+  return engine.watch_records(engine.catalog().find(name).require_collection(name).table);
+}
 
 void edit_catalog(shard::Engine& engine, FunctionRef<void(CatalogEdit&)> change) {
   Stamp last_write;

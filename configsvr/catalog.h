@@ -26,6 +26,7 @@ enum class Table : std::uint8_t {
   kRouters,
   kOperations,
   kTags,
+  kActionLog,
 };
 
 // The committed catalog at one time.
@@ -36,6 +37,9 @@ class CatalogView {
   ObjectId cluster_id() const;
   std::vector<ShardEntry> shards() const;
   ShardEntry require_shard(std::string_view name) const;  // Throws Error(ShardNotFound).
+  // Those that may be given data, which a draining one may not.
+  std::vector<ShardEntry> open_shards() const;
+  ShardEntry require_open_shard(std::string_view name) const;
   std::vector<DatabaseEntry> databases() const;
   std::optional<DatabaseEntry> database(std::string_view name) const;
   DatabaseEntry require_database(std::string_view name) const;  // Error(NamespaceNotFound).
@@ -85,6 +89,14 @@ class CatalogEdit {
   shard::Writer& writer_;
   std::string value_;
 };
+
+// `fields`, and the other fields of `stored`.
+Document merged(DocumentView stored, DocumentView fields);
+// A condition that the full names of a database's collections meet.
+Document names_within(std::string_view database);
+// For config.changelog and config.actionlog.
+Document log_entry(std::string_view what, std::string_view ns, DocumentView details);
+std::unique_ptr<shard::ChangedRecords> watch_table(shard::Engine& engine, Table table);
 
 // One atomic change. Returns once it is committed.
 void edit_catalog(shard::Engine& engine, FunctionRef<void(CatalogEdit&)> change);

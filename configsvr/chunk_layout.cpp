@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "configsvr/shard_collection.h"
+#include "configsvr/first_chunks.h"
 #include "proto/json.h"
 
 namespace ostraca::configsvr {
@@ -81,7 +81,9 @@ std::vector<LaidChunk> lay_out_chunks(const ShardKey& key, LayoutRequest request
     }
   }
   if (key.hashed_field() == 0) {
-    for (std::int64_t i = 1; i < request.chunks; ++i) cut(initial_bound(key, i, request.chunks));
+    for (std::int64_t i = 1; i < request.chunks; ++i) {
+      cut(hashed_bound(key, key.global_min(), i, request.chunks));
+    }
   } else {
     cut_at_samples(key, request.samples, request.chunks, cuts);
   }

@@ -1,215 +1,100 @@
 #include "configsvr/chunks.h"
 
+#include <algorithm>
+
+#include "configsvr/balancer/settings.h"
+#include "configsvr/chunk_changes.h"
 #include "configsvr/placement.h"
+#include "configsvr/zones.h"
 #include "proto/json.h"
-#include "server/cluster/shard_key.h"
-#include "server/fail_points.h"
+#include "shard/migration/load_messages.h"
 
 namespace ostraca::configsvr {
 namespace {
 
-using cluster::ShardKey;
-
 constexpr ErrorCode kNoSuchChunk{656452};
 constexpr ErrorCode kRangeNotInOneChunk{11089203};
 
-struct Bounds {
-  Document min;
-  Document max;
-};
-
-// Gives `part` of a chunk to a shard, and leaves what lies on either side as chunks of their own.
-void carve(CatalogEdit& edit, CollectionEntry& collection, const ChunkEntry& chunk,
-           const Bounds& part, const std::string& shard) {
-  ObjectId id = chunk.id;
-  const auto put = [&](const Document& min, const Document& max, const std::string& owner) {
-    if (equal(min, max)) return;
-    put_chunk(edit, collection,
-              {std::exchange(id, ObjectId::generate()), chunk.uuid, min, max, owner});
-  };
-  put(chunk.min, part.min, chunk.shard);
-  put(part.min, part.max, shard);
-  put(part.max, chunk.max, chunk.shard);
-}
-
-struct Cut {
-  Document middle;
-
-  Document encode() const { return {{"middle", middle}}; }
-  static Cut decode(DocumentView details) {
-    return {Document(Fields(details, "details").document("middle"))};
-  }
-};
-
-void commit_split(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
-  const Cut cut = Cut::decode(operation.details);
-  CollectionEntry collection = view.require_collection(operation.ns());
-  const ChunkEntry chunk = view.chunk_at(collection.uuid, cut.middle);
-  carve(edit, collection, chunk, {cut.middle, chunk.max}, chunk.shard);
-  edit.set(Table::kCollections, collection.encode());
-}
-
-struct Move {
-  Bounds part;  // Of one chunk.
-  std::string from;
-  std::string to;
-  shard::Definition definition;
-
-  Document encode() const {
-    return {{"min", part.min},
-            {"max", part.max},
-            {"from", from},
-            {"to", to},
-            {"definition", definition.encode()}};
-  }
-  static Move decode(DocumentView details) {
-    const Fields fields(details, "details");
-    return {{Document(fields.document("min")), Document(fields.document("max"))},
-            std::string(fields.string("from")),
-            std::string(fields.string("to")),
-            shard::Definition::decode(fields.document("definition"))};
-  }
-};
-
-Document prepare_move(Cluster& cluster, const Operation& operation) {
-  const Move move = Move::decode(operation.details);
-  const CollectionEntry collection = cluster.catalog().require_collection(operation.ns());
-  const shard::ReceiveRange request{
-      .ns = collection.ns,
-      .fence = operation.fence,
-      .range = ShardKey(collection.key).range_of(move.part.min, move.part.max),
-      .key = collection.key,
-      .definition = move.definition,
-      .donor = cluster.shard(move.from).connection_string().to_string()};
-  cluster.ask(move.to, request, cluster::Retry::kIfNotRun);
-  return {};
-}
-
-// The recipient is listed even after a failure, since it may have the collection by now.
-void commit_move(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
-  const Move move = Move::decode(operation.details);
-  CollectionEntry collection = view.require_collection(operation.ns());
-  if (!operation.failure) {
-    carve(edit, collection, view.chunk_at(collection.uuid, move.part.min), move.part, move.to);
-  }
-  raise_versions(collection, {move.from, move.to}, *operation.version);
-  edit.set(Table::kCollections, collection.encode());
-}
-
-// The donor serves reads of the range until it is told, so the recipient may take no write before.
-void publish_move(Cluster& cluster, const Operation& operation) {
-  const Move move = Move::decode(operation.details);
-  const shard::SetCollectionPlacement base{.ns = operation.ns(), .definition = move.definition};
-  if (operation.failure) return publish_placement(cluster, {move.from, move.to}, base);
-  fail_points::at_migration_phase("committed");
-  publish_placement(cluster, {move.from}, base);
-  fail_points::at_migration_phase("released");
-  publish_placement(cluster, {move.to}, base);
-}
-
-// A command's sharded collection, locked.
+// A command's sharded collection, as it is now.
 class Target {
  public:
   Target(Runner& runner, const Arguments& args)
-      : runner_(runner),
+      : cluster_(runner.cluster()),
         args_(args),
-        turn_(runner.wait_turn(args.full_namespace().full())),
-        view_(runner.cluster().catalog()),
+        view_(cluster_.catalog()),
         collection_(view_.require_sharded(args.full_namespace())),
         key_(collection_.key) {}
 
-  void split() {
-    const Cut cut{args_.has("middle") ? given_bound(args_.document("middle"))
-                                      : median_of(named_chunk())};
-    const ChunkEntry chunk = view_.chunk_at(collection_.uuid, cut.middle);
-    if (equal(cut.middle, chunk.min) || equal(cut.middle, chunk.max)) return;
-    require_small(cut.middle);
-    runner_.run(std::move(turn_), kSplit, cut.encode());
+  const CatalogView& view() const { return view_; }
+  const CollectionEntry& collection() const { return collection_; }
+
+  Document given_bound(DocumentView given) const {
+    Document bound = key_.bound_from_middle(given);
+    require_valid_bound(key_, bound);
+    return bound;
   }
 
-  // By `find` or `bounds`.
-  ChunkEntry named_chunk() const {
-    if (args_.has("find")) {
-      return view_.chunk_at(collection_.uuid, key_.bound_from_find(args_.document("find")));
-    }
+  Bounds given_bounds() const {
     const std::vector<DocumentView> bounds = args_.documents("bounds");
     if (bounds.size() != 2) fail(ErrorCode::kBadValue, "bounds must be a lower and an upper bound");
-    const Bounds named{given_bound(bounds.front()), given_bound(bounds.back())};
-    ChunkEntry chunk = view_.chunk_at(collection_.uuid, named.min);
+    return {given_bound(bounds.front()), given_bound(bounds.back())};
+  }
+
+  // By `find` or `bounds`, or else the one that has the start of `min` or the end of `max`.
+  ChunkEntry named_chunk() const {
+    const Uuid& uuid = collection_.uuid;
+    if (args_.has("min")) return view_.chunk_at(uuid, given_bound(args_.document("min")));
+    if (args_.has("max")) return view_.chunk_below(uuid, given_bound(args_.document("max")));
+    if (args_.has("find"))
+      return view_.chunk_at(uuid, key_.bound_from_find(args_.document("find")));
+    const Bounds named = given_bounds();
+    ChunkEntry chunk = view_.chunk_at(uuid, named.min);
     if (equal(chunk.min, named.min) && equal(chunk.max, named.max)) return chunk;
     fail(kNoSuchChunk, "no chunk has the bounds [{}, {})", describe(named.min),
          describe(named.max));
   }
 
-  // By `min`, `max` or both; the one that is left out is the chunk's.
-  Bounds named_range() const {
-    Bounds part;
+  // The part of that chunk which `min` and `max` leave.
+  Bounds named_range(const ChunkEntry& chunk) const {
+    Bounds part{chunk.min, chunk.max};
     if (args_.has("min")) part.min = given_bound(args_.document("min"));
     if (args_.has("max")) part.max = given_bound(args_.document("max"));
-    const ChunkEntry chunk = part.min.empty() ? view_.chunk_below(collection_.uuid, part.max)
-                                              : view_.chunk_at(collection_.uuid, part.min);
-    if (part.min.empty()) part.min = chunk.min;
-    if (part.max.empty()) part.max = chunk.max;
     if (compare(part.min, part.max) >= 0 || compare(part.max, chunk.max) > 0) {
       fail(kRangeNotInOneChunk, "[{}, {}) is not a range within one chunk", describe(part.min),
            describe(part.max));
     }
-    require_small(part.min);
-    require_small(part.max);
     return part;
   }
 
-  void move(Bounds part, std::string_view to, bool wait_for_delete) {
-    Cluster& cluster = runner_.cluster();
-    const Namespace& ns = collection_.ns;
-    Move move{.part = std::move(part), .to = view_.require_shard(to).name};
-    move.from = view_.chunk_at(collection_.uuid, move.part.min).shard;
-    ShardNames donors{move.from};
-    if (move.from == move.to) {
-      // This may be the repeat of a request that succeeded, whose donor is no longer known.
-      donors = shards_of(collection_);
-      turn_ = {};
-    } else {
-      move.definition = fetch_definition(cluster, ns, move.from);
-      refuse_stray_collection(cluster, ns, move.to, collection_.uuid);
-      runner_.run(std::move(turn_), kMove, move.encode());
-    }
-    if (!wait_for_delete) return;
-    for (const std::string& donor : donors) cluster.ask(donor, shard::DeleteOrphans{ns});
-  }
-
- private:
-  Document given_bound(DocumentView given) const {
-    Document bound = key_.bound_from_middle(given);
-    if (const std::optional<std::size_t> field = key_.hashed_field()) {
-      const Type type = bound[key_.paths()[*field].dotted()].type();
-      if (type != Type::kLong && type != Type::kMinKey && type != Type::kMaxKey) {
-        fail(ErrorCode::kBadValue, "the hashed field of the bound {} must be a NumberLong",
-             describe(given));
-      }
-    }
-    return bound;
-  }
-
-  static void require_small(DocumentView bound) {
-    if (bound.byte_size() <= kMaxBoundBytes) return;
-    fail(ErrorCode::kBadValue, "the bound of a chunk may have at most {} bytes", kMaxBoundBytes);
+  // Where only one bound is given, the other lies no more than the chunk size away.
+  void fit_to_chunk_size(Bounds& part, std::string_view shard) const {
+    if (args_.has("min") == args_.has("max")) return;
+    const shard::MeasureRange request{
+        .ns = collection_.ns,
+        .range = key_.range_of(part.min, part.max),
+        .max_bytes = CollectionBalancing::read(view_, collection_.ns).chunk_bytes,
+        .from_top = args_.has("max")};
+    Document bound = cluster_.ask(shard, request).bound;
+    if (!bound.empty()) (request.from_top ? part.min : part.max) = std::move(bound);
   }
 
   Document median_of(const ChunkEntry& chunk) const {
     const shard::FindMedian request{collection_.ns, key_.range_of(chunk.min, chunk.max)};
-    Document bound = runner_.cluster().ask(chunk.shard, request).bound;
-    if (!bound.empty()) return bound;
-    fail(ErrorCode::kCannotSplit, "the chunk [{}, {}) does not hold two different shard keys",
-         describe(chunk.min), describe(chunk.max));
+    Document bound = cluster_.ask(chunk.shard, request).bound;
+    if (bound.empty()) {
+      fail(ErrorCode::kCannotSplit, "the chunk [{}, {}) does not hold two different shard keys",
+           describe(chunk.min), describe(chunk.max));
+    }
+    require_valid_bound(key_, bound);
+    return bound;
   }
 
-  Runner& runner_;
+ private:
+  Cluster& cluster_;
   const Arguments& args_;
-  Runner::Turn turn_;
   const CatalogView view_;
   const CollectionEntry collection_;
-  const ShardKey key_;
+  const cluster::ShardKey key_;
 };
 
 int count_given(const Arguments& args, std::initializer_list<std::string_view> names) {
@@ -218,35 +103,95 @@ int count_given(const Arguments& args, std::initializer_list<std::string_view> n
   return given;
 }
 
-}  // namespace
+void require_find_or_bounds(const Arguments& args) {
+  if (count_given(args, {"find", "bounds"}) == 1) return;
+  fail(ErrorCode::kInvalidOptions, "{} needs exactly one of find and bounds", args.name());
+}
 
-const OperationKind kSplit{.name = "split", .commit = commit_split};
-// A transfer lives in the memory of the primaries that began it, and the donor may be frozen.
-const OperationKind kMove{.name = "moveChunk.from",
-                          .prepare = prepare_move,
-                          .prepare_repeatable = false,
-                          .commit = commit_move,
-                          .publish = publish_move};
+// Gives the shards that may have the range's orphans.
+ShardNames move_named(Runner& runner, const Arguments& args, const std::string& to) {
+  // A move waits only for those of its own two shards, and the donor may change while it waits.
+  for (std::string from = to;;) {
+    Runner::Turn turn = runner.wait_turn(args.full_namespace().full(), {from, to});
+    const Target target(runner, args);
+    const ChunkEntry chunk = target.named_chunk();
+    Bounds part = target.named_range(chunk);
+    target.view().require_shard(to);
+    // This may be the repeat of a request that succeeded, whose donor is no longer known.
+    if (chunk.shard == to) return shards_of(target.collection());
+    if (std::exchange(from, chunk.shard) != chunk.shard) continue;
+    target.fit_to_chunk_size(part, from);
+    move_range(runner, std::move(turn), target.collection(), {std::move(part), from, to});
+    return {from};
+  }
+}
+
+// Both commands honour forceJumbo and the secondary throttle as they are: no range is too large to
+// move, and the recipient waits for each batch to reach a majority.
+void move(Runner& runner, const Arguments& args, std::string_view to, bool wait_for_delete) {
+  const ShardNames donors = move_named(runner, args, std::string(to));
+  if (!wait_for_delete) return;
+  for (const std::string& donor : donors) {
+    runner.cluster().ask(donor, shard::DeleteOrphans{args.full_namespace()});
+  }
+}
+
+}  // namespace
 
 Document split(Runner& runner, const Arguments& args) {
   if (count_given(args, {"find", "bounds", "middle"}) != 1) {
     fail(ErrorCode::kInvalidOptions, "split needs exactly one of find, bounds and middle");
   }
-  Target(runner, args).split();
+  Runner::Turn turn = runner.wait_turn(args.full_namespace().full());
+  const Target target(runner, args);
+  const Document middle = args.has("middle") ? target.given_bound(args.document("middle"))
+                                             : target.median_of(target.named_chunk());
+  const ChunkEntry chunk = target.view().chunk_at(target.collection().uuid, middle);
+  if (equal(middle, chunk.min) || equal(middle, chunk.max)) return {};
+  recut(runner, std::move(turn), kSplit, {middle, chunk.max});
   return {};
 }
 
-// Both moves honour forceJumbo and the secondary throttle as they are: no range is too large to
-// move, and the recipient waits for each batch to reach a majority.
-Document move_chunk(Runner& runner, const Arguments& args) {
-  if (count_given(args, {"find", "bounds"}) != 1) {
-    fail(ErrorCode::kInvalidOptions, "moveChunk needs exactly one of find and bounds");
+Document merge_chunks(Runner& runner, const Arguments& args) {
+  while (true) {
+    Runner::Turn turn = runner.wait_turn(args.full_namespace().full());
+    const Target target(runner, args);
+    const Bounds range = target.given_bounds();
+    const std::vector<ChunkEntry> chunks =
+        chunks_within(target.view(), target.collection().uuid, range);
+    const bool one_shard =
+        std::ranges::count(chunks, chunks.front().shard, &ChunkEntry::shard) == std::ssize(chunks);
+    if (!one_shard || !equal(chunks.front().min, range.min) ||
+        !equal(chunks.back().max, range.max)) {
+      fail(ErrorCode::kIllegalOperation, "[{}, {}) is not made of whole chunks of one shard",
+           describe(range.min), describe(range.max));
+    }
+    if (chunks.size() == 1) return {};
+    const ChunkEntry& last = chunks[std::min(chunks.size(), kMaxChunksPerChange) - 1];
+    recut(runner, std::move(turn), kMerge, {range.min, last.max});
   }
+}
+
+Document merge_all_chunks_on_shard(Runner& runner, const Arguments& args) {
+  const MergeScope scope{
+      .shard = runner.cluster().catalog().require_shard(args.string("shard")).name,
+      .max_chunks = args.optional_count("maxNumberOfChunksToMerge").value_or(INT64_MAX)};
+  const std::int64_t merged = merge_neighbours(runner, args.full_namespace(), scope);
+  return {{"numMergedChunks", Value::narrowest(merged)}};
+}
+
+Document clear_jumbo_flag(Runner& runner, const Arguments& args) {
+  require_find_or_bounds(args);
+  Runner::Turn turn = runner.wait_turn(args.full_namespace().full());
+  const ChunkEntry chunk = Target(runner, args).named_chunk();
+  if (chunk.jumbo) recut(runner, std::move(turn), kFlagJumbo, {chunk.min, chunk.max}, false);
+  return {};
+}
+
+Document move_chunk(Runner& runner, const Arguments& args) {
+  require_find_or_bounds(args);
   const Date began = Date::now();
-  Target target(runner, args);
-  ChunkEntry chunk = target.named_chunk();
-  target.move({std::move(chunk.min), std::move(chunk.max)}, args.string("to"),
-              args.flag("_waitForDelete"));
+  move(runner, args, args.string("to"), args.flag("_waitForDelete"));
   return {{"millis", Value::narrowest(Date::now().millis - began.millis)}};
 }
 
@@ -254,8 +199,7 @@ Document move_range(Runner& runner, const Arguments& args) {
   if (count_given(args, {"min", "max"}) == 0) {
     fail(ErrorCode::kInvalidOptions, "moveRange needs min, max or both");
   }
-  Target target(runner, args);
-  target.move(target.named_range(), args.string("toShard"), args.flag("waitForDelete"));
+  move(runner, args, args.string("toShard"), args.flag("waitForDelete"));
   return {};
 }
 

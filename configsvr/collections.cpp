@@ -4,6 +4,7 @@
 
 #include "configsvr/placement.h"
 #include "configsvr/rename.h"
+#include "configsvr/zones.h"
 #include "server/commands/rename_request.h"
 
 namespace ostraca::configsvr {
@@ -40,8 +41,9 @@ struct Change {
   }
 };
 
-void commit_drop(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& operation) {
+void commit_drop(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
   edit.erase(Table::kCollections, operation.name);
+  erase_zone_ranges(edit, view, operation.name);
 }
 
 // The primary shard comes last. From then on the name takes new writes, and a router that has not

@@ -2,17 +2,21 @@
 
 #include <algorithm>
 
+#include "configsvr/balancer/settings.h"
+#include "configsvr/chunk_changes.h"
 #include "configsvr/chunks.h"
 #include "configsvr/collections.h"
 #include "configsvr/consistency.h"
 #include "configsvr/databases.h"
 #include "configsvr/key_changes.h"
 #include "configsvr/move_primary.h"
+#include "configsvr/remove_shard.h"
 #include "configsvr/rename.h"
 #include "configsvr/resharding.h"
 #include "configsvr/resharding_commands.h"
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
+#include "configsvr/zones.h"
 #include "server/log.h"
 #include "shard/commands/settings.h"
 
@@ -23,8 +27,7 @@ using cluster::ShardingCommand;
 using Handler = Document (*)(Runner&, const Arguments&);
 
 constexpr std::chrono::seconds kUpkeepPeriod{10};
-constexpr std::int64_t kMaxChangelogEntries = 10'000;
-constexpr std::string_view kBalancerSetting = "balancer";
+constexpr std::int64_t kMaxLogEntries = 10'000;
 
 constexpr const OperationKind* kOperationKinds[] = {&kAddShard,
                                                     &kCreateDatabase,
@@ -37,32 +40,16 @@ constexpr const OperationKind* kOperationKinds[] = {&kAddShard,
                                                     &kSplit,
                                                     &kMove,
                                                     &kRenameCollection,
+                                                    &kMerge,
+                                                    &kFlagJumbo,
+                                                    &kUnlistShard,
+                                                    &kRemoveShard,
                                                     &kReshardCollection,
                                                     &kUnshardCollection,
                                                     &kMoveCollection,
                                                     &kMovePrimary,
                                                     &kRefineShardKey,
                                                     &kShardInPlace};
-
-const char* balancer_mode(bool stopped) { return stopped ? "off" : "full"; }
-
-template <bool kStopped>
-Document switch_balancer(Runner& runner, const Arguments& /*args*/) {
-  const Document setting{
-      {"_id", kBalancerSetting}, {"mode", balancer_mode(kStopped)}, {"stopped", kStopped}};
-  edit_catalog(runner.cluster().engine,
-               [&setting](CatalogEdit& edit) { edit.set(Table::kSettings, setting); });
-  return {};
-}
-
-Document balancer_status(Runner& runner, const Arguments& /*args*/) {
-  const Document setting =
-      runner.cluster().catalog().get(Table::kSettings, kBalancerSetting).value_or(Document());
-  const bool stopped = setting["stopped"].truthy() || equal(setting["mode"], "off");
-  return {{"mode", balancer_mode(stopped)},
-          {"inBalancerRound", false},
-          {"numBalancerRounds", std::int64_t{0}}};
-}
 
 constexpr std::pair<ShardingCommand, Handler> kHandlers[] = {
     {ShardingCommand::kAddShard, add_shard},
@@ -81,9 +68,22 @@ constexpr std::pair<ShardingCommand, Handler> kHandlers[] = {
     {ShardingCommand::kSplit, split},
     {ShardingCommand::kMoveChunk, move_chunk},
     {ShardingCommand::kMoveRange, move_range},
-    {ShardingCommand::kBalancerStart, switch_balancer<false>},
-    {ShardingCommand::kBalancerStop, switch_balancer<true>},
-    {ShardingCommand::kBalancerStatus, balancer_status},
+    {ShardingCommand::kMergeChunks, merge_chunks},
+    {ShardingCommand::kMergeAllChunksOnShard, merge_all_chunks_on_shard},
+    {ShardingCommand::kClearJumboFlag, clear_jumbo_flag},
+    {ShardingCommand::kRemoveShard, remove_shard},
+    {ShardingCommand::kAddShardToZone, add_shard_to_zone},
+    {ShardingCommand::kRemoveShardFromZone, remove_shard_from_zone},
+    {ShardingCommand::kUpdateZoneKeyRange, update_zone_key_range},
+    {ShardingCommand::kConfigureCollectionBalancing, configure_collection_balancing},
+};
+
+constexpr std::pair<ShardingCommand, Document (Balancer::*)(const Arguments&)> kBalancerHandlers[] =
+    {
+        {ShardingCommand::kBalancerStart, &Balancer::start},
+        {ShardingCommand::kBalancerStop, &Balancer::stop},
+        {ShardingCommand::kBalancerStatus, &Balancer::status},
+        {ShardingCommand::kBalancerCollectionStatus, &Balancer::collection_status},
 };
 
 // A message's decoder checks its fields.
@@ -111,8 +111,11 @@ void keep_catalog_tidy(Cluster& cluster, SharedSettings& settings) {
   while (true) {
     try {
       follow_shards(cluster);
-      const std::int64_t excess = cluster.catalog().count(Table::kChangelog) - kMaxChangelogEntries;
-      if (excess > 0) erase_matching(cluster.engine, Table::kChangelog, {}, excess);
+      for (const Table log : {Table::kChangelog, Table::kActionLog}) {
+        const std::int64_t excess = cluster.catalog().count(log) - kMaxLogEntries;
+        if (excess > 0) erase_matching(cluster.engine, log, {}, excess);
+      }
+      cluster.chunk_lists.forget_dropped(cluster.catalog());
       settings.spread();
     } catch (const Error& error) {
       net::check_interrupt();
@@ -135,6 +138,7 @@ ConfigServer::ConfigServer(const Options& options)
   member_.engine().add_primary_duty(cluster_.loop, [this] { runner_.lead(); });
   member_.engine().add_primary_duty(cluster_.loop,
                                     [this] { keep_catalog_tidy(cluster_, settings_); });
+  member_.engine().add_primary_duty(cluster_.loop, [this] { balancer_.run(); });
   member_.settings().on_change = [this] { settings_.spread(); };
   try {
     member_.start();
@@ -147,10 +151,16 @@ ConfigServer::ConfigServer(const Options& options)
 ConfigServer::~ConfigServer() { member_.stop(); }
 
 Document ConfigServer::run(ShardingCommand command, Context& /*context*/, const Arguments& args) {
+  for (const auto& [served, handler] : kBalancerHandlers) {
+    if (served == command) return (balancer_.*handler)(args);
+  }
   const auto* row = std::ranges::find(kHandlers, command, [](const auto& it) { return it.first; });
   INVARIANT(row != std::end(kHandlers));
   Document reply = row->second(runner_, args);
-  if (command == ShardingCommand::kAddShard) settings_.spread();
+  if (command == ShardingCommand::kAddShard || command == ShardingCommand::kRemoveShard) {
+    balancer_.wake();
+    settings_.spread();
+  }
   return reply;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "configsvr/balancer/balancer.h"
 #include "configsvr/runner.h"
 #include "configsvr/shared_settings.h"
 #include "server/cluster/sharding_commands.h"
@@ -20,6 +21,7 @@ class ConfigServer final : private cluster::ShardingService {
   shard::Member member_;
   Cluster cluster_;
   Runner runner_;
+  Balancer balancer_{runner_};
   SharedSettings settings_{cluster_, member_.settings()};
 };
 

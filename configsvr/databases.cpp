@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "configsvr/placement.h"
+#include "configsvr/zones.h"
 
 namespace ostraca::configsvr {
 namespace {
@@ -43,6 +44,7 @@ void commit_drop(CatalogEdit& edit, const CatalogView& view, const Operation& op
   for (const CollectionEntry& collection : view.collections_of(operation.name)) {
     edit.erase(Table::kCollections, collection.ns.full());
   }
+  erase_zone_ranges(edit, view, names_within(operation.name));
 }
 
 void publish_drop(Cluster& cluster, const Operation& operation) {
@@ -106,8 +108,8 @@ void ensure_database(Runner& runner, std::string_view name,
          "db already exists with different case already have: [{}] trying to create [{}]",
          other.name, name);
   }
-  const Creation creation{primary ? view.require_shard(*primary).name
-                                  : least_loaded(runner.cluster(), view.shards(), databases)};
+  const Creation creation{primary ? view.require_open_shard(*primary).name
+                                  : least_loaded(runner.cluster(), view.open_shards(), databases)};
   runner.run(std::move(turn), kCreateDatabase, creation.encode());
 }
 

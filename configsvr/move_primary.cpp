@@ -160,7 +160,7 @@ Document move_primary(Runner& runner, const Arguments& args) {
   const CatalogView view = runner.cluster().catalog();
   const std::string from = view.require_database(name).primary;
   if (from == args.string("to")) return {};
-  const Move move{from, require_recipient(view, args.string("to"))};
+  const Move move{from, view.require_open_shard(args.string("to")).name};
   refuse_strays(runner.cluster(), name, move.to);
   runner.run(std::move(turn), kMovePrimary, move.encode());
   return {};

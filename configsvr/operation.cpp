@@ -10,9 +10,17 @@ cluster::ReplicaSetClient& Cluster::shard(std::string_view name) {
   return registry.add(catalog().require_shard(name));
 }
 
+std::string Operation::id() const {
+  // No name of a collection has a dollar sign.
+  return shards.empty() ? name : fmt::format("{}${}", name, shards.front());
+}
+
 Document Operation::encode() const {
   Builder out;
-  out.add("_id", name).add("kind", kind->name).add("details", details).add("fence", fence);
+  out.add("_id", id()).add("name", name).add("kind", kind->name).add("details", details);
+  out.add("fence", fence).open_array("shards");
+  for (const std::string& shard : shards) out.push(shard);
+  out.close();
   if (version) out.add("version", *version).add("prepared", prepared);
   if (failure) {
     failure->append_to(out.open_document("failure"));
@@ -27,10 +35,12 @@ Operation Operation::decode(DocumentView stored, std::span<const OperationKind* 
   const auto kind = std::ranges::find(kinds, kind_name, &OperationKind::name);
   if (kind == kinds.end()) fail(ErrorCode::kBadValue, "there is no operation {}", kind_name);
   Operation operation{.kind = *kind,
-                      .name = std::string(fields.string("_id")),
+                      .name = std::string(fields.string("name")),
                       .details = Document(fields.document("details")),
                       .fence = fields.time("fence"),
                       .prepared = Document(fields.document_or_empty("prepared"))};
+  for (const std::string_view shard : fields.strings("shards"))
+    operation.shards.emplace_back(shard);
   if (fields.has("version")) operation.version = fields.time("version");
   if (fields.has("failure")) operation.failure = Error::from_reply(fields.document("failure"));
   return operation;
@@ -39,11 +49,10 @@ Operation Operation::decode(DocumentView stored, std::span<const OperationKind* 
 // sh.status() counts moves by the note and the errmsg.
 Document Operation::changelog_entry() const {
   Builder out;
-  out.add("_id", ObjectId::generate()).add("time", Date::now()).add("what", kind->name);
-  out.add("ns", name).open_document("details").add_all(details);
+  out.add_all(details);
   out.add("note", failure ? "aborted" : "success");
   if (failure) out.add("errmsg", failure->what());
-  return out.close().finish();
+  return log_entry(kind->name, name, out.finish_view());
 }
 
 }  // namespace ostraca::configsvr

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "configsvr/catalog.h"
+#include "configsvr/chunk_lists.h"
 #include "server/cluster/shard_registry.h"
 
 // A change to the cluster is an operation: a state machine in config.operations that the primary
@@ -36,6 +37,7 @@ struct Cluster {
   shard::Engine& engine;
   net::Loop& loop;
   cluster::ShardRegistry registry;
+  ChunkLists chunk_lists{};
 };
 
 struct Operation;
@@ -55,8 +57,9 @@ struct OperationKind {
 
 struct Operation {
   const OperationKind* kind = nullptr;
-  std::string name;  // What it has locked: see NameLocks.
-  Document details;  // Its kind's own.
+  std::string name;                 // What it has locked: see NameLocks.
+  Document details;                 // Its kind's own.
+  std::vector<std::string> shards;  // If it has locked the name for these only.
   ClusterTime fence;
 
   // Set for the commit.
@@ -66,6 +69,7 @@ struct Operation {
 
   Namespace ns() const { return Namespace::parse(name); }
 
+  std::string id() const;  // Of its record.
   Document encode() const;
   static Operation decode(DocumentView stored, std::span<const OperationKind* const> kinds);
   Document changelog_entry() const;

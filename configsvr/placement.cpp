@@ -11,16 +11,14 @@ namespace {
 
 using cluster::ShardVersion;
 
-cluster::KeyRanges owned_by(const CatalogView& view, const CollectionEntry& collection,
-                            std::string_view shard) {
-  const cluster::ShardKey key(collection.key);
+cluster::KeyRanges owned_by(const ChunkList& chunks, std::string_view shard) {
   cluster::KeyRanges owned;
-  view.scan(Table::kChunks, Document{{"uuid", collection.uuid}, {"shard", shard}},
-            Document{{"min", 1}}, [&](DocumentView document) {
-              const Fields chunk(document, "chunk");
-              owned.add(key.range_of(chunk.document("min"), chunk.document("max")));
-              return true;
-            });
+  for (auto chunk = chunks.begin(); chunk != chunks.end(); ++chunk) {
+    if (chunk->second.shard != shard) continue;
+    const auto next = std::next(chunk);
+    owned.add(cluster::KeyRange{
+        chunk->first, next == chunks.end() ? std::string(cluster::kKeyLimit) : next->first});
+  }
   return owned;
 }
 
@@ -81,7 +79,7 @@ void refuse_stray_collection(Cluster& cluster, const Namespace& ns, std::string_
        ns.full());
 }
 
-shard::SetCollectionPlacement placement_on(const CatalogView& view,
+shard::SetCollectionPlacement placement_on(Cluster& cluster, const CatalogView& view,
                                            const CollectionEntry& collection,
                                            std::string_view shard,
                                            shard::SetCollectionPlacement base) {
@@ -93,7 +91,8 @@ shard::SetCollectionPlacement placement_on(const CatalogView& view,
   base.version = listed->version;
   base.key = collection.key;
   base.unsplittable = collection.unsplittable;
-  base.owned = owned_by(view, collection, shard);
+  cluster.chunk_lists.visit(view, collection,
+                            [&](const ChunkList& chunks) { base.owned = owned_by(chunks, shard); });
   return base;
 }
 
@@ -102,7 +101,7 @@ void publish_placement(Cluster& cluster, const ShardNames& shards,
   const CatalogView view = cluster.catalog();
   const CollectionEntry collection = view.require_collection(base.ns);
   net::run_concurrently(shards.size(), [&](std::size_t i) {
-    cluster.ask(shards[i], placement_on(view, collection, shards[i], base));
+    cluster.ask(shards[i], placement_on(cluster, view, collection, shards[i], base));
   });
 }
 
@@ -114,11 +113,12 @@ void renew_placement(CatalogEdit& edit, const CatalogView& view, const Namespace
   edit.set(Table::kCollections, collection->encode());
 }
 
-shard::SetCollectionPlacement placement_of_name(const CatalogView& view, const Namespace& ns,
-                                                std::string_view shard, ClusterTime version) {
+shard::SetCollectionPlacement placement_of_name(Cluster& cluster, const CatalogView& view,
+                                                const Namespace& ns, std::string_view shard,
+                                                ClusterTime version) {
   const std::optional<CollectionEntry> collection = view.collection(ns);
   const bool listed = collection && std::ranges::count(shards_of(*collection), shard) != 0;
-  if (listed) return placement_on(view, *collection, shard);
+  if (listed) return placement_on(cluster, view, *collection, shard);
   return {.ns = ns, .version = version};
 }
 
@@ -126,7 +126,7 @@ void publish_name(Cluster& cluster, const Namespace& ns, const ShardNames& shard
                   ClusterTime version) {
   const CatalogView view = cluster.catalog();
   net::run_concurrently(shards.size(), [&](std::size_t i) {
-    cluster.ask(shards[i], placement_of_name(view, ns, shards[i], version));
+    cluster.ask(shards[i], placement_of_name(cluster, view, ns, shards[i], version));
   });
 }
 
@@ -135,12 +135,6 @@ shard::TakeInventory::Item inspect(Cluster& cluster, const Namespace& ns, std::s
   const shard::TakeInventory::Reply inventory = cluster.ask(shard, request);
   if (const shard::TakeInventory::Item* item = inventory.find(ns)) return *item;
   fail(ErrorCode::kNamespaceNotFound, "there is no collection {} on {}", ns.full(), shard);
-}
-
-std::string require_recipient(const CatalogView& view, std::string_view shard) {
-  ShardEntry entry = view.require_shard(shard);
-  if (entry.draining) fail(ErrorCode::kShardNotFound, "the shard {} is being removed", shard);
-  return std::move(entry.name);
 }
 
 Document extend_bound(const cluster::ShardKey& key, DocumentView bound) {

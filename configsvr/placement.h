@@ -8,10 +8,8 @@
 // What the operations on sharded collections share.
 namespace ostraca::configsvr {
 
+using cluster::kMaxBoundBytes;
 using ShardNames = std::vector<std::string>;
-
-// All of a shard's ranges travel in one message.
-inline constexpr std::size_t kMaxBoundBytes = std::size_t{8} << 10;
 
 ShardNames shards_of(const CollectionEntry& collection);
 void add_missing(ShardNames& shards, const ShardNames& more);
@@ -30,7 +28,7 @@ void refuse_stray_collection(Cluster& cluster, const Namespace& ns, std::string_
                              const std::optional<Uuid>& expected);
 
 // `base`, with what the catalog says of one shard's part of a collection.
-shard::SetCollectionPlacement placement_on(const CatalogView& view,
+shard::SetCollectionPlacement placement_on(Cluster& cluster, const CatalogView& view,
                                            const CollectionEntry& collection,
                                            std::string_view shard,
                                            shard::SetCollectionPlacement base = {});
@@ -43,8 +41,9 @@ void publish_placement(Cluster& cluster, const ShardNames& shards,
 // are told only the version, which ends their freeze.
 void renew_placement(CatalogEdit& edit, const CatalogView& view, const Namespace& ns,
                      ClusterTime version);
-shard::SetCollectionPlacement placement_of_name(const CatalogView& view, const Namespace& ns,
-                                                std::string_view shard, ClusterTime version);
+shard::SetCollectionPlacement placement_of_name(Cluster& cluster, const CatalogView& view,
+                                                const Namespace& ns, std::string_view shard,
+                                                ClusterTime version);
 void publish_name(Cluster& cluster, const Namespace& ns, const ShardNames& shards,
                   ClusterTime version);
 
@@ -55,8 +54,6 @@ void ask_each(Cluster& cluster, const ShardNames& shards, const Message& message
 
 // Throws Error(NamespaceNotFound) if the shard has no such collection.
 shard::TakeInventory::Item inspect(Cluster& cluster, const Namespace& ns, std::string_view shard);
-// Gives the shard's name. Throws Error(ShardNotFound) for one that is being removed as well.
-std::string require_recipient(const CatalogView& view, std::string_view shard);
 
 // A bound of the first fields of a key, as one of the whole key: with MinKey in the others, or
 // MaxKey if it was the greatest. Throws Error(BadValue) if it has other fields.

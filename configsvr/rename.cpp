@@ -1,6 +1,7 @@
 #include "configsvr/rename.h"
 
 #include "configsvr/placement.h"
+#include "configsvr/zones.h"
 #include "server/commands/rename_request.h"
 
 namespace ostraca::configsvr {
@@ -51,12 +52,15 @@ Document prepare(Cluster& cluster, const Operation& operation) {
 void commit(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
   const RenameRequest request = Renaming::decode(operation.details).request;
   const auto store_as = [&](CollectionEntry collection, const Namespace& ns) {
+    // The settings of its balancing go with it.
+    const Document stored = *view.get(Table::kCollections, collection.ns.full());
     collection.ns = ns;
     raise_versions(collection, shards_of(collection), *operation.version);
-    edit.set(Table::kCollections, collection.encode());
+    edit.set(Table::kCollections, merged(stored, collection.encode()));
   };
   const std::optional<CollectionEntry> source = view.collection(request.from);
   const std::optional<CollectionEntry> target = view.collection(request.to);
+  if (!operation.failure) rename_zone_ranges(edit, view, request.from, request.to);
   if (operation.failure) {
     if (source) store_as(*source, request.from);
     if (target) store_as(*target, request.to);

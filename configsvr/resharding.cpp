@@ -155,9 +155,9 @@ void switch_shards(Cluster& cluster, const Operation& operation, const Reshardin
   const CatalogView view = cluster.catalog();
   const Document event = describe_event(operation, resharding);
   const auto switch_shard = [&](const std::string& name) {
-    cluster.ask(name,
-                shard::SwitchCollection{
-                    placement_of_name(view, operation.ns(), name, *operation.version), event});
+    cluster.ask(name, shard::SwitchCollection{placement_of_name(cluster, view, operation.ns(), name,
+                                                                *operation.version),
+                                              event});
   };
   fail_points::at_resharding_phase("committed", [] {});
   // The primary shard tells change streams, which must hear of it before any later write.

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "configsvr/copying.h"
+#include "configsvr/first_chunks.h"
 #include "configsvr/resharding.h"
 #include "configsvr/shard_collection.h"
 #include "proto/json.h"
@@ -193,7 +194,7 @@ void add_distribution(const ShardKey& key, const Arguments& args, const CatalogV
   for (const DocumentView listed : entries) {
     const Fields fields(listed, "shardDistribution");
     const ShardNames shard{
-        require_recipient(view, fields.allow_only({"shard", "min", "max"}).string("shard"))};
+        view.require_open_shard(fields.allow_only({"shard", "min", "max"}).string("shard")).name};
     if (fields.has("min") != has_ranges || fields.has("max") != has_ranges) {
       fail(ErrorCode::kInvalidOptions,
            "give min and max for every entry of shardDistribution, or for none");
@@ -281,7 +282,7 @@ Document unshard_collection(Runner& runner, const Arguments& args) {
   const bool unsharded = require_tracked(target.view, target.ns).unsplittable;
   if (unsharded && !args.has("toShard")) return {};
   const std::string to = args.has("toShard")
-                             ? require_recipient(target.view, args.string("toShard"))
+                             ? target.view.require_open_shard(args.string("toShard")).name
                              : emptiest_shard(runner.cluster());
   if (!unsharded) {
     target.gather_on(to, kUnshardCollection);
@@ -294,7 +295,7 @@ Document unshard_collection(Runner& runner, const Arguments& args) {
 
 Document move_collection(Runner& runner, const Arguments& args) {
   Target target(runner, args);
-  const std::string to = require_recipient(target.view, args.string("toShard"));
+  const std::string to = target.view.require_open_shard(args.string("toShard")).name;
   if (const auto collection = target.view.collection(target.ns);
       collection && !collection->unsplittable) {
     fail(ErrorCode::kNamespaceNotFound, "{} is sharded; unshardCollection can move it",

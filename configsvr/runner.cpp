@@ -60,8 +60,10 @@ struct Runner::Reign {
 };
 
 struct Runner::Job {
-  Job(std::shared_ptr<Reign> owner, std::string_view name)
-      : reign(std::move(owner)), lock(reign->locks, name), operation{.name = std::string(name)} {}
+  Job(std::shared_ptr<Reign> owner, std::string_view name, std::vector<std::string> shards)
+      : reign(std::move(owner)),
+        lock(reign->locks, name, shards),
+        operation{.name = std::string(name), .shards = std::move(shards)} {}
   ~Job() {
     const Error cut_short = stepped_down();
     verdict->give(operation, &cut_short);
@@ -83,10 +85,24 @@ std::shared_ptr<Runner::Reign> Runner::await_reign() {
   return reign_;
 }
 
-Runner::Turn Runner::wait_turn(std::string_view name) {
+Runner::Turn Runner::wait_turn(std::string_view name, std::vector<std::string> shards) {
+  return *take_turn(net::kNever, name, std::move(shards));
+}
+
+std::optional<Runner::Turn> Runner::try_turn(net::Duration patience, std::string_view name,
+                                             std::vector<std::string> shards) {
+  return take_turn(net::Clock::now() + patience, name, std::move(shards));
+}
+
+bool Runner::wait_for_earlier_changes(net::Duration patience) {
+  return await_reign()->locks.outwait(net::Clock::now() + patience);
+}
+
+std::optional<Runner::Turn> Runner::take_turn(net::Deadline deadline, std::string_view name,
+                                              std::vector<std::string> shards) {
   Turn turn;
-  turn.job_ = std::make_shared<Job>(await_reign(), name);
-  turn.job_->lock.wait();
+  turn.job_ = std::make_shared<Job>(await_reign(), name, std::move(shards));
+  if (!turn.job_->lock.wait(deadline)) return std::nullopt;
   // A step-down frees the locks of operations that have not ended.
   cluster_.engine.confirm_primary();
   if (await_reign() != turn.job_->reign) fail(ErrorCode::kNotWritablePrimary, "not primary");
@@ -119,6 +135,8 @@ void Runner::prepare(Job& job) {
 
 void Runner::commit(Operation& operation) {
   const OperationKind& kind = *operation.kind;
+  std::unique_lock lock(shared_commits_, std::defer_lock);
+  if (!operation.shards.empty()) lock.lock();
   const CatalogView view = cluster_.catalog();
   edit_catalog(cluster_.engine, [&](CatalogEdit& edit) {
     operation.version = edit.tick();
@@ -127,7 +145,7 @@ void Runner::commit(Operation& operation) {
     if (kind.publish != nullptr) {
       edit.set(Table::kOperations, operation.encode());
     } else {
-      edit.erase(Table::kOperations, operation.name);
+      edit.erase(Table::kOperations, operation.id());
     }
   });
   if (!kind.logged) return;
@@ -169,7 +187,7 @@ void Runner::drive(Job& job) {
   const auto erase_record = [&] {
     Stamp last_write;
     shard::Writer writer(cluster_.engine, last_write);
-    writer.run([&] { CatalogEdit(writer).erase(Table::kOperations, operation.name); });
+    writer.run([&] { CatalogEdit(writer).erase(Table::kOperations, operation.id()); });
   };
   persist(erase_record, report);
 }
@@ -180,7 +198,7 @@ void Runner::resume(const std::shared_ptr<Reign>& reign) {
     try {
       Operation operation = Operation::decode(stored, kinds_);
       log::info("Resuming {} of {}", operation.kind->name, operation.name);
-      auto job = std::make_shared<Job>(reign, operation.name);
+      auto job = std::make_shared<Job>(reign, operation.name, operation.shards);
       job->operation = std::move(operation);
       job->resumed = true;
       reign->tasks.spawn(cluster_.loop, [this, job = std::move(job)] { drive(*job); });

@@ -29,8 +29,15 @@ class Runner {
 
   Cluster& cluster() { return cluster_; }
 
-  // Throws Error(NotWritablePrimary).
-  Turn wait_turn(std::string_view name);
+  // These throw Error(NotWritablePrimary). With `shards`, a turn is for only their parts of a
+  // collection.
+  Turn wait_turn(std::string_view name, std::vector<std::string> shards = {});
+  std::optional<Turn> try_turn(net::Duration patience, std::string_view name,
+                               std::vector<std::string> shards = {});
+  // For the turns on databases and collections that have been asked for. False if they outlast it.
+  bool wait_for_earlier_changes(net::Duration patience);
+  void wait_until_open() { await_reign(); }  // Until the catalog's tables exist.
+
   // Waits until the operation has been published, and gives what it prepared or throws why that
   // failed. It also throws if publishing is held up; the operation goes on regardless.
   Document run(Turn turn, const OperationKind& kind, Document details);
@@ -40,6 +47,8 @@ class Runner {
 
  private:
   std::shared_ptr<Reign> await_reign();
+  std::optional<Turn> take_turn(net::Deadline deadline, std::string_view name,
+                                std::vector<std::string> shards);
   void resume(const std::shared_ptr<Reign>& reign);
   void drive(Job& job);
   void prepare(Job& job);
@@ -47,6 +56,8 @@ class Runner {
 
   Cluster& cluster_;
   std::span<const OperationKind* const> kinds_;
+  // Operations that share a collection each rewrite its entry, so they commit one at a time.
+  net::Mutex shared_commits_;
   std::mutex mutex_;
   net::Condition crowned_;
   std::shared_ptr<Reign> reign_;  // Null unless lead() is ready.

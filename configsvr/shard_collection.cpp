@@ -1,6 +1,9 @@
 #include "configsvr/shard_collection.h"
 
+#include <algorithm>
+
 #include "configsvr/databases.h"
+#include "configsvr/first_chunks.h"
 #include "configsvr/key_changes.h"
 #include "configsvr/placement.h"
 #include "proto/json.h"
@@ -16,23 +19,37 @@ using cluster::ShardKey;
 struct Sharding {
   Document key;
   bool unique = false;
-  // The database's primary shard, then any others that get a chunk if the collection is empty.
-  ShardNames shards;
-  std::int64_t initial_chunks = 0;  // If the client asked for a number.
+  std::string primary;                   // The database's primary shard.
+  std::vector<ChunkEntry> first_chunks;  // If the collection is empty.
+  bool needs_empty = false;
   bool names_collation = false;
 
   Document encode() const {
-    return {{"key", key},
-            {"unique", unique},
-            {"shards", encode_names(shards)},
-            {"initialChunks", initial_chunks},
-            {"namesCollation", names_collation}};
+    Builder out;
+    out.add("key", key).add("unique", unique).add("primary", primary);
+    out.add("needsEmpty", needs_empty).add("namesCollation", names_collation).open_array("chunks");
+    for (const ChunkEntry& chunk : first_chunks) {
+      out.push_document().add("min", chunk.min).add("shard", chunk.shard).close();
+    }
+    return out.close().finish();
   }
   static Sharding decode(DocumentView details) {
     const Fields fields(details, "details");
-    return {Document(fields.document("key")), fields.flag("unique"),
-            decode_names(details, "shards"), fields.integer("initialChunks"),
-            fields.flag("namesCollation")};
+    Sharding sharding{.key = Document(fields.document("key")),
+                      .unique = fields.flag("unique"),
+                      .primary = std::string(fields.string("primary")),
+                      .needs_empty = fields.flag("needsEmpty"),
+                      .names_collation = fields.flag("namesCollation")};
+    const Document global_max = ShardKey(sharding.key).global_max();
+    std::vector<ChunkEntry>& chunks = sharding.first_chunks;
+    for (const DocumentView listed : fields.documents("chunks")) {
+      const Fields chunk(listed, "chunk");
+      const Document min(chunk.document("min"));
+      if (!chunks.empty()) chunks.back().max = min;
+      chunks.push_back(
+          {.min = min, .max = global_max, .shard = std::string(chunk.string("shard"))});
+    }
+    return sharding;
   }
 };
 
@@ -44,15 +61,16 @@ Document prepare(Cluster& cluster, const Operation& operation) {
   const Sharding sharding = Sharding::decode(operation.details);
   const shard::PrepareSharding request{operation.ns(), operation.fence, sharding.key,
                                        sharding.unique};
-  const shard::PrepareSharding::Reply reply = cluster.ask(sharding.shards.front(), request);
+  const shard::PrepareSharding::Reply reply = cluster.ask(sharding.primary, request);
   if (!reply.definition) fail(ErrorCode::kNamespaceNotFound, "{} was dropped", operation.name);
   if (!sharding.names_collation && !default_collation(*reply.definition).empty()) {
     fail(ErrorCode::kBadValue,
          "{} has a default collation, so its shard key needs the collation {{locale: 'simple'}}",
          operation.name);
   }
-  if (sharding.initial_chunks > 1 && !reply.empty) {
-    fail(ErrorCode::kInvalidOptions, "numInitialChunks needs an empty collection");
+  if (sharding.needs_empty && !reply.empty) {
+    fail(ErrorCode::kInvalidOptions,
+         "numInitialChunks and presplitHashedZones need an empty collection");
   }
   return reply.encode();
 }
@@ -61,23 +79,23 @@ void commit(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& ope
   if (operation.failure) return;
   Sharding sharding = Sharding::decode(operation.details);
   const auto found = shard::PrepareSharding::Reply::decode(operation.prepared);
-  if (!found.empty) sharding.shards.resize(1);
-  const ShardKey key(sharding.key);
+  if (!found.empty) {
+    const ShardKey key(sharding.key);
+    sharding.first_chunks = {
+        {.min = key.global_min(), .max = key.global_max(), .shard = sharding.primary}};
+  }
   CollectionEntry collection{.ns = operation.ns(),
                              .uuid = found.definition->uuid,
                              .key = sharding.key,
                              .unique = sharding.unique,
                              .timestamp = *operation.version,
                              .default_collation = Document(default_collation(*found.definition))};
-  const std::int64_t count = std::max(sharding.initial_chunks, std::ssize(sharding.shards));
-  raise_versions(collection, sharding.shards, *operation.version);
-  for (std::int64_t i = 0; i < count; ++i) {
-    put_chunk(edit, collection,
-              {.id = ObjectId::generate(),
-               .uuid = collection.uuid,
-               .min = initial_bound(key, i, count),
-               .max = initial_bound(key, i + 1, count),
-               .shard = sharding.shards[i * std::ssize(sharding.shards) / count]});
+  raise_versions(collection, {sharding.primary}, *operation.version);
+  for (ChunkEntry& chunk : sharding.first_chunks) {
+    raise_versions(collection, {chunk.shard}, *operation.version);
+    chunk.id = ObjectId::generate();
+    chunk.uuid = collection.uuid;
+    put_chunk(edit, collection, std::move(chunk));
   }
   edit.set(Table::kCollections, collection.encode());
 }
@@ -85,7 +103,7 @@ void commit(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& ope
 void publish(Cluster& cluster, const Operation& operation) {
   const Namespace ns = operation.ns();
   if (operation.failure) {
-    cluster.ask(Sharding::decode(operation.details).shards.front(),
+    cluster.ask(Sharding::decode(operation.details).primary,
                 shard::SetCollectionPlacement{.ns = ns, .version = *operation.version});
     return;
   }
@@ -110,30 +128,23 @@ void check_request(const Arguments& args, const Namespace& ns, const ShardKey& k
   }
   check_key_options(args, key);
   if (args.has("timeseries")) unsupported("a time-series collection");
-  if (args.flag("presplitHashedZones")) unsupported("presplitHashedZones");
-  const std::int64_t chunks = args.optional_count("numInitialChunks").value_or(0);
-  if (chunks > kMaxInitialChunks || (chunks > 1 && key.hashed_field() != 0)) {
-    fail(ErrorCode::kInvalidOptions,
-         "numInitialChunks needs a key that starts with a hashed field, and is at most {}",
-         kMaxInitialChunks);
-  }
+}
+
+FirstChunks first_chunk_options(const CatalogView& view, const Arguments& args,
+                                std::string_view primary) {
+  FirstChunks options{.shards = view.open_shards(),
+                      .wanted = args.optional_count("numInitialChunks").value_or(0),
+                      .presplit_zones = args.flag("presplitHashedZones")};
+  if (options.shards.empty()) fail(ErrorCode::kShardNotFound, "No shards found");
+  const auto first = std::ranges::find(options.shards, primary, &ShardEntry::name);
+  if (first != options.shards.end()) std::rotate(options.shards.begin(), first, first + 1);
+  return options;
 }
 
 }  // namespace
 
 const OperationKind kShardCollection{
     .name = "shardCollection", .prepare = prepare, .commit = commit, .publish = publish};
-
-Document initial_bound(const ShardKey& key, std::int64_t position, std::int64_t count) {
-  if (position == 0) return key.global_min();
-  if (position == count) return key.global_max();
-  Builder bound;
-  for (const query::FieldPath& path : key.paths()) {
-    const Value hash = (2 * position - count) * (INT64_MAX / count);
-    bound.add(path.dotted(), bound.empty() ? hash : Value::min_key());
-  }
-  return bound.finish();
-}
 
 void check_key_options(const Arguments& args, const ShardKey& key) {
   if (args.flag("unique") && key.hashed_field()) {
@@ -165,18 +176,20 @@ Document shard_collection(Runner& runner, const Arguments& args) {
          ns.full(), describe(existing->key), existing->unique);
   }
 
-  Sharding sharding{Document(key.pattern()),
-                    unique,
-                    {view.require_database(ns.database()).primary},
-                    args.optional_count("numInitialChunks").value_or(0),
-                    !args.document_or_empty("collation").empty()};
-  refuse_forgotten(cluster, ns, sharding.shards.front());
-  if (key.hashed_field() == 0) {
-    for (ShardEntry& shard : view.shards()) {
-      if (shard.name == sharding.shards.front()) continue;
-      if (std::ssize(sharding.shards) == sharding.initial_chunks) break;
+  const std::string primary = view.require_database(ns.database()).primary;
+  const FirstChunks options = first_chunk_options(view, args, primary);
+  const Sharding sharding{
+      .key = Document(key.pattern()),
+      .unique = unique,
+      .primary = primary,
+      .first_chunks = plan_first_chunks(key, ZoneRanges(view, ns, key), options),
+      .needs_empty = options.wanted > 1 || options.presplit_zones,
+      .names_collation = !args.document_or_empty("collation").empty()};
+  refuse_forgotten(cluster, ns, primary);
+  for (const ShardEntry& shard : options.shards) {
+    if (shard.name != primary &&
+        std::ranges::count(sharding.first_chunks, shard.name, &ChunkEntry::shard) > 0) {
       refuse_stray_collection(cluster, ns, shard.name, std::nullopt);
-      sharding.shards.push_back(std::move(shard.name));
     }
   }
   runner.run(std::move(turn), kShardCollection, sharding.encode());

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "configsvr/placement.h"
 #include "server/commands/change_feed.h"
-#include "shard/migration/messages.h"
 #include "shard/replication/replica.h"
 
 namespace ostraca::configsvr {
@@ -11,8 +11,6 @@ namespace {
 
 using cluster::ConnectionString;
 
-// No database can have this name.
-constexpr std::string_view kShardsLock = "$shards";
 constexpr std::chrono::seconds kHelloTimeout{5};
 
 // Says at once what waiting for the set's primary would only time out on.
@@ -72,6 +70,27 @@ void announce_addition(Cluster& cluster) {
   cluster.ask(chosen == shards.end() ? shards.front().name : chosen->name, news);
 }
 
+// Those with user data, whose primary shard the set becomes.
+std::vector<std::string> databases_of(Cluster& cluster, const ConnectionString& seeds) {
+  cluster::ReplicaSetClient candidate(seeds.set_name, seeds, cluster.engine.clock(), cluster.loop);
+  const Document reply =
+      candidate.run(Document{{"listDatabases", 1}, {"nameOnly", true}, {"$db", "admin"}});
+  std::vector<std::string> names;
+  for (const DocumentView listed : Fields(reply, "listDatabases").documents("databases")) {
+    const std::string_view name = Fields(listed, "database").string("name");
+    if (!is_internal_database(name)) names.emplace_back(name);
+  }
+  return names;
+}
+
+void refuse_known_databases(const CatalogView& view, const std::vector<std::string>& names) {
+  for (const DatabaseEntry& known : view.databases()) {
+    if (std::ranges::count(names, fold_case(known.name), fold_case) == 0) continue;
+    fail(ErrorCode::kOperationFailed, "the replica set has a database {}, and so has the shard {}",
+         known.name, known.primary);
+  }
+}
+
 // Gives the entry with all of the set's members.
 Document prepare_add(Cluster& cluster, const Operation& operation) {
   ShardEntry entry = ShardEntry::decode(operation.details);
@@ -87,12 +106,26 @@ Document prepare_add(Cluster& cluster, const Operation& operation) {
 }
 
 void commit_add(CatalogEdit& edit, const CatalogView& /*view*/, const Operation& operation) {
-  if (!operation.failure) edit.set(Table::kShards, operation.prepared);
+  if (operation.failure) return;
+  edit.set(Table::kShards, operation.prepared);
+  const std::string shard = ShardEntry::decode(operation.prepared).name;
+  for (const std::string& name : decode_names(operation.details, "databases")) {
+    edit.set(Table::kDatabases, DatabaseEntry{name, shard, *operation.version}.encode());
+  }
+}
+
+void publish_add(Cluster& cluster, const Operation& operation) {
+  if (operation.failure) return;
+  const std::string shard = ShardEntry::decode(operation.prepared).name;
+  for (const std::string& name : decode_names(operation.details, "databases")) {
+    cluster.ask(shard, shard::SetDatabasePlacement{name, *operation.version, true});
+  }
 }
 
 }  // namespace
 
-const OperationKind kAddShard{.name = "addShard", .prepare = prepare_add, .commit = commit_add};
+const OperationKind kAddShard{
+    .name = "addShard", .prepare = prepare_add, .commit = commit_add, .publish = publish_add};
 
 Document add_shard(Runner& runner, const Arguments& args) {
   const std::string_view host = args.string(args.name());
@@ -107,13 +140,23 @@ Document add_shard(Runner& runner, const Arguments& args) {
     fail(ErrorCode::kBadValue, "a shard cannot be named '{}'", name);
   }
 
-  Runner::Turn turn = runner.wait_turn(kShardsLock);
-  if (const auto added = find_added(runner.cluster().catalog(), seeds, name, args.has("name"))) {
-    return {{"shardAdded", added->name}};
+  Cluster& cluster = runner.cluster();
+  const auto already_added = [&] {
+    return find_added(cluster.catalog(), seeds, name, args.has("name"));
+  };
+  std::vector<std::string> databases;
+  if (!already_added()) {
+    check_seeds(seeds);
+    databases = databases_of(cluster, seeds);
   }
-  check_seeds(seeds);
-  runner.run(std::move(turn), kAddShard, ShardEntry{name, seeds.to_string()}.encode());
-  runner.cluster().shard(name);  // So that the first write finds its primary known.
+  // No other operation may create one of those databases in the meantime.
+  Runner::Turn turn = runner.wait_turn(databases.empty() ? kShardsLock : kClusterLock);
+  if (const auto added = already_added()) return {{"shardAdded", added->name}};
+  refuse_known_databases(cluster.catalog(), databases);
+  runner.run(std::move(turn), kAddShard,
+             merged(Document{{"databases", encode_names(databases)}},
+                    ShardEntry{name, seeds.to_string()}.encode()));
+  cluster.shard(name);  // So that the first write finds its primary known.
   return {{"shardAdded", name}};
 }
 
@@ -125,12 +168,13 @@ Document list_shards(Runner& runner, const Arguments& /*args*/) {
 }
 
 void follow_shards(Cluster& cluster) {
+  cluster.registry.follow([&cluster] { return cluster.catalog().shards(); });
   for (ShardEntry& shard : cluster.catalog().shards()) {
     std::string host = cluster.registry.add(shard).connection_string().to_string();
     if (host == shard.host) continue;
     shard.host = std::move(host);
     edit_catalog(cluster.engine,
-                 [&shard](CatalogEdit& edit) { edit.set(Table::kShards, shard.encode()); });
+                 [&shard](CatalogEdit& edit) { edit.update(Table::kShards, shard.encode()); });
   }
 }
 

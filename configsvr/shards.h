@@ -11,8 +11,8 @@ extern const OperationKind kAddShard;
 Document add_shard(Runner& runner, const Arguments& args);
 Document list_shards(Runner& runner, const Arguments& args);
 
-// Starts to follow every shard, and writes changes of their members to config.shards, so that a
-// router that starts later can still find them.
+// Follows every shard and no removed one, and writes changes of their members to config.shards, so
+// that a router that starts later can still find them.
 void follow_shards(Cluster& cluster);
 
 }  // namespace ostraca::configsvr

@@ -59,7 +59,7 @@ std::optional<Layout> Layout::load(const std::string& folder) {
                   .port = fields.required("port", Type::kInt).as_int(),
                   .shards = fields.required("shards", Type::kInt).as_int(),
                   .members = fields.required("members", Type::kInt).as_int(),
-                  .assembled = fields.flag("assembled")};
+                  .assembled = fields.required("assembled", Type::kInt).as_int()};
     layout.validate();
     return layout;
   } catch (const Error& error) {
@@ -84,6 +84,11 @@ void Layout::save() const {
 
 void Layout::validate() const {
   require_range("--shards", shards, kMaxShards);
+  if (assembled < 0 || assembled > shards) {
+    fail(ErrorCode::kInvalidOptions,
+         "this folder's cluster has --shards {}, and up only adds more; see removeShard",
+         assembled);
+  }
   require_range("--members", members, kMaxMembers);
   require_range("--port", port, UINT16_MAX - config_servers(*this) - shards * members);
 }

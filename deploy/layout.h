@@ -34,8 +34,9 @@ struct Layout {
   int port = 27017;    // The router's. The config servers take the next ones, and then the shards.
   int shards = 2;
   int members = 3;
-  // Whether the sets were initiated and the shards added. After that they are the user's to change.
-  bool assembled = false;
+  // How many shards have been initiated and added; with the first come the config servers. After
+  // that they are the user's to change.
+  int assembled = 0;
 
   // Empty if the folder records no cluster.
   static std::optional<Layout> load(const std::string& folder);

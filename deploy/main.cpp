@@ -23,7 +23,7 @@ constexpr unsigned kHelpColumns = 100;
 
 void add_shape_flags(po::options_description& flags) {
   auto add = flags.add_options();
-  add("shards", po::value<int>(), "Number of shards (2)");
+  add("shards", po::value<int>(), "Number of shards (2); a higher one grows an existing cluster");
   add("members", po::value<int>(), "Members of each shard (3); 1 also means one config server");
   add("port", po::value<int>(), "The router's port (27017); the other nodes take the next ones");
 }

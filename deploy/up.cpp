@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
@@ -30,7 +32,7 @@ Layout choose_layout(const Arguments& arguments) {
   const std::optional<Layout> recorded = Layout::load(arguments.folder);
   Layout layout = recorded.value_or(Layout{.folder = arguments.folder});
   take_flag("--port", arguments.port, recorded.has_value(), layout.port);
-  take_flag("--shards", arguments.shards, recorded.has_value(), layout.shards);
+  layout.shards = arguments.shards.value_or(layout.shards);
   take_flag("--members", arguments.members, recorded.has_value(), layout.members);
   layout.validate();
   return layout;
@@ -102,24 +104,24 @@ class Assembly {
   // From a fiber.
   void run() const {
     const std::vector<ReplicaSet> sets = layout_.sets();
-    net::run_concurrently(sets.size(), [&](std::size_t i) { bring_up(sets[i]); });
+    net::run_concurrently(sets.size(), [&](std::size_t i) {
+      bring_up(sets[i], layout_.assembled == 0 || std::cmp_greater(i, layout_.assembled));
+    });
     const Node router = layout_.router();
-    if (!layout_.assembled) {
-      for (const ReplicaSet& set : layout_.shard_sets()) {
-        insist(router, Document{{"addShard", set.connection_string()}, {"$db", "admin"}});
-        report(set.name + " is added to the cluster");
-      }
+    for (const ReplicaSet& set : std::span(sets).subspan(1 + layout_.assembled)) {
+      insist(router, Document{{"addShard", set.connection_string()}, {"$db", "admin"}});
+      report(set.name + " is added to the cluster");
     }
     insist(router, Document{{"listShards", 1}, {"$db", "admin"}});
     report("the router is ready");
   }
 
  private:
-  void bring_up(const ReplicaSet& set) const {
+  void bring_up(const ReplicaSet& set, bool is_new) const {
     for (const Node& member : set.members) {
       while (!try_hello(member)) pause(member.name + " does not answer");
     }
-    if (!layout_.assembled) {
+    if (is_new) {
       insist(set.members.front(), initiate_command(set), ErrorCode::kAlreadyInitialized);
     }
     const auto is_primary = [](const Node& member) {
@@ -170,8 +172,8 @@ void start(Layout& layout, const std::vector<Node>& stopped) {
   for (const Node& node : stopped) launch(node, flags_of(layout, node));
   assembly.report(fmt::format("started {} of {} processes", stopped.size(), layout.nodes().size()));
   run_in_fiber([&] { assembly.run(); });
-  if (layout.assembled) return;
-  layout.assembled = true;
+  if (layout.assembled == layout.shards) return;
+  layout.assembled = layout.shards;
   layout.save();
 }
 
@@ -187,10 +189,10 @@ int run_up(const Arguments& arguments) {
   std::erase_if(stopped, [](const Node& node) { return running_pid(node).has_value(); });
   for (const Node& node : stopped) require_free_port(layout, node);
   // Only now, so that after a busy port the folder is still free to take another --port.
-  if (!layout.assembled) layout.save();
+  if (layout.assembled < layout.shards) layout.save();
 
   fmt::print("{} the cluster in {} (shards: {}, members of each: {}, ports {} to {})\n",
-             layout.assembled ? "Opening" : "Creating", layout.folder, layout.shards,
+             layout.assembled > 0 ? "Opening" : "Creating", layout.folder, layout.shards,
              layout.members, layout.port, layout.nodes().back().address.port);
   try {
     start(layout, stopped);

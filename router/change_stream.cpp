@@ -25,7 +25,10 @@ constexpr std::chrono::seconds kEmptyClusterPoll{1};
 struct Lane {
   Lane(cluster::ReplicaSetClient& shard, const Query& query, DocumentView read_preference,
        const ResumeToken& start)
-      : name(shard.name()), stream(shard, query, read_preference, start), position(start) {}
+      : shard(shard),
+        name(shard.name()),
+        stream(shard, query, read_preference, start),
+        position(start) {}
 
   const ShardEvents::Event& front() const { return replies.front().events[next_event]; }
   void pop() {
@@ -34,7 +37,8 @@ struct Lane {
     replies.pop_front();
   }
 
-  std::string_view name;
+  const cluster::ReplicaSetClient& shard;
+  std::string_view name;  // Empty once the shard has been removed, and has given all its events.
   ShardStream stream;
   std::deque<ShardEvents> replies;  // Each has events.
   std::size_t next_event = 0;
@@ -63,7 +67,7 @@ class MergedFeed final : public ChangeFeed {
     position_ = start ? *start : ResumeToken::after(present_time(shards));
     std::vector<Lane*> lanes;
     lanes.reserve(shards.size());
-    for (const Target& shard : shards) lanes.push_back(&add_lane(shard));
+    for (const Target& shard : shards) lanes.push_back(&add_lane(shard, position_));
     net::run_concurrently(lanes.size(), [&](std::size_t i) { read_once(*lanes[i]); });
     // The list is read at once, so that the stream no longer needs the config servers.
     wanted_list_ = last_addition_;
@@ -176,8 +180,8 @@ class MergedFeed final : public ChangeFeed {
 
   // A new shard has no event at or below the position, which passes the listed time only as far as
   // there is no news of one.
-  Lane& add_lane(const Target& shard) {
-    return lanes_.emplace_back(*shard.shard, query_, read_preference_, position_);
+  Lane& add_lane(const Target& shard, const ResumeToken& start) {
+    return lanes_.emplace_back(*shard.shard, query_, read_preference_, start);
   }
 
   // These run in the background.
@@ -200,9 +204,44 @@ class MergedFeed final : public ChangeFeed {
         Lock lock(mutex_);
         taken_.wait_for(lock, [&lane] { return lane.replies.size() < kMaxQueuedReplies; });
         lock.unlock();
-        read_once(lane);
+        read_or_let_go(lane);
       }
     });
+  }
+
+  // The cursor on a removed shard serves for as long as that runs, but no other can be opened.
+  void read_or_let_go(Lane& lane) {
+    try {
+      read_once(lane);
+      if (lane.shard.is_retired()) let_go(lane);
+    } catch (const Error&) {
+      net::check_interrupt();
+      if (!lane.shard.is_retired()) throw;
+      if (let_go(lane)) return;
+      fail(ErrorCode::kChangeStreamHistoryLost,
+           "The shard {} was removed before the stream had read all its events", lane.name);
+    }
+  }
+
+  // False if the removed shard may have further events.
+  bool let_go(Lane& lane) {
+    const Document filter{{"what", cluster::ShardRemoval::kWhat}, {"details.shard", lane.name}};
+    const std::vector<Document> removals = read_config("changelog", filter, clock_.latest());
+    if (removals.empty()) return false;
+    const auto removal =
+        cluster::ShardRemoval::decode(Fields(removals.back(), "changelog").document("details"));
+    if (lane.position.time() < removal.drained_at) return false;
+    // While this lane had the name, none was made for a shard that has been added under it.
+    const std::optional<Target> successor = find_shard(lane.name);
+    Lock lock(mutex_);
+    Lane* next = successor ? &add_lane(*successor, lane.position) : nullptr;
+    lane.name = {};
+    lane.position = ResumeToken::after(ClusterTime::max());
+    lane.has_ended = true;
+    announce();
+    lock.unlock();
+    if (next != nullptr) start_reading(*next);
+    return true;
   }
 
   void read_once(Lane& lane) {
@@ -251,13 +290,18 @@ class MergedFeed final : public ChangeFeed {
     return drain(config, Errand::read(find, {}).ask(config));
   }
 
+  std::optional<Target> find_shard(std::string_view name) const {
+    for (const Target& target : cache_.fetch_shards()) {
+      if (target.shard->name() == name) return target;
+    }
+    return std::nullopt;
+  }
+
   void add_shard(std::string_view name) {
-    const std::vector<Target> shards = cache_.fetch_shards();
-    const auto shard = std::ranges::find_if(
-        shards, [name](const Target& target) { return target.shard->name() == name; });
-    if (shard == shards.end()) fail(ErrorCode::kStaleConfig, "The shard {} is not known yet", name);
+    const std::optional<Target> shard = find_shard(name);
+    if (!shard) fail(ErrorCode::kStaleConfig, "The shard {} is not known yet", name);
     Lock lock(mutex_);
-    Lane& lane = add_lane(*shard);
+    Lane& lane = add_lane(*shard, position_);
     lock.unlock();
     start_reading(lane);
   }

@@ -89,6 +89,7 @@ void TimeRounds::await_return(ReplicaSetClient& shard) {
       net::sleep_for(kPauseBetweenChecks);
     }
     const std::lock_guard lock(mutex_);
+    if (shard.is_retired()) std::erase(absent_, &shard);
     if (std::ranges::find(absent_, &shard) != absent_.end()) continue;
     std::erase(awaited_, &shard);
     return;

@@ -7,6 +7,7 @@ namespace ostraca::router {
 namespace {
 
 constexpr std::chrono::seconds kPingInterval{30};
+constexpr std::chrono::seconds kShardListInterval{5};
 
 Document ping_command(std::string_view name, Date started) {
   const Date now = Date::now();
@@ -34,6 +35,18 @@ void report_presence(cluster::ReplicaSetClient& config, std::uint16_t port) {
       log::warning("Could not report to the config servers: {}", error.what());
     }
     net::sleep_for(kPingInterval);
+  }
+}
+
+void follow_shards(cluster::RoutingCache& cache) {
+  while (true) {
+    net::sleep_for(kShardListInterval);
+    try {
+      cache.fetch_shards();
+    } catch (const Error& error) {
+      net::check_interrupt();
+      log::debug("Could not list the shards: {}", error.what());
+    }
   }
 }
 

@@ -1,11 +1,15 @@
 #pragma once
 
-#include "server/cluster/replica_set_client.h"
+#include "server/cluster/routing_cache.h"
 
 namespace ostraca::router {
 
 // Keeps this router's entry in config.mongos fresh, until the task is interrupted. sh.status()
 // lists the routers from there.
 [[noreturn]] void report_presence(cluster::ReplicaSetClient& config, std::uint16_t port);
+
+// Reads the list of shards now and then, for ever. A router that still routes to a removed shard,
+// which may have been shut down, has no other way to hear of it.
+void follow_shards(cluster::RoutingCache& cache);
 
 }  // namespace ostraca::router

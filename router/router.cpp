@@ -49,6 +49,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   void start_background_work() {
     tasks_.spawn(server_.background_loop(),
                  [this] { report_presence(config_, server_.options().port); });
+    tasks_.spawn(server_.background_loop(), [this] { follow_shards(cache_); });
     tasks_.spawn(server_.background_loop(), [this] {
       for (;; transactions_.forget_idle_sessions()) net::sleep_for(kSessionSweepInterval);
     });

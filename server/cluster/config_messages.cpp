@@ -35,6 +35,13 @@ ShardEntry ShardEntry::decode(DocumentView document) {
   return entry;
 }
 
+Document ShardRemoval::encode() const { return {{"shard", shard}, {"drainedAt", drained_at}}; }
+
+ShardRemoval ShardRemoval::decode(DocumentView details) {
+  const Fields fields(details, kWhat);
+  return {std::string(fields.string("shard")), fields.time("drainedAt")};
+}
+
 Document DatabaseEntry::encode() const {
   return {{"_id", name},
           {"primary", primary},
@@ -78,8 +85,13 @@ CollectionEntry CollectionEntry::decode(DocumentView document) {
 }
 
 Document ChunkEntry::encode() const {
-  return {{"_id", id},  {"uuid", uuid},   {"min", min},
-          {"max", max}, {"shard", shard}, {"lastmod", lastmod}};
+  return {{"_id", id},
+          {"uuid", uuid},
+          {"min", min},
+          {"max", max},
+          {"shard", shard},
+          {"lastmod", lastmod},
+          {"jumbo", jumbo ? Value(true) : Value()}};
 }
 
 ChunkEntry ChunkEntry::decode(DocumentView document) {
@@ -89,7 +101,8 @@ ChunkEntry ChunkEntry::decode(DocumentView document) {
           .min = Document(fields.document("min")),
           .max = Document(fields.document("max")),
           .shard = std::string(fields.string("shard")),
-          .lastmod = fields.time("lastmod")};
+          .lastmod = fields.time("lastmod"),
+          .jumbo = fields.flag("jumbo")};
 }
 
 Document FetchDatabase::encode() const {

@@ -24,6 +24,17 @@ struct ShardEntry {
   static ShardEntry decode(DocumentView document);
 };
 
+// What config.changelog says of a removed shard: {what: kWhat, details: encode()}.
+struct ShardRemoval {
+  static constexpr std::string_view kWhat = "removeShard";
+
+  std::string shard;
+  ClusterTime drained_at;  // It has no event of a change stream above this.
+
+  Document encode() const;
+  static ShardRemoval decode(DocumentView details);
+};
+
 // config.databases
 struct DatabaseEntry {
   std::string name;
@@ -68,6 +79,7 @@ struct ChunkEntry {
   Document max;
   std::string shard;
   ClusterTime lastmod;  // When its bounds or its owner last changed.
+  bool jumbo = false;   // One key that is too large for the balancer to even out sizes with.
 
   Document encode() const;
   static ChunkEntry decode(DocumentView document);

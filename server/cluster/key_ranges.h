@@ -10,6 +10,8 @@ namespace ostraca::cluster {
 // Every shard key lies in [kLeastKey, kKeyLimit).
 inline constexpr std::string_view kLeastKey;
 inline constexpr std::string_view kKeyLimit = "\xFF";
+// Of a chunk's min or max. All of a shard's ranges travel in one message.
+inline constexpr std::size_t kMaxBoundBytes = std::size_t{8} << 10;
 
 // The shard keys from `min` up to, but not including, `max`. Keys are ShardKey's bytes.
 struct KeyRange {

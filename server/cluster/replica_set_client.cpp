@@ -15,7 +15,11 @@ constexpr net::Duration kBriefPatience = std::chrono::milliseconds(250);
 constexpr net::Duration kSilenceCheckPeriod = std::chrono::milliseconds(50);
 constexpr std::size_t kGossipBytes = 64;
 
-Error no_member_error(std::string_view name, const ReadPreference& preference) {
+Error no_member_error(const ReplicaSetClient& client, const ReadPreference& preference) {
+  const std::string& name = client.name();
+  if (client.is_retired()) {
+    return {ErrorCode::kStaleConfig, fmt::format("The shard {} has left the cluster", name)};
+  }
   return {ErrorCode::kFailedToSatisfyReadPreference,
           fmt::format("Could not find host matching read preference {{ mode: \"{}\" }} for set {}",
                       preference.mode_name(), name)};
@@ -98,6 +102,8 @@ ConnectionString ReplicaSetClient::connection_string() const {
   return monitor_->connection_string();
 }
 
+bool ReplicaSetClient::is_retired() const { return monitor_->is_retired(); }
+
 Document ReplicaSetClient::run(DocumentView command, Retry retry) {
   RemoteReply reply = RemoteCommand(*this, {.body = command, .retry = retry}).wait();
   reply.require_ok();
@@ -109,7 +115,7 @@ bool ReplicaSetClient::is_down() const { return monitor_->is_down(); }
 
 const net::Address& ReplicaSetClient::primary() {
   const net::Address* host = monitor_->select({}, net::Clock::now() + kFailoverPatience);
-  if (host == nullptr) throw no_member_error(name_, {});
+  if (host == nullptr) throw no_member_error(*this, {});
   return *host;
 }
 
@@ -191,7 +197,8 @@ RemoteReply RemoteCommand::wait() {
       const net::Address* host = monitor.select(request_.preference, deadline);
       if (host == nullptr) {
         // An earlier attempt's error is kept: it may say that the outcome is unknown.
-        if (!call_) reply.error = no_member_error(client_->name(), request_.preference);
+        const bool harmless = !call_ || (client_->is_retired() && !call_->may_have_arrived());
+        if (harmless) reply.error = no_member_error(*client_, request_.preference);
         break;
       }
       send(*host);

@@ -46,6 +46,8 @@ class ReplicaSetClient {
   const std::string& name() const { return name_; }
   // With the members that the set last listed.
   ConnectionString connection_string() const;
+  // The shard has left the cluster. A command that names no host then fails at once as StaleConfig.
+  bool is_retired() const;
 
   // Runs a command, which needs $db, on the primary. Returns the reply, or throws its error or its
   // write concern error. Bound it more tightly with a net::TimeLimit.

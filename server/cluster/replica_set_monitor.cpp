@@ -48,6 +48,14 @@ void ReplicaSetMonitor::add_seeds(std::span<const net::Address> hosts) {
   for (const net::Address& host : hosts) enlist(host);
 }
 
+void ReplicaSetMonitor::retire() {
+  const std::lock_guard lock(mutex_);
+  retired_ = true;
+  primary_ = nullptr;
+  for (Member& member : members_) member.state.role = Role::kUnusable;
+  changed_.notify_all();
+}
+
 ConnectionString ReplicaSetMonitor::connection_string() const {
   ConnectionString current{.set_name = set_name_};
   const std::lock_guard lock(mutex_);
@@ -74,7 +82,7 @@ const net::Address* ReplicaSetMonitor::select(const ReadPreference& preference,
   const net::Address* chosen = nullptr;
   const auto found = [&] {
     chosen = pick(preference);
-    return chosen != nullptr;
+    return chosen != nullptr || retired_;
   };
   changed_.wait_for(lock, found, deadline);
   return chosen;
@@ -161,7 +169,7 @@ void ReplicaSetMonitor::watch(Member& member) {
     if (version.empty()) pause_unreachable();
     const std::lock_guard lock(mutex_);
     // A seed may be another name for the primary. It serves until the listed name has answered.
-    if (!member.listed && primary_ != &member) {
+    if (retired_ || (!member.listed && primary_ != &member)) {
       member.state.role = Role::kUnusable;
       member.election_id.clear();
       member.watched = false;
@@ -204,6 +212,7 @@ void ReplicaSetMonitor::pause_unreachable() {
 }
 
 void ReplicaSetMonitor::take_hello(Member& member, DocumentView hello) {
+  if (retired_) return;
   const Fields fields(hello, "hello");
   member.unreachable = hello.empty();
   member.state.role = Role::kUnusable;

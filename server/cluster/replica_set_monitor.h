@@ -17,6 +17,9 @@ class ReplicaSetMonitor {
 
   void add_seeds(std::span<const net::Address> hosts);
   ConnectionString connection_string() const;
+  // Stops watching. No member is ever selected again.
+  void retire();
+  bool is_retired() const { return retired_; }
 
   // Null if no member suits. For the primary it takes no lock.
   const net::Address* try_select(const ReadPreference& preference);
@@ -58,6 +61,7 @@ class ReplicaSetMonitor {
   const std::string set_name_;
   net::Loop& loop_;
   std::atomic<const Member*> primary_ = nullptr;
+  std::atomic<bool> retired_ = false;
 
   mutable std::mutex mutex_;
   std::deque<Member> members_;  // Never shrinks, so that addresses stay valid.

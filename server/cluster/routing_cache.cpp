@@ -18,9 +18,14 @@ RoutingCache::RoutingCache(ReplicaSetClient& config, ShardRegistry& shards)
       config_table_(std::make_shared<const RoutingTable>(Target{&config})) {}
 
 std::vector<Target> RoutingCache::fetch_shards() {
-  const auto reply = FetchDatabase::Reply::decode(config_.run(FetchDatabase{"admin"}.encode()));
+  std::vector<ShardEntry> listed;
+  shards_.follow([&] {
+    listed = FetchDatabase::Reply::decode(config_.run(FetchDatabase{"admin"}.encode())).shards;
+    return listed;
+  });
   std::vector<Target> targets;
-  for (const ShardEntry& shard : reply.shards) targets.push_back({&shards_.add(shard)});
+  targets.reserve(listed.size());
+  for (const ShardEntry& shard : listed) targets.push_back({&shards_.add(shard)});
   return targets;
 }
 

@@ -22,7 +22,7 @@ class RoutingCache {
   RoutingCache(ReplicaSetClient& config, ShardRegistry& shards);
 
   ReplicaSetClient& config() { return config_; }
-  // Every shard as of now, with no version.
+  // Every shard as of now, with no version. It retires those that have been removed.
   std::vector<Target> fetch_shards();
 
   // An empty collection name gives the table of the database's unsharded collections. A table for

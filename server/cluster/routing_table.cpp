@@ -26,7 +26,7 @@ RoutingTable::RoutingTable(const CollectionEntry& entry, std::span<const ChunkEn
   }
   const ChunkMap none;
   const bool continues = previous != nullptr && previous->uuid_ == uuid_;
-  chunks_ = ChunkMap(std::move(names), continues ? previous->chunks_ : none, changes);
+  chunks_ = ChunkMap(names, continues ? previous->chunks_ : none, changes);
   if (!entry.unsplittable) return;
   const Target only = any_owner();
   targets_ = {only};

@@ -51,6 +51,29 @@ constexpr Field kMoveRangeFields[] = {
     {.name = "secondaryThrottle", .type = FieldType::kFlag},
     {.name = "waitForDelete", .type = FieldType::kFlag},
 };
+constexpr Field kBalancingFields[] = {
+    {.name = "chunkSize", .type = FieldType::kNumber},
+    {.name = "defragmentCollection", .type = FieldType::kBool},
+    {.name = "enableAutoMerger", .type = FieldType::kBool},
+    {.name = "enableBalancing", .type = FieldType::kBool},
+};
+constexpr Field kMergeChunksFields[] = {
+    {.name = "bounds", .type = FieldType::kArray, .required = true}};
+constexpr Field kMergeAllFields[] = {
+    {.name = "shard", .type = FieldType::kString, .required = true},
+    {.name = "maxNumberOfChunksToMerge", .type = FieldType::kNumber},
+};
+constexpr Field kClearJumboFields[] = {
+    {.name = "find", .type = FieldType::kDocument},
+    {.name = "bounds", .type = FieldType::kArray},
+};
+constexpr Field kShardZoneFields[] = {
+    {.name = "zone", .type = FieldType::kString, .required = true}};
+constexpr Field kZoneRangeFields[] = {
+    {.name = "min", .type = FieldType::kDocument, .required = true},
+    {.name = "max", .type = FieldType::kDocument, .required = true},
+    {.name = "zone", .type = FieldType::kString},
+};
 
 template <ShardingCommand kCommand>
 Document run(ShardingService& service, Context& context, const Arguments& args) {
@@ -116,6 +139,32 @@ constexpr Command<ShardingService> kCommands[] = {
      Access::kRead,
      {},
      run<kBalancerStatus>},
+    {"balancerCollectionStatus",
+     "Says whether a collection is balanced.",
+     kInspect,
+     Access::kRead,
+     {},
+     run<kBalancerCollectionStatus>},
+    {"configureCollectionBalancing", "Sets how one collection is balanced.", kManage,
+     Access::kWrite, kBalancingFields, run<kConfigureCollectionBalancing>},
+    {"removeShard",
+     "Drains a shard, says what is left on it, and at last removes it.",
+     kManage,
+     Access::kWrite,
+     {},
+     run<kRemoveShard>},
+    {"mergeChunks", "Makes one chunk of neighbours on one shard.", kManage, Access::kWrite,
+     kMergeChunksFields, run<kMergeChunks>},
+    {"mergeAllChunksOnShard", "Merges all of a collection's neighbouring chunks on a shard.",
+     kManage, Access::kWrite, kMergeAllFields, run<kMergeAllChunksOnShard>},
+    {"clearJumboFlag", "Lets the balancer look at a chunk's size again.", kManage, Access::kWrite,
+     kClearJumboFields, run<kClearJumboFlag>},
+    {"addShardToZone", "Adds a shard to a zone.", kManage, Access::kWrite, kShardZoneFields,
+     run<kAddShardToZone>},
+    {"removeShardFromZone", "Takes a shard out of a zone.", kManage, Access::kWrite,
+     kShardZoneFields, run<kRemoveShardFromZone>},
+    {"updateZoneKeyRange", "Ties a range of shard keys to a zone, or frees it.", kManage,
+     Access::kWrite, kZoneRangeFields, run<kUpdateZoneKeyRange>},
 };
 
 }  // namespace

@@ -24,6 +24,15 @@ enum class ShardingCommand {
   kBalancerStart,
   kBalancerStop,
   kBalancerStatus,
+  kBalancerCollectionStatus,
+  kConfigureCollectionBalancing,
+  kRemoveShard,
+  kMergeChunks,
+  kMergeAllChunksOnShard,
+  kClearJumboFlag,
+  kAddShardToZone,
+  kRemoveShardFromZone,
+  kUpdateZoneKeyRange,
 };
 
 // The commands that manage a cluster. A router passes them to the config primary as they came, with

@@ -7,6 +7,7 @@
 
 #include "proto/namespace.h"
 #include "shard/catalog/index.h"
+#include "shard/catalog/key_sampler.h"
 
 namespace ostraca::shard {
 
@@ -23,6 +24,7 @@ struct Totals {
   std::atomic<std::uint64_t> last_record = 0;  // The highest RecordId given out.
   std::atomic<std::int64_t> scans = 0;         // Of all its records, since this process started.
   std::atomic<std::int64_t> tailable_scans = 0;
+  KeySampler touches;
 };
 
 // A collection's definition. A published one never changes: a writer copies it, edits the copy

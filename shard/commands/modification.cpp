@@ -9,6 +9,7 @@
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
+#include "shard/migration/load.h"
 #include "shard/transaction/multi_write_gate.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -255,6 +256,7 @@ bool Modification::change(const CatalogEntry& entry, const Target& target,
                           std::optional<Document>& returned) {
   const DocumentView before = target.document();
   require_staying(writer_, command_.context, entry, before);
+  note_touch(entry, before);
   const Returning returning = command_.request.returning;
   if (returning == Returning::kOldDocument) returned = project(before);
   if (!update_) {

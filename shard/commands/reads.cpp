@@ -11,6 +11,7 @@
 #include "shard/commands/routing.h"
 #include "shard/commands/statistics.h"
 #include "shard/commands/tailing.h"
+#include "shard/migration/load.h"
 #include "shard/planner/scan_source.h"
 #include "shard/transaction/transaction_table.h"
 #include "shard/view/views.h"
@@ -166,6 +167,7 @@ const Source* start(Engine& engine, Context& context, Query& query, const ReadSc
     scan = std::move(feed);
   }
   if (pipeline.scan() != nullptr && !scan) {
+    if (const auto& filter = pipeline.scan()->filter) note_touch(scope.view.entry, *filter);
     scan = open_scan(scope, *pipeline.scan(), query.environment, rejected);
   }
   if (reports_time(context)) report_time(engine, context, scope.view);

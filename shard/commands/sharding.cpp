@@ -4,6 +4,7 @@
 #include "shard/commands/definitions.h"
 #include "shard/migration/inspection.h"
 #include "shard/migration/inventory.h"
+#include "shard/migration/load.h"
 #include "shard/migration/placements.h"
 #include "shard/migration/recipient.h"
 #include "shard/migration/renaming.h"
@@ -15,6 +16,19 @@ namespace {
 Document serve(Sharding& sharding, Stamp& last_write, const JoinCluster& request) {
   join_cluster(sharding.engine, last_write, request);
   return {};
+}
+
+Document serve(Sharding& sharding, Stamp& last_write, const LeaveCluster& request) {
+  leave_cluster(sharding.engine, last_write, request);
+  return {};
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const ReportLoad& request) {
+  return report_load(sharding.engine, request).encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const MeasureRange& request) {
+  return measure_range(sharding.engine, request).encode();
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const SetDatabasePlacement& request) {
@@ -142,6 +156,9 @@ constexpr Command<Sharding> row(Access access, std::string_view help) {
 
 constexpr Command<Sharding> kCommands[] = {
     row<JoinCluster>(Access::kWrite, "Makes this replica set a shard."),
+    row<LeaveCluster>(Access::kWrite, "Frees this replica set from its cluster."),
+    row<ReportLoad>(Access::kRead, "Gives the size and the heat of sharded collections."),
+    row<MeasureRange>(Access::kRead, "Finds where a range reaches a size."),
     row<SetDatabasePlacement>(Access::kWrite, "Tells this shard where a database is."),
     row<SetCollectionPlacement>(Access::kWrite, "Tells this shard its part of a collection."),
     row<DescribeCollection>(Access::kRead, "Gives a collection's definition."),

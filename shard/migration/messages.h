@@ -37,7 +37,7 @@ struct Definition {
   static Definition decode(DocumentView document);
 };
 
-// Makes the replica set a shard of this cluster, unless it belongs to another or holds user data.
+// Makes the replica set a shard of this cluster, unless it belongs to another.
 struct JoinCluster {
   static constexpr std::string_view kName = "_joinCluster";
 

@@ -14,14 +14,6 @@ constexpr std::chrono::seconds kFirstLullPatience{1};
 constexpr std::chrono::milliseconds kHoldPause{2};
 constexpr std::string_view kIdentityId = "shardIdentity";
 
-void refuse_user_data(const Engine& engine) {
-  for (const CatalogEntry& entry : engine.catalog().list()) {
-    const Namespace& name = entry.collection->name;
-    if (is_internal_database(name.database())) continue;
-    unsupported(fmt::format("adding a replica set that already holds data ({})", name.full()));
-  }
-}
-
 void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::string>& kept) {
   const CatalogEntry& entry = writer.open(name);
   if (!entry.collection) return;
@@ -138,7 +130,6 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
     const std::optional<RecordId> id =
         entry.collection ? find_record_id(writer, *entry.collection, kIdentityId) : std::nullopt;
     if (!id) {
-      refuse_user_data(engine);
       insert_document(writer, name, identity);
       return;
     }
@@ -150,8 +141,25 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
       fail(ErrorCode::kIllegalOperation, "the replica set is a shard of another cluster");
     }
     // An earlier attempt came this far, and may have used another name.
-    refuse_user_data(engine);
     replace_document(writer, name, *id, record_document(value), identity);
+  });
+}
+
+void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& request) {
+  const Namespace name("admin", "system.version");
+  Writer writer(engine, last_write);
+  writer.run([&] {
+    const CatalogEntry& entry = writer.open(name);
+    if (!entry.collection) return;
+    const std::optional<RecordId> id = find_record_id(writer, *entry.collection, kIdentityId);
+    if (!id) return;
+    const std::string key = record_key(entry.collection->table, *id);
+    std::string value;
+    writer.lock(key);
+    if (writer.read(key, value) &&
+        record_document(value)["clusterId"].identical(request.cluster_id)) {
+      erase_document(writer, name, *id, record_document(value));
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "shard/migration/load_messages.h"
 #include "shard/migration/messages.h"
 #include "shard/transaction/multi_write_gate.h"
 #include "shard/transaction/writer.h"
@@ -34,6 +35,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
 
 // The messages of the same names.
 void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request);
+void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& request);
 void set_database_placement(Engine& engine, Stamp& last_write, const SetDatabasePlacement& request);
 void set_collection_placement(Engine& engine, Stamp& last_write,
                               const SetCollectionPlacement& request);

@@ -27,6 +27,11 @@ std::optional<Move> Move::prepare(Bench& bench, const char* collection) {
   if (!bench.sharded()) return std::nullopt;
   const std::int64_t count =
       bench.load({collection, kMovedCustomers, stored_customer}, Document{{"_id", 1}});
+  // Under load the balancer would share out its one chunk.
+  bench.client()
+      .collection("config", "collections")
+      .update_one(Document{{"_id", full_name(collection)}},
+                  Document{{"$set", Document{{"noBalance", true}}}});
   const Document others{{"_id", Document{{"$ne", owner_of(bench.client(), collection)}}}};
   const std::optional<Document> recipient =
       bench.client().collection("config", "shards").find_one(others);

@@ -5,7 +5,7 @@ import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
 import { localPath, run, withCluster, withFolder, withForwarder, withLoneShard } from "./servers.js";
 
-const SCENARIOS = ["first-steps", "modeling", "transactions", "resharding"];
+const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding"];
 // The locked mongosh, and its locked dependencies, are old enough to run on Debian 12's Node 18.
 // OSTRACA_TEST_MONGOSH names another.
 const MONGOSH = process.env.OSTRACA_TEST_MONGOSH ?? localPath("node_modules/.bin/mongosh");

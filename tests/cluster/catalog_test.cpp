@@ -49,7 +49,7 @@ struct ClusterCase {
   Collection collection = router.collection(database, kCollection);
 };
 
-TEST_CASE("addShard takes only an empty shard server that no other cluster has", "[catalog]") {
+TEST_CASE("addShard takes only a shard server that no other cluster has", "[catalog]") {
   Cluster& cluster = shared_cluster();
   Client router = cluster.router().client();
   const auto add = [](Client& client, const ReplicaSet& set) {
@@ -59,9 +59,6 @@ TEST_CASE("addShard takes only an empty shard server that no other cluster has",
 
   ReplicaSet plain(1);
   CHECK(add(router, plain) == ErrorCode::kNoShardingEnabled);
-  ReplicaSet filled({.name = "filled", .members = 1, .flags = {"--shardsvr"}});
-  filled.primary().client().collection("d", "c").insert_one(Document{{"_id", 1}});
-  CHECK(add(router, filled) == ErrorCode::kCommandNotSupported);
   Cluster other({.shards = 1});
   Client other_router = other.router().client();
   CHECK(add(other_router, cluster.shard(1)) == ErrorCode::kIllegalOperation);

@@ -168,9 +168,16 @@ TEST_CASE_METHOD(LocalCluster, "ostraca up, status and down run a cluster", "[pr
   CHECK_THAT(succeed("down"), ContainsSubstring("Stopped 10"));
   check_failure(ostraca("status"), 1, "down");
   CHECK_THAT(succeed("down"), ContainsSubstring("not running"));
-  check_failure(ostraca("up", {"--shards", "3"}), 2, "--shards 2");
+  check_failure(ostraca("up", {"--shards", "1"}), 2, "--shards 2");
   succeed("up");
   CHECK(Client(uri()).collection("shop", kCollection).count() == 1);
+}
+
+TEST_CASE_METHOD(LocalCluster, "ostraca up grows a running cluster", "[process]") {
+  succeed("up", {"--port", port(), "--shards", "1", "--members", "1"});
+  CHECK_THAT(succeed("up", {"--shards", "3"}), ContainsSubstring("started 2 of 5"));
+  CHECK(Client(uri()).collection("config", "shards").count() == 3);
+  CHECK_THAT(succeed("up"), ContainsSubstring("started 0 of 5"));
 }
 
 TEST_CASE_METHOD(LocalCluster, "a failed ostraca up leaves nothing running", "[process]") {
