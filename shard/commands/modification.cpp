@@ -104,11 +104,13 @@ std::optional<std::string> Modification::probe() {
     Target target;
     if (!lock_first_match(command_.open(), target)) return;
     sort_key.emplace();
-    if (!sort_ && query::find_search(filter_, query::Test::kNear) != nullptr) {
-      sort_.emplace(query::nearest_first(), nullptr);
+    // Not in sort_, by which the step would search if it were redone.
+    std::optional<query::SortPattern> order = sort_;
+    if (!order && query::find_search(filter_, query::Test::kNear) != nullptr) {
+      order.emplace(query::nearest_first(), nullptr);
     }
-    if (sort_)
-      sort_->append_key(*sort_key, query::with_search_metadata(filter_, target.document()));
+    if (!order) return;
+    order->append_key(*sort_key, query::with_search_metadata(filter_, target.document()));
   });
   return sort_key;
 }

@@ -64,7 +64,10 @@ Array find_duplicates(const Snapshot& snapshot, const Collection& collection, co
       sharing.clear();
       fields = without_record_id(key);
     }
-    sharing.push_back(trailing_record_id(key));
+    // No more could be listed, as each takes more than a word.
+    if (sharing.size() < kMaxViolationBytes / sizeof(std::uint32_t)) {
+      sharing.push_back(trailing_record_id(key));
+    }
   }
   if (!entry->valid()) end_key();
   return violations.finish_array();
