@@ -55,11 +55,12 @@ std::optional<Layout> Layout::load(const std::string& folder) {
   try {
     const Document record = parse_json(*text);
     const Fields fields(record, "cluster");
-    Layout layout{.folder = folder,
-                  .port = fields.required("port", Type::kInt).as_int(),
-                  .shards = fields.required("shards", Type::kInt).as_int(),
-                  .members = fields.required("members", Type::kInt).as_int(),
-                  .assembled = fields.required("assembled", Type::kInt).as_int()};
+    Layout layout{
+        .folder = folder,
+        .port = fields.required("port", Type::kInt).as_int(),
+        .shards = fields.required("shards", Type::kInt).as_int(),
+        .members = fields.required("members", Type::kInt).as_int(),
+        .assembled = fields.has("added") ? fields.required("added", Type::kInt).as_int() : 0};
     layout.validate();
     return layout;
   } catch (const Error& error) {
@@ -78,7 +79,7 @@ Layout Layout::require(const std::string& folder) {
 
 void Layout::save() const {
   const Document record{
-      {"port", port}, {"shards", shards}, {"members", members}, {"assembled", assembled}};
+      {"port", port}, {"shards", shards}, {"members", members}, {"added", assembled}};
   replace_file(layout_path(folder), to_json(record) + "\n");
 }
 
