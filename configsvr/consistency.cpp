@@ -5,6 +5,7 @@
 #include <set>
 
 #include "configsvr/placement.h"
+#include "configsvr/zones.h"
 #include "server/cluster/shard_key.h"
 #include "shard/index/spec.h"
 #include "shard/migration/inventory.h"
@@ -131,9 +132,8 @@ class Check {
     if (!database_) report(kHidden, ns, Document{{"collection", collection.encode()}});
     const cluster::ShardKey key(collection.key);
     std::map<std::string, cluster::KeyRanges> owned = check_chunks(collection, key);
-    for (const Document& zone : view_.find(Table::kTags, Document{{"ns", ns}})) {
-      if (!collection.unsplittable && !range_in(key, zone))
-        report(kBadZone, ns, Document{{"zone", zone}});
+    if (!collection.unsplittable && ZoneRanges(view_, collection.ns, key).has_misfits()) {
+      report(kBadZone, ns, Document{{"shardKey", collection.key}});
     }
 
     ShardNames shards = shards_of(collection);

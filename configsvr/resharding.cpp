@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "configsvr/copying.h"
+#include "configsvr/zones.h"
 #include "proto/fields.h"
 #include "server/fail_points.h"
 #include "shard/index/spec.h"
@@ -112,8 +113,7 @@ Document prepare(Cluster& cluster, const Operation& operation) {
 
 void replace_zones(CatalogEdit& edit, const CatalogView& view, const Namespace& ns,
                    const std::vector<Document>& zones) {
-  for (const Document& old : view.find(Table::kTags, Document{{"ns", ns.full()}}))
-    edit.erase(Table::kTags, old["_id"]);
+  erase_zone_ranges(edit, view, ns.full());
   for (const Document& zone : zones) {
     edit.set(
         Table::kTags,
