@@ -162,7 +162,6 @@ void recut(Runner& runner, Runner::Turn turn, const OperationKind& kind, const B
 void move_range(Runner& runner, Runner::Turn turn, const CollectionEntry& collection,
                 const RangeMove& move) {
   Cluster& cluster = runner.cluster();
-  cluster.catalog().require_open_shard(move.to);
   const Move details{move, fetch_definition(cluster, collection.ns, move.from)};
   refuse_stray_collection(cluster, collection.ns, move.to, collection.uuid);
   runner.run(std::move(turn), kMove, details.encode());

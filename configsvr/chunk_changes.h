@@ -36,7 +36,8 @@ std::vector<ChunkEntry> chunks_within(const CatalogView& view, const Uuid& colle
 // Makes one chunk of a range of one shard, where it is. The kind says why.
 void recut(Runner& runner, Runner::Turn turn, const OperationKind& kind, const Bounds& range,
            bool jumbo = false);
-// Makes one chunk of it on another shard. A turn for only those two shards will do.
+// Makes one chunk of it on another shard, which was not draining at some time during the turn.
+// A turn for only those two shards will do.
 void move_range(Runner& runner, Runner::Turn turn, const CollectionEntry& collection,
                 const RangeMove& move);
 

@@ -116,9 +116,9 @@ ShardNames move_named(Runner& runner, const Arguments& args, const std::string& 
     const Target target(runner, args);
     const ChunkEntry chunk = target.named_chunk();
     Bounds part = target.named_range(chunk);
-    target.view().require_shard(to);
     // This may be the repeat of a request that succeeded, whose donor is no longer known.
     if (chunk.shard == to) return shards_of(target.collection());
+    target.view().require_open_shard(to);
     if (std::exchange(from, chunk.shard) != chunk.shard) continue;
     target.fit_to_chunk_size(part, from);
     move_range(runner, std::move(turn), target.collection(), {std::move(part), from, to});
