@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "proto/error.h"
+#include "server/query/match/conjunction.h"
 #include "shard/catalog/wildcard.h"
 #include "shard/planner/access_path.h"
 #include "shard/planner/candidate.h"
@@ -14,6 +15,7 @@ using Indexes = std::span<const Index>;
 
 // Past this many, no further $or is looked at.
 constexpr std::size_t kMaxCandidates = 8;
+constexpr std::size_t kMaxUnionsTried = 64;
 // Up to this many, each branch of an $or is planned together with the rest of the filter.
 constexpr std::size_t kMaxNarrowedBranches = 20;
 
@@ -64,10 +66,9 @@ class Union {
         std::size_t chosen)
       : search_(search) {
     const std::vector<Filter> branches = conjuncts[chosen].alternatives();
-    if (branches.empty()) return;
-    for (std::size_t i = 0; i < conjuncts.size(); ++i) {
-      if (i != chosen) rest_ = query::conjunction(rest_, conjuncts[i]);
-    }
+    std::vector<Filter> others = conjuncts;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(chosen));
+    rest_ = query::conjunction(others);
     const Filter shared = branches.size() <= kMaxNarrowedBranches ? rest_ : Filter();
     if (!shared.empty()) rest_ = {};
     for (const Filter& branch : branches) {
@@ -108,7 +109,11 @@ class Union {
 
 void add_union_plans(Indexes indexes, const RecordSearch& search, std::vector<Plan>& plans) {
   const std::vector<Filter> conjuncts = search.filter.conjuncts();
+  std::size_t tried = 0;
   for (std::size_t i = 0; i < conjuncts.size() && plans.size() < kMaxCandidates; ++i) {
+    if (conjuncts[i].alternatives().empty()) continue;
+    // Each attempt copies the rest of the filter.
+    if (++tried > kMaxUnionsTried) return;
     const Union branches(indexes, search, conjuncts, i);
     if (auto sorted = branches.plan(true)) plans.push_back(std::move(*sorted));
     if (search.sort == nullptr) continue;

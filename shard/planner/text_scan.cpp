@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "proto/error.h"
+#include "server/query/match/conjunction.h"
 #include "server/query/match/searches.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/sort_pattern.h"
@@ -132,16 +133,15 @@ bool has_text(const Filter& filter) { return query::find_search(filter, Test::kT
 // document that is found through the $text.
 Filter plan_other_branches(const Collection& collection, const RecordSearch& search,
                            const Filter& filter, std::vector<Plan>& others) {
-  Filter beside;
+  std::vector<Filter> beside;
   for (const Filter& conjunct : filter.conjuncts()) {
     if (!has_text(conjunct)) {
-      beside = query::conjunction(beside, conjunct);
+      beside.push_back(conjunct);
       continue;
     }
     for (const Filter& branch : conjunct.alternatives()) {
       if (has_text(branch)) {
-        beside =
-            query::conjunction(beside, plan_other_branches(collection, search, branch, others));
+        beside.push_back(plan_other_branches(collection, search, branch, others));
         continue;
       }
       const RecordSearch part{.filter = branch, .collator = search.collator};
@@ -151,7 +151,7 @@ Filter plan_other_branches(const Collection& collection, const RecordSearch& sea
       }
     }
   }
-  return beside;
+  return query::conjunction(beside);
 }
 
 std::vector<IntervalSet> text_bounds(const TextAccess& access, const Filter& beside) {

@@ -196,6 +196,16 @@ TEST_CASE("the longest chain of stages fits a fiber's stack", "[engine]") {
   CHECK(thrown_code([&] { queries.aggregate(nested(1000, 101)); }) == ErrorCode{7749501});
 }
 
+TEST_CASE("a filter of many conditions is divided in linear time", "[engine]") {
+  Queries queries(false);
+  queries.load("c", make_documents(2, 5));
+  queries.command(R"({"createIndexes": "c", "indexes": [{"key": {"n": 1}, "name": "n"}]})");
+  std::string conditions = R"("$or": [{"n": {"$gte": 0}}, {"_id": 0}])";
+  for (int field = 0; field < 20'000; ++field) conditions += fmt::format(R"(, "f{}": null)", field);
+  const std::string stages = R"({"$set": {"q": 1}}, {"$match": {)" + conditions + "}}";
+  CHECK(queries.aggregate(stages, R"(, "maxTimeMS": 20000)").size() == 2);
+}
+
 TEST_CASE("a row too large for a message fails only its own query", "[engine]") {
   Queries queries(true);
   queries.load("c", {Document{{"_id", 1}, {"s", std::string(std::size_t{13} << 20, 'x')}}});

@@ -102,7 +102,7 @@ void Join::parse_own_stages(std::optional<DocumentView> document) {
   own_stages_.clear();
   own_environment_ = bind_variables(spec_, document);
   own_stages_ = parse_stages(plan_->own_stages, own_environment_, StageContext::kPipeline);
-  optimize(own_stages_);
+  optimize(own_stages_, own_environment_);
 }
 
 bool Join::for_each_key(DocumentView document, FunctionRef<void(Value)> visit) {

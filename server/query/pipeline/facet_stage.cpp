@@ -113,7 +113,7 @@ class FacetStage final : public Stage {
         if (!stage.value.is_document()) fail(ErrorCode{40171}, "A facet's stages must be objects");
       }
       facets_.push_back({name, parse_stages(stages.as_document(), nested_, StageContext::kFacet)});
-      optimize(facets_.back().stages);
+      optimize(facets_.back().stages, nested_);
       if (may_read_metadata(stages.as_document())) carry_metadata(facets_.back().stages);
     }
     if (facets_.empty()) fail(ErrorCode{40169}, "$facet needs at least one facet");

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "server/query/join/lookup_stage.h"
+#include "server/query/match/conjunction.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/written.h"
 
@@ -29,15 +30,14 @@ bool may_precede(const Filter& filter, const Stage& stage) {
 Stages match_early(const StagePtr& first, const StagePtr& second) {
   const auto* match = stage_as<MatchStage>(second);
   if (match == nullptr) return {};
-  Filter before;
-  Filter after;
+  std::vector<Filter> before;
+  std::vector<Filter> after;
   for (const Filter& part : match->filter().conjuncts()) {
-    Filter& side = may_precede(part, *first) ? before : after;
-    side = conjunction(side, part);
+    (may_precede(part, *first) ? before : after).push_back(part);
   }
   if (before.empty()) return {};
-  Stages stages{std::make_shared<MatchStage>(std::move(before)), first};
-  if (!after.empty()) stages.push_back(std::make_shared<MatchStage>(std::move(after)));
+  Stages stages{std::make_shared<MatchStage>(conjunction(before)), first};
+  if (!after.empty()) stages.push_back(std::make_shared<MatchStage>(conjunction(after)));
   return stages;
 }
 
@@ -70,7 +70,7 @@ constexpr Rule kRules[] = {join_matches, match_early, cut_early, absorb_limit, u
 }  // namespace
 
 // Every rule removes a stage or moves a filter, skip or limit towards the front, so this ends.
-void optimize(Stages& stages) {
+void optimize(Stages& stages, const Environment& environment) {
   std::size_t index = 0;
   while (index + 1 < stages.size()) {
     Stages replacement;
@@ -84,6 +84,7 @@ void optimize(Stages& stages) {
     const auto pair = stages.begin() + static_cast<std::ptrdiff_t>(index);
     stages.insert(stages.erase(pair, pair + 2), replacement.begin(), replacement.end());
     if (index > 0) --index;
+    environment.cooperate();
   }
 }
 

@@ -82,7 +82,7 @@ Pipeline Pipeline::parse(DocumentView stages, const Environment& environment, Va
   Pipeline pipeline(environment);
   pipeline.written_ = stages;
   pipeline.stages_ = parse_stages(stages, environment, StageContext::kPipeline);
-  optimize(pipeline.stages_);
+  optimize(pipeline.stages_, environment);
   if (pipeline.stages_.empty() || pipeline.stages_.front()->origin() == Origin::kInput) {
     pipeline.start_scan({}, hint);
     pipeline.absorb_leading_stages();

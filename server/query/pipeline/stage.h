@@ -92,7 +92,7 @@ enum class StageContext : std::uint8_t { kPipeline, kFacet, kUpdate };
 
 Stages parse_stages(DocumentView array, const Environment& environment, StageContext context);
 // Reorders and combines stages without changing their result.
-void optimize(Stages& stages);
+void optimize(Stages& stages, const Environment& environment);
 void trace_needs(std::span<const StagePtr> stages, NeededFields& needed);
 std::unique_ptr<Source> open_stages(std::span<const StagePtr> stages, Opening opening);
 // A copy for a pipeline that lies inside a stage. Throws if they nest too deeply.

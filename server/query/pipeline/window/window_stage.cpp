@@ -16,6 +16,7 @@ namespace {
 using window::Column;
 
 constexpr std::string_view kName = "$setWindowFields";
+constexpr std::size_t kOutputsPerCooperation = 64;  // Each copies the document.
 
 struct WindowField {
   FieldPath path;
@@ -37,6 +38,7 @@ class Partition {
  public:
   Partition(const WindowSpec& spec, Value key, const Environment& environment)
       : spec_(spec),
+        environment_(environment),
         key_(key),
         memory_(kName, environment.memory_budget_bytes),
         waiting_(kName, memory_, environment) {
@@ -66,6 +68,7 @@ class Partition {
   void emit(Batch& batch, Builder (&builders)[2]) {
     DocumentView document = waiting_.front();
     for (std::size_t index = 0; index < columns_.size(); ++index) {
+      if ((index + 1) % kOutputsPerCooperation == 0) environment_.cooperate();
       Builder& out = builders[index % 2];
       out.reset();
       copy_with_field(document, spec_.outputs[index].path, columns_[index]->take(), out,
@@ -79,6 +82,7 @@ class Partition {
 
  private:
   const WindowSpec& spec_;
+  const Environment& environment_;
   OwnedValue key_;
   MemoryBudget memory_;
   std::vector<std::unique_ptr<Column>> columns_;
