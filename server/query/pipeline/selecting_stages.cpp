@@ -134,7 +134,7 @@ void parse_match(const StageSpec& spec) {
   Filter filter = parse_scan_filter(spec.value.as_document(), spec.environment);
   if (find_search(filter, Test::kNear) != nullptr) refuse_near();
   const bool has_text = find_search(filter, Test::kText) != nullptr;
-  if (has_text && !spec.out.empty()) {
+  if (has_text && !spec.is_first) {
     fail(ErrorCode{17313}, "A $match with $text must be the first stage of its pipeline");
   }
   if (!has_text && may_read_metadata(spec.value.as_document())) {

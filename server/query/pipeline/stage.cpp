@@ -220,7 +220,7 @@ Stages parse_stages(DocumentView array, const Environment& environment, StageCon
     if (type.has(kWrites) && environment.pipeline_depth > 0) {
       fail(ErrorCode{51047}, "{} is not allowed in the pipeline of another stage", name);
     }
-    type.parse({name, value, environment, stages, --left});
+    type.parse({name, value, environment, stages, --left, first == nullptr});
     previous = &type;
     if (first == nullptr) first = &type;
   }

@@ -84,6 +84,7 @@ struct StageSpec {
   const Environment& environment;
   Stages& out;
   std::size_t later_stages = 0;  // In the same array.
+  bool is_first = true;          // As written: one that does nothing leaves no trace in `out`.
 
   DocumentView document(int code_if_not) const;
 };
