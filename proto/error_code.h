@@ -76,7 +76,8 @@
   X(DBPathInUse, 98) \
   X(UnsatisfiableWriteConcern, 100) \
   X(NewReplicaSetConfigurationIncompatible, 103) \
-  X(NodeNotElectable, 105) \
+  X(NodeNotElectable, 104) \
+  X(InconsistentReplicaSetNames, 108) \
   X(ConfigurationInProgress, 109) \
   X(CannotInitializeNodeWithData, 110) \
   X(NotExactValueField, 111) \
@@ -92,7 +93,7 @@
   X(CappedPositionLost, 136) \
   X(CursorInUse, 143) \
   X(ExceededMemoryLimit, 146) \
-  X(MaxStalenessOutOfRange, 162) \
+  X(MaxStalenessOutOfRange, 160) \
   X(ViewDepthLimitExceeded, 165) \
   X(CommandNotSupportedOnView, 166) \
   X(OptionNotSupportedOnView, 167) \
@@ -101,7 +102,6 @@
   X(QueryPlanKilled, 175) \
   X(RangeOverlapConflict, 178) \
   X(AmbiguousIndexKeyPattern, 181) \
-  X(InconsistentReplicaSetNames, 185) \
   X(PrimarySteppedDown, 189) \
   X(NoShardingEnabled, 193) \
   X(InvalidIndexSpecificationOption, 197) \
@@ -134,6 +134,7 @@
   X(QueryExceededMemoryLimitNoDiskUseAllowed, 292) \
   X(APIVersionError, 322) \
   X(APIStrictError, 323) \
+  X(APIMismatchError, 347) \
   X(UnsupportedOpQueryCommand, 352) \
   X(CannotConvertIndexToUnique, 359) \
   X(CannotDropShardKeyIndex, 370) \

@@ -3,11 +3,6 @@
 #include "server/monitoring/operations.h"
 
 namespace ostraca {
-namespace {
-
-constexpr ErrorCode kApiMismatch{347};
-
-}  // namespace
 
 ApiParameters ApiParameters::of(const Context& context) {
   ApiParameters api;
@@ -23,7 +18,8 @@ ApiParameters ApiParameters::of(const Context& context) {
 
 void ApiParameters::require_same(const Context& context, std::string_view begun) const {
   if (context.connection.multiplexed || of(context) == *this) return;
-  fail(kApiMismatch, "The API parameters differ from those that the {} began with", begun);
+  fail(ErrorCode::kAPIMismatchError, "The API parameters differ from those that the {} began with",
+       begun);
 }
 
 }  // namespace ostraca

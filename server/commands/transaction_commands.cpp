@@ -8,7 +8,6 @@
 namespace ostraca {
 namespace {
 
-constexpr ErrorCode kPreparedTransactionInProgress{267};
 constexpr ErrorCode kSystemCollectionInTransaction{50791};
 
 enum class Part {
@@ -32,9 +31,13 @@ constexpr std::pair<std::string_view, Part> kTransactionCommands[] = {
 };
 
 constexpr ErrorCode kTransientCodes[] = {
-    ErrorCode::kWriteConflict,      ErrorCode::kNoSuchTransaction,   ErrorCode::kLockTimeout,
-    ErrorCode::kSnapshotTooOld,     ErrorCode::kSnapshotUnavailable, ErrorCode::kStaleConfig,
-    kPreparedTransactionInProgress,
+    ErrorCode::kWriteConflict,
+    ErrorCode::kNoSuchTransaction,
+    ErrorCode::kLockTimeout,
+    ErrorCode::kSnapshotTooOld,
+    ErrorCode::kSnapshotUnavailable,
+    ErrorCode::kStaleConfig,
+    ErrorCode::kPreparedTransactionInProgress,
 };
 
 [[noreturn]] void fail_options(std::string_view message) {

@@ -7,7 +7,7 @@ namespace ostraca::test {
 namespace {
 
 constexpr ErrorCode kOk = ErrorCode::kOk;
-constexpr ErrorCode kApiMismatch{347};
+constexpr ErrorCode kApiMismatch = ErrorCode::kAPIMismatchError;
 constexpr ErrorCode kUnversionedClient{498870};
 
 // A session on a lone shard or on a router, with the documents {_id: 0 to 2}.
