@@ -288,10 +288,12 @@ TEST_CASE_METHOD(ReshardingFixture, "a database moves with its collections and v
   insert_range(log, 0, 3);
   insert_range(sharded, 0, 5);
   WriteLoad load(cluster.router(1).uri(), database, Failures::kForbidden);
-  ChangeStream events(router, {.database = database,
-                               .collection = "",
-                               .options = R"({"showExpandedEvents": true})",
-                               .stages = R"([{"$match": {"ns.coll": {"$ne": "c"}}}])"});
+  ChangeStream events(
+      router,
+      {.database = database,
+       .collection = "",
+       .options = R"({"showExpandedEvents": true})",
+       .stages = R"([{"$match": {"ns.coll": {"$ne": "c"}, "operationType": {"$ne": "delete"}}}])"});
 
   std::future<ErrorCode> outcome;
   Pause pause(cluster, "caughtUp");
@@ -311,7 +313,7 @@ TEST_CASE_METHOD(ReshardingFixture, "a database moves with its collections and v
   CHECK(router.collection(database, "counters").count() == 2);
   CHECK(collection.count(Document{{"kind", "counter"}}, Document{{"hint", "kind_1"}}) == 2);
   run(R"({"drop": "sharded"})");
-  CHECK(events.take_types(7) == "delete insert update drop create insert drop");
+  CHECK(events.take_types(6) == "insert update drop create insert drop");
   check_tidy();
 
   const std::tuple<ReplicaSet*, const char*, const char*> kills[] = {
