@@ -133,10 +133,17 @@ void RemoteCommand::send(const net::Address& host) {
   extra.open_document("$clusterTime").add("clusterTime", client_->clock_.latest()).close();
   host_ = &host;
   const wire::Outgoing outgoing{request_.body, extra.finish_view(), request_.sequences};
-  call_.emplace(host, outgoing);
-  if (!request_.preference.hedged) return;
-  rival_host_ = client_->monitor_->select_rival(request_.preference, host_);
-  if (rival_host_ != nullptr) rival_.emplace(*rival_host_, outgoing);
+  ReplicaSetMonitor& monitor = *client_->monitor_;
+  if (request_.preference.hedged) rival_host_ = monitor.select_rival(request_.preference, host_);
+  // Requests would pile up before a frozen member until they held up the sender, so it gets none.
+  if (rival_host_ != nullptr && !monitor.is_silent(rival_host_)) {
+    if (monitor.is_silent(host_)) {
+      host_ = rival_host_;
+    } else {
+      rival_.emplace(*rival_host_, outgoing);
+    }
+  }
+  call_.emplace(*host_, outgoing);
 }
 
 RemoteReply RemoteCommand::receive() {

@@ -17,6 +17,7 @@ constexpr milliseconds kSilenceLimit{5000};
 constexpr milliseconds kDeposedSilenceLimit{250};
 // A member that is this slow over a probe is left out of the reads that can do without it.
 constexpr milliseconds kProbePatience{500};
+constexpr milliseconds kProbePause{100};
 // How often a member that is down is tried: while commands are waiting, and otherwise.
 constexpr milliseconds kUrgentPause{20};
 constexpr milliseconds kIdlePause{1000};
@@ -102,8 +103,10 @@ bool ReplicaSetMonitor::is_silent(const net::Address* host) {
   const std::lock_guard lock(mutex_);
   Member& member =
       *std::ranges::find(members_, host, [](const Member& known) { return &known.address; });
-  if (member.probed_at != net::kNever) return now - member.probed_at > kProbePatience;
+  if (member.owes_answer) return now - member.probed_at > kProbePatience;
+  if (now - member.probed_at < kProbePause) return false;
   member.probed_at = now;
+  member.owes_answer = true;
   tasks_.spawn(loop_, [this, &member] { probe(member); });
   return false;
 }
@@ -122,7 +125,7 @@ void ReplicaSetMonitor::probe(Member& member) {
     log::debug("{} did not answer a probe: {}", member.address.to_string(), error.what());
   }
   const std::lock_guard lock(mutex_);
-  member.probed_at = net::kNever;
+  member.owes_answer = false;
 }
 
 void ReplicaSetMonitor::pause_after(const net::Address* failed, net::Deadline deadline) {

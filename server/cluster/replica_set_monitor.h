@@ -42,7 +42,8 @@ class ReplicaSetMonitor {
     bool listed = true;       // A seed, or in the set's list of hosts.
     bool watched = false;
     bool unreachable = false;
-    net::Deadline probed_at = net::kNever;  // Of the probe that it has yet to answer.
+    net::Deadline probed_at;
+    bool owes_answer = false;  // To that probe.
   };
 
   void watch(Member& member);

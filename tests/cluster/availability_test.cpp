@@ -169,6 +169,12 @@ TEST_CASE_METHOD(Outage, "a hedged read takes the first answer and ends the othe
   // Now both members of a race open a cursor.
   for (int i = 0; i < 10; ++i) run_promptly(find);
   poll_until("the losers' cursors to be closed", [&] { return open_cursors() <= cursors_before; });
+
+  slow.freeze();
+  for (const Clock::time_point began = Clock::now(); Clock::now() - began < kPromptly;) {
+    run_promptly(find);
+  }
+  heal(cluster);
 }
 
 }  // namespace
