@@ -61,7 +61,9 @@ std::optional<ShardEntry> find_added(const CatalogView& view, const ConnectionSt
 
 // A change stream reads every shard, so it learns from any one of them to look for the new one.
 void announce_addition(Cluster& cluster) {
-  const std::vector<ShardEntry> shards = cluster.catalog().shards();
+  std::vector<ShardEntry> shards = cluster.catalog().shards();
+  // A stream may let go of one of these before it has heard.
+  std::erase_if(shards, [](const ShardEntry& shard) { return shard.draining; });
   const shard::SetDatabasePlacement news{std::string(kAdditionsDatabase),
                                          cluster.engine.clock().tick()};
   const auto is_up = [&](const ShardEntry& shard) { return !cluster.shard(shard.name).is_down(); };
