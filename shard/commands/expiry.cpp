@@ -29,6 +29,8 @@ constexpr std::int64_t kMillisPerSecond = 1000;
 constexpr std::int64_t kMaxSeconds = INT64_MAX / kMillisPerSecond;
 constexpr std::int64_t kRetryMillis = 5000;
 constexpr std::int64_t kNeverMillis = INT64_MAX;
+// A document that a transaction holds must not keep the other collections waiting.
+constexpr seconds kLockPatience{1};
 constexpr seconds kParameterPoll{1};
 // The wall clock may jump, so no sleep trusts it for longer.
 constexpr std::int64_t kLongestSleepMillis = 60'000;
@@ -164,7 +166,11 @@ class Sweep {
     for (auto batch = records.next(kBatchRecords); !batch.empty();
          batch = records.next(kBatchRecords)) {
       std::vector<bool> erased(batch.size());
-      writer.run(batch.size(), [&](std::size_t i) { erased[i] = erase(writer, batch[i].id); });
+      {
+        const net::TimeLimit limit(net::Clock::now() + kLockPatience,
+                                   ErrorCode::kExceededTimeLimit);
+        writer.run(batch.size(), [&](std::size_t i) { erased[i] = erase(writer, batch[i].id); });
+      }
       engine_.wait(last_write);
       deleted_ += std::count(erased.begin(), erased.end(), true);
       if (deleted_ >= kMaxDeletionsPerVisit) return 0;

@@ -60,6 +60,28 @@ TEST_CASE("a TTL index deletes what is due, as change streams see") {
   CHECK(collection.find_one(Document{{"_id", 4}}));
 }
 
+TEST_CASE("a transaction that holds a due document does not stop other collections' expiry") {
+  Client client = shared_single().client();
+  const std::string held_database = new_database();
+  const std::string free_database = new_database();
+  Collection held = client.collection(held_database, kCollection);
+  Collection free = client.collection(free_database, kCollection);
+  for (const std::string& database : {held_database, free_database}) {
+    create_index(client, database, R"({"key": {"at": 1}, "name": "ttl", "expireAfterSeconds": 0})");
+  }
+  client.admin(Document{{"setParameter", 1}, {"ttlMonitorEnabled", false}});
+  held.insert_one(Document{{"at", seconds_from_now(-1)}});
+  Session session = client.start_session();
+  session.start_transaction();
+  held.update_one({}, Document{{"$set", Document{{"at", "never"}}}}, session.options());
+  client.admin(Document{{"setParameter", 1}, {"ttlMonitorEnabled", true}});
+  free.insert_one(Document{{"at", seconds_from_now(2)}});
+
+  CHECK(shrinks_to(free, 0));
+  session.commit_transaction();
+  CHECK(held.count() == 1);
+}
+
 TEST_CASE("expiry goes on after a restart") {
   Single& single = shared_single();
   const std::string database = new_database();

@@ -210,7 +210,7 @@ std::string parse_partition(Value written, const StageSpec& stage, WindowSpec& s
     if (constant->is_array()) fail(ErrorCode::kTypeMismatch, "partitionBy must not be an array");
     return {};
   }
-  const std::string path(partition.field_path().value_or(""));
+  std::string path(partition.field_path().value_or(""));
   if (!path.empty() && !FieldPath(path).has_position()) {
     spec.partition_field = std::move(partition);
     return path;
