@@ -66,7 +66,7 @@ class Copying {
 
   void check_abort() const {
     if (is_ordered(Order::kAbort))
-      fail(kReshardingAborted, "{} was aborted", operation_.kind->name);
+      fail(ErrorCode::kReshardCollectionAborted, "{} was aborted", operation_.kind->name);
   }
 
   void reach(std::string_view phase) const {

@@ -10,8 +10,6 @@
 // copies while the originals are in use, and then catch up with the originals frozen.
 namespace ostraca::configsvr {
 
-inline constexpr ErrorCode kReshardingAborted{341};
-
 // What an operation copies.
 class Originals {
  public:

@@ -16,9 +16,6 @@ namespace {
 using cluster::ShardKey;
 using Rule = LayoutRequest::Rule;
 
-constexpr ErrorCode kNoSuchZone{177};
-constexpr ErrorCode kNoSuchResharding{339};
-constexpr ErrorCode kReshardingCommitted{340};
 constexpr ErrorCode kTooFewKeys{4952606};
 
 constexpr std::int64_t kSamplesPerChunk = 20;
@@ -176,7 +173,7 @@ void add_zones(const ShardKey& key, const Arguments& args, Target& target, Layou
     for (const ShardEntry& shard : shards) {
       if (std::ranges::count(shard.zones, zone) != 0) members.push_back(shard.name);
     }
-    if (members.empty()) fail(kNoSuchZone, "no shard is in the zone {}", zone);
+    if (members.empty()) fail(ErrorCode::kZoneNotFound, "no shard is in the zone {}", zone);
     const Rule& rule = rules.emplace_back(parse_rule(key, fields, std::move(members)));
     target.resharding.zones.push_back({{"min", rule.min}, {"max", rule.max}, {"tag", zone}});
   }
@@ -226,7 +223,8 @@ Operation running_operation(Cluster& cluster, const Arguments& args,
   };
   if (std::ranges::any_of(kinds, is_it)) return Operation::decode(record, kinds);
   require_tracked(view, ns);
-  fail(kNoSuchResharding, "{} finds no such operation on {}", args.name(), ns.full());
+  fail(ErrorCode::kNoSuchReshardCollection, "{} finds no such operation on {}", args.name(),
+       ns.full());
 }
 
 // It returns once the operation has cleaned up.
@@ -239,7 +237,8 @@ Document abort_operation(Cluster& cluster, const Arguments& args,
     const CatalogView view = cluster.catalog();
     const std::optional<CollectionEntry> collection = view.collection(operation.ns());
     if (collection && collection->uuid == Resharding::decode(operation.details).uuid) {
-      fail(kReshardingCommitted, "{} of {} has committed", operation.kind->name, operation.name);
+      fail(ErrorCode::kReshardCollectionCommitted, "{} of {} has committed", operation.kind->name,
+           operation.name);
     }
     const std::optional<Document> record = view.get(Table::kOperations, operation.name);
     if (!record || !(*record)["fence"].identical(operation.fence)) return {};

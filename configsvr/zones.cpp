@@ -11,9 +11,6 @@ namespace {
 using cluster::KeyRange;
 using cluster::ShardKey;
 
-constexpr ErrorCode kZoneStillInUse{163};
-constexpr ErrorCode kZoneNotFound{177};
-
 // Empty unless the fields of `prefix` begin the key.
 std::optional<Document> extended(const ShardKey& key, DocumentView prefix) {
   if (prefix.empty() || prefix.count() > key.paths().size()) return std::nullopt;
@@ -117,7 +114,8 @@ void require_other_member(const CatalogView& view, std::string_view zone, std::s
   if (has_member(view, zone, shard) || view.find(Table::kTags, Document{{"tag", zone}}).empty()) {
     return;
   }
-  fail(kZoneStillInUse, "{} is the last shard of the zone {}, which has ranges", shard, zone);
+  fail(ErrorCode::kZoneStillInUse, "{} is the last shard of the zone {}, which has ranges", shard,
+       zone);
 }
 
 void erase_zone_ranges(CatalogEdit& edit, const CatalogView& view, Value ns) {
@@ -167,7 +165,7 @@ Document update_zone_key_range(Runner& runner, const Arguments& args) {
     fail(ErrorCode::kBadValue, "min {} must be below max {}", describe(min), describe(max));
   }
   if (!frees && !has_member(view, zone_name(args))) {
-    fail(kZoneNotFound, "no shard belongs to the zone {}", zone_name(args));
+    fail(ErrorCode::kZoneNotFound, "no shard belongs to the zone {}", zone_name(args));
   }
 
   const ZoneRanges zones(view, ns, key);

@@ -94,12 +94,14 @@
   X(CursorInUse, 143) \
   X(ExceededMemoryLimit, 146) \
   X(MaxStalenessOutOfRange, 160) \
+  X(ZoneStillInUse, 163) \
   X(ViewDepthLimitExceeded, 165) \
   X(CommandNotSupportedOnView, 166) \
   X(OptionNotSupportedOnView, 167) \
   X(InvalidPipelineOperator, 168) \
   X(CannotIndexParallelArrays, 171) \
   X(QueryPlanKilled, 175) \
+  X(ZoneNotFound, 177) \
   X(RangeOverlapConflict, 178) \
   X(AmbiguousIndexKeyPattern, 181) \
   X(PrimarySteppedDown, 189) \
@@ -134,6 +136,9 @@
   X(QueryExceededMemoryLimitNoDiskUseAllowed, 292) \
   X(APIVersionError, 322) \
   X(APIStrictError, 323) \
+  X(NoSuchReshardCollection, 339) \
+  X(ReshardCollectionCommitted, 340) \
+  X(ReshardCollectionAborted, 341) \
   X(APIMismatchError, 347) \
   X(UnsupportedOpQueryCommand, 352) \
   X(CannotConvertIndexToUnique, 359) \

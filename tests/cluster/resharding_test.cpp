@@ -11,9 +11,6 @@ namespace ostraca::test {
 namespace {
 
 constexpr int kSeeds = 200;
-constexpr ErrorCode kNoSuchResharding{339};
-constexpr ErrorCode kCommitted{340};
-constexpr ErrorCode kAborted{341};
 constexpr const char* kByK = R"({"key": {"k": 1}})";
 
 // Sharded at an _id of zero, with seeds whose k goes from 0 to 9.
@@ -187,15 +184,16 @@ TEST_CASE_METHOD(Sharded, "resharding can be aborted until it commits", "[reshar
   const std::string phase = GENERATE("cloning", "frozen", "committed");
   CAPTURE(phase);
   const bool too_late = phase == "committed";
-  CHECK(try_admin("abortReshardCollection") == kNoSuchResharding);
+  CHECK(try_admin("abortReshardCollection") == ErrorCode::kNoSuchReshardCollection);
   std::future<ErrorCode> outcome;
   Pause pause(cluster, phase);
   outcome = start(command("reshardCollection", kByK));
   pause.await_arrival();
-  CHECK(try_admin("abortMoveCollection") == kNoSuchResharding);
-  CHECK(try_admin("abortReshardCollection") == (too_late ? kCommitted : ErrorCode::kOk));
+  CHECK(try_admin("abortMoveCollection") == ErrorCode::kNoSuchReshardCollection);
+  CHECK(try_admin("abortReshardCollection") ==
+        (too_late ? ErrorCode::kReshardCollectionCommitted : ErrorCode::kOk));
   pause.end();
-  CHECK(outcome.get() == (too_late ? ErrorCode::kOk : kAborted));
+  CHECK(outcome.get() == (too_late ? ErrorCode::kOk : ErrorCode::kReshardCollectionAborted));
   CHECK(catalog_entry()["key"].as_document().has("k") == too_late);
   CHECK(seeds() == kSeeds);
   check_tidy();
