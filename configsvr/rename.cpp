@@ -49,6 +49,15 @@ Document prepare(Cluster& cluster, const Operation& operation) {
   return {{"uuid", fetch_definition(cluster, request.from, primary).uuid}};
 }
 
+// The fields of a name's entry, each null. Setting an entry keeps those that it lacks, such as the
+// collation of the collection that it replaces.
+Document blanked(const CatalogView& view, const Namespace& ns) {
+  const Document entry = view.get(Table::kCollections, ns.full()).value_or(Document());
+  Builder out;
+  for (const Element& field : entry) out.add(field.name, Value::null());
+  return out.finish();
+}
+
 void commit(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
   const RenameRequest request = Renaming::decode(operation.details).request;
   const auto store_as = [&](CollectionEntry collection, const Namespace& ns) {
@@ -56,7 +65,7 @@ void commit(CatalogEdit& edit, const CatalogView& view, const Operation& operati
     const Document stored = *view.get(Table::kCollections, collection.ns.full());
     collection.ns = ns;
     raise_versions(collection, shards_of(collection), *operation.version);
-    edit.set(Table::kCollections, merged(stored, collection.encode()));
+    edit.set(Table::kCollections, merged(blanked(view, ns), merged(stored, collection.encode())));
   };
   const std::optional<CollectionEntry> source = view.collection(request.from);
   const std::optional<CollectionEntry> target = view.collection(request.to);

@@ -9,16 +9,17 @@ namespace {
 // Runs the client's command where the collection is: on its one shard, or on all of them through
 // the config primary, which keeps that apart from migrations. Empty if there is no such database.
 std::optional<Document> change_collection(RoutingCache& cache, Context& context,
-                                          const Arguments& args, IfNoDatabase if_none) {
+                                          const Arguments& args, IfNoDatabase if_none,
+                                          Retry retry = Retry::kAlways) {
   const Namespace ns = args.collection();
   for (Routing routing(cache, ns, if_none); routing.table() != nullptr; routing.refresh()) {
     RemoteReply reply;
     // In a transaction, any one shard can say that the indexes exist, or refuse new ones.
     if (!routing.table()->uuid() || context.transaction) {
-      reply = Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
+      reply = Errand::write(context, args.all(), retry).ask(routing.table()->any_owner());
     } else {
       const Document command = cluster::ChangeShardedCollection{ns, Document(args.all())}.encode();
-      reply = Errand::write(context, command, Retry::kAlways).ask({&cache.config()});
+      reply = Errand::write(context, command, retry).ask({&cache.config()});
     }
     if (!is_stale(reply)) return relay(context, reply);
   }
@@ -103,6 +104,35 @@ RemoteReply try_rename(RoutingCache& cache, Context& context, const Arguments& a
   return Errand::write(context, args.all(), Retry::kIfNotRun).ask(source.any_owner());
 }
 
+// The drop names the collection that has the name now, so that repeating it after a failover cannot
+// remove one that has been made since. Empty if the name has had another id before any drop ran.
+std::optional<Document> try_drop(RoutingCache& cache, Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  const std::vector<Document> found = describe_name(cache, ns, {});
+  const Value uuid = found.empty() ? Value() : found.front()["info"].as_document()["uuid"];
+  require_uuid(ns, expected_uuid(args),
+               uuid.is_uuid() ? std::optional(uuid.as_uuid()) : std::nullopt);
+  if (found.empty()) return Document();
+  if (!uuid.is_uuid()) return run_once(cache, context, args);
+  Builder command;
+  for (const auto& [name, value] : args.all()) {
+    if (name != "collectionUUID") command.add(name, value);
+  }
+  const Arguments tied(command.add("collectionUUID", uuid).finish_view(), args.database());
+  for (Retry retry = Retry::kIfNotRun;; retry = Retry::kAlways) {
+    const bool may_have_run = retry == Retry::kAlways;
+    try {
+      return change_collection(cache, context, tied, IfNoDatabase::kReturnNull, retry)
+          .value_or(Document());
+    } catch (const Error& error) {
+      if (error.code() == kCollectionUuidMismatch) {
+        return may_have_run ? std::optional(Document()) : std::nullopt;
+      }
+      if (may_have_run || !is_retryable(error.code())) throw;
+    }
+  }
+}
+
 }  // namespace
 
 Document create_collection(RoutingCache& cache, Context& context, const Arguments& args) {
@@ -120,27 +150,10 @@ Document modify_collection(RoutingCache& cache, Context& context, const Argument
   return change_existing(cache, context, args);
 }
 
-// The drop names the collection that has the name now, so that repeating it after a failover cannot
-// remove one that has been made since.
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  const Namespace ns = args.collection();
-  const std::vector<Document> found = describe_name(cache, ns, {});
-  const Value uuid = found.empty() ? Value() : found.front()["info"].as_document()["uuid"];
-  require_uuid(ns, expected_uuid(args),
-               uuid.is_uuid() ? std::optional(uuid.as_uuid()) : std::nullopt);
-  if (found.empty()) return {};
-  if (!uuid.is_uuid()) return run_once(cache, context, args);
-
-  Builder command;
-  for (const auto& [name, value] : args.all()) {
-    if (name != "collectionUUID") command.add(name, value);
-  }
-  const Arguments tied(command.add("collectionUUID", uuid).finish_view(), args.database());
-  try {
-    return change_collection(cache, context, tied, IfNoDatabase::kReturnNull).value_or(Document());
-  } catch (const Error& error) {
-    if (error.code() != kCollectionUuidMismatch) throw;
-    return {};
+  // Resharding and moveCollection give a collection a new id, perhaps while its drop waits.
+  while (true) {
+    if (std::optional<Document> reply = try_drop(cache, context, args)) return std::move(*reply);
   }
 }
 

@@ -107,7 +107,14 @@ Document serve(Sharding& sharding, Stamp& /*last_write*/, const SampleKeys& requ
 }
 
 Document serve(Sharding& sharding, Stamp& /*last_write*/, const CopyCollection& request) {
-  return sharding.copy_recipient.serve(request).encode();
+  try {
+    return sharding.copy_recipient.serve(request).encode();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kNotWritablePrimary) throw;
+    // "Not primary" would have the step sent again, though donors give each batch only once.
+    fail(ErrorCode::kInterruptedDueToReplStateChange,
+         "the recipient stepped down during the copying");
+  }
 }
 
 Document serve(Sharding& sharding, Stamp& /*last_write*/, const PullCopy& request) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "proto/fields.h"
+#include "server/fail_points.h"
 #include "server/net/sync.h"
 #include "shard/migration/copier.h"
 #include "shard/migration/switchover.h"
@@ -30,6 +31,7 @@ void create_copy(Engine& engine, const CopyCollection& request) {
       copy.indexes.emplace_back(spec, writer.new_table());
     writer.copy_collection(std::move(copy));
   });
+  engine.wait(last_write);  // A copy that has no donor gets no later write to wait for.
 }
 
 // What one step pulls from one donor.
@@ -93,6 +95,7 @@ class Stream {
   void take_batch() {
     reply_ = receive();
     batch_ = PullRange::Reply::decode(reply_);
+    fail_points::at_migration_phase("copying");
   }
 
   void paste(void (Paster::*part)(const PullRange::Reply&) const) {

@@ -5,6 +5,7 @@
 #include "server/log.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
+#include "shard/transaction/ledger.h"
 #include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
@@ -146,6 +147,11 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
 }
 
 void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& request) {
+  // A participant that has yet to hear of a commit can learn of it nowhere else.
+  if (!engine.ledger().list(Ledger::Stage::kDecided).empty()) {
+    fail(ErrorCode::kConflictingOperationInProgress,
+         "another shard has yet to confirm a transaction that this one has committed");
+  }
   const Namespace name("admin", "system.version");
   Writer writer(engine, last_write);
   writer.run([&] {

@@ -66,8 +66,10 @@ ReadView QueryState::view(const Engine& engine, const Namespace& name) const {
 void require_same_placement(const CatalogEntry& then, const CatalogEntry& now,
                             const Namespace& name) {
   if (then.routing_version() == now.routing_version()) return;
-  // A transaction's first write may be what has created the database.
-  if (!then.routing_version() && !then.collection && !now.tracked()) return;
+  // A transaction's first write may be what has created the database. But what is here now may have
+  // come with the database from another shard, and must not be taken to have been empty.
+  const bool is_unused = !then.collection && !now.collection && !now.view && !now.tracked();
+  if (!then.routing_version() && is_unused) return;
   fail(ErrorCode::kSnapshotUnavailable, "the placement of {} has changed since the time to read at",
        name.full());
 }

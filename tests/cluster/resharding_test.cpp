@@ -6,6 +6,7 @@
 
 #include "tests/cluster/change_stream.h"
 #include "tests/cluster/load.h"
+#include "tests/cluster/phase_pause.h"
 
 namespace ostraca::test {
 namespace {
@@ -178,6 +179,75 @@ TEST_CASE_METHOD(Sharded, "what changes during the copying is there after it", "
       catalog_entry()["uuid"]));
   CHECK(events.take_types(1) == "insert");
   check_tidy();
+}
+
+TEST_CASE_METHOD(ReshardingFixture,
+                 "a recipient that steps down with a batch in hand loses none of it",
+                 "[resharding]") {
+  insert_range(collection, 0, 5);
+  std::future<ErrorCode> outcome;
+  Pause pause(cluster, "caughtUp");
+  outcome = start(command("moveCollection", R"({"toShard": "shard1"})"));
+  pause.await_arrival();
+  insert_range(collection, 5, 10);
+  Server& recipient = cluster.shard(1).primary();
+  PhasePause copying(recipient, "copying");
+  pause.end();
+  copying.await_hit();
+  recipient.client().admin(Document{{"replSetStepDown", 2}, {"secondaryCatchUpPeriodSecs", 1}});
+  copying.end();
+  REQUIRE(outcome.get() == ErrorCode::kOk);
+  CHECK(collection.count() == 10);
+}
+
+TEST_CASE_METHOD(Sharded, "a drop that waits for resharding still drops", "[resharding]") {
+  std::future<ErrorCode> outcome;
+  std::future<ErrorCode> dropped;
+  Pause pause(cluster, "caughtUp");
+  outcome = start(command("reshardCollection", kByK));
+  pause.await_arrival();
+  dropped = std::async(std::launch::async, [this, uri = cluster.uri()] {
+    return reply_code(Client(uri).try_run(database, Document{{"drop", kCollection}}));
+  });
+  CHECK(dropped.wait_for(std::chrono::milliseconds(300)) == std::future_status::timeout);
+  pause.end();
+  CHECK(outcome.get() == ErrorCode::kOk);
+  CHECK(dropped.get() == ErrorCode::kOk);
+  CHECK(collection.count() == 0);
+  check_tidy();
+}
+
+TEST_CASE_METHOD(ReshardingFixture, "a database's new shard does not show it empty in the past",
+                 "[resharding]") {
+  insert_range(collection, 0, 5);
+  std::future<ErrorCode> outcome;
+  Pause pause(cluster, "committed");
+  outcome = start(command("movePrimary", R"({"to": "shard1"})"));
+  pause.await_arrival();
+  const Document entry =
+      *router.collection("config", "databases").find_one(Document{{"_id", database}});
+  pause.end();
+  REQUIRE(outcome.get() == ErrorCode::kOk);
+  const Document at_commit{{"level", "snapshot"},
+                           {"atClusterTime", entry["version"].as_document()["timestamp"]}};
+  const Document reply =
+      router.run(database, Document{{"find", kCollection}, {"readConcern", at_commit}});
+  CHECK(batch_of(reply).count() == 5);
+}
+
+TEST_CASE_METHOD(Sharded, "a renamed collection takes on nothing of the one that it replaces",
+                 "[resharding]") {
+  const std::string target = database + ".target";
+  router.run(database, parse_json(R"({"create": "target", "collation": {"locale": "en"}})"));
+  router.admin(Document{{"moveCollection", target}, {"toShard", "shard1"}});
+  collection.insert_many(
+      std::vector{Document{{"_id", -500}, {"s", "a"}}, Document{{"_id", 500}, {"s", "B"}}});
+  router.admin(Document{{"renameCollection", ns}, {"to", target}, {"dropTarget", true}});
+  const Document entry =
+      *router.collection("config", "collections").find_one(Document{{"_id", target}});
+  CHECK(entry["defaultCollation"].is_nullish());
+  const Array greatest{parse_json(R"({"$group": {"_id": 0, "s": {"$max": "$s"}}})")};
+  CHECK(router.collection(database, "target").aggregate(greatest).front()["s"].identical("a"));
 }
 
 TEST_CASE_METHOD(Sharded, "resharding can be aborted until it commits", "[resharding]") {
