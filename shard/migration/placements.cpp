@@ -41,6 +41,13 @@ void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& 
   writer.copy_collection(std::move(collection));
 }
 
+// With the gate closed. One that is just being taken shows as a pass.
+bool has_key_holds(Engine& engine, const Namespace& name) {
+  KeyHolds& holds = engine.transactions().key_holds();
+  return std::ranges::count(engine.multi_writes().owners(name), &holds) != 0 ||
+         !holds.admits_placement_change(name);
+}
+
 }  // namespace
 
 // While the entry is frozen, the writes inside the gate are waiting for the very change that the
@@ -207,10 +214,16 @@ void set_collection_placement(Engine& engine, Stamp& last_write,
                               const SetCollectionPlacement& request) {
   const Namespace& name = request.ns;
   // A recipient loses nothing, and its running writes keep to the ranges that they began with. The
-  // writes to the moving range must not wait for them.
-  std::optional<Lull> lull;
+  // writes to the moving range must not wait for them. But a write that holds keys may have yet to
+  // arrive, and if it were refused as stale, documents could change shards before it came again.
+  std::optional<MultiWriteGate::Closure> no_new_holds;
   const CatalogEntry before = engine.catalog().find(name);
-  if (!before.placement || !before.placement->receiving) lull.emplace(engine, name);
+  if (before.placement && before.placement->receiving) {
+    no_new_holds.emplace(engine.multi_writes(), name, std::defer_lock);
+    if (has_key_holds(engine, name)) no_new_holds.reset();
+  }
+  std::optional<Lull> lull;
+  if (!no_new_holds) lull.emplace(engine, name);
   Writer writer(engine, last_write);
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);

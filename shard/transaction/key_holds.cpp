@@ -64,7 +64,7 @@ void KeyHolds::take(Engine& engine, const HoldKeys& request) {
 }
 
 bool KeyHolds::try_add(Engine& engine, const HoldKeys& request, std::uint64_t term) {
-  const MultiWriteGate::Pass pass(engine.multi_writes(), request.ns);
+  const MultiWriteGate::Pass pass(engine.multi_writes(), request.ns, this);
   const CatalogEntry entry = engine.catalog().find(request.ns);
   const std::string name(request.ns.full());
   // The end of the freeze may be waiting for this router's hold on another shard.
