@@ -103,7 +103,7 @@ void start_draining(Cluster& cluster, const CatalogView& view, const ShardEntry&
   });
 }
 
-// Takes the shard off its collections' lists. False if it has to stay for now.
+// Takes the shard off its collections' lists. False if it has to stay.
 bool unlist(Runner& runner, const std::string& shard) {
   // An operation that began before the draining may yet give it something.
   if (!runner.wait_for_earlier_changes(kTurnPatience)) return false;

@@ -8,6 +8,7 @@
 #include "configsvr/first_chunks.h"
 #include "configsvr/resharding.h"
 #include "configsvr/shard_collection.h"
+#include "configsvr/zones.h"
 #include "proto/json.h"
 
 namespace ostraca::configsvr {
@@ -116,9 +117,7 @@ struct Target {
 
 ShardNames staying_shards(const CatalogView& view) {
   ShardNames names;
-  for (const ShardEntry& shard : view.shards()) {
-    if (!shard.draining) names.push_back(shard.name);
-  }
+  for (const ShardEntry& shard : view.open_shards()) names.push_back(shard.name);
   return names;
 }
 
@@ -137,10 +136,10 @@ std::string emptiest_shard(Cluster& cluster) {
 Rule parse_rule(const ShardKey& key, const Fields& fields, ShardNames shards) {
   Rule rule{extend_bound(key, fields.document("min")), extend_bound(key, fields.document("max")),
             std::move(shards)};
-  if (key.range_of(rule.min, rule.max).empty() ||
-      std::max(rule.min.byte_size(), rule.max.byte_size()) > kMaxBoundBytes) {
-    fail(ErrorCode::kBadValue, "[{}, {}) is empty, or has too large a bound", describe(rule.min),
-         describe(rule.max));
+  require_valid_bound(key, rule.min);
+  require_valid_bound(key, rule.max);
+  if (key.range_of(rule.min, rule.max).empty()) {
+    fail(ErrorCode::kBadValue, "[{}, {}) is empty", describe(rule.min), describe(rule.max));
   }
   return rule;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "configsvr/placement.h"
+#include "configsvr/resharding.h"
 #include "proto/json.h"
 
 namespace ostraca::configsvr {
@@ -158,6 +159,11 @@ Document update_zone_key_range(Runner& runner, const Arguments& args) {
   const bool frees = !args.has("zone");
   const Runner::Turn turn = runner.wait_turn(kShardsLock);
   const CatalogView view = runner.cluster().catalog();
+  const Document running = view.get(Table::kOperations, ns.full()).value_or(Document());
+  if (running["kind"].identical(kReshardCollection.name)) {
+    fail(ErrorCode::kConflictingOperationInProgress,
+         "{} is being resharded, which replaces its zones", ns.full());
+  }
   const ShardKey key = presumed_key(view, ns, args.document("min"));
   const Document min = require_extended(key, args.document("min"));
   const Document max = require_extended(key, args.document("max"));

@@ -260,6 +260,8 @@ TEST_CASE_METHOD(Sharded, "resharding can be aborted until it commits", "[reshar
   outcome = start(command("reshardCollection", kByK));
   pause.await_arrival();
   CHECK(try_admin("abortMoveCollection") == ErrorCode::kNoSuchReshardCollection);
+  CHECK(try_admin("updateZoneKeyRange", R"({"min": {"k": 1}, "max": {"k": 2}, "zone": null})") ==
+        ErrorCode::kConflictingOperationInProgress);
   CHECK(try_admin("abortReshardCollection") ==
         (too_late ? ErrorCode::kReshardCollectionCommitted : ErrorCode::kOk));
   pause.end();
