@@ -61,9 +61,11 @@ TEST_CASE("an fsync lock holds back writes but not reads") {
 
   client.admin(Document{{"fsync", 1}, {"lock", true}});
   const RawConnection writer(server);
-  writer.send(command_message(database, with_fields(insert_of(2), Document{{"comment", database}})));
+  writer.send(
+      command_message(database, with_fields(insert_of(2), Document{{"comment", database}})));
   poll_until("the write arrives", [&] { return !operations(client, database, true).empty(); });
-  CHECK(reply_code(client.try_run(database, with_fields(insert_of(3), Document{{"maxTimeMS", 50}}))) ==
+  CHECK(reply_code(
+            client.try_run(database, with_fields(insert_of(3), Document{{"maxTimeMS", 50}}))) ==
         ErrorCode::kMaxTimeMSExpired);
   CHECK(client.collection(database, kCollection).count() == 1);
 
@@ -108,9 +110,13 @@ TEST_CASE("the counters count documents, and top forgets a dropped collection") 
   const std::string database = new_database();
   const std::string name = database + "." + kCollection;
   const auto inserts = [&] {
-    return client.admin(Document{{"serverStatus", 1}})["opcounters"].as_document()["insert"].to_long();
+    return client.admin(Document{{"serverStatus", 1}})["opcounters"]
+        .as_document()["insert"]
+        .to_long();
   };
-  const auto top = [&] { return Document(client.admin(Document{{"top", 1}})["totals"].as_document()); };
+  const auto top = [&] {
+    return Document(client.admin(Document{{"top", 1}})["totals"].as_document());
+  };
 
   const std::int64_t before = inserts();
   Collection collection = client.collection(database, kCollection);

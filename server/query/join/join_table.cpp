@@ -130,8 +130,13 @@ void JoinTable::add(DocumentView document) {
   documents_.push_back(arena_.copy_document(document));
   overhead_bytes_ += kBytesPerDocument;
   if (!side_.field) return;
+  const auto is_present = [](Value value, int) { return !value.is_missing(); };
   side_.field->any_value(document, LeafArray::kElementsThenWhole, [&](Value value, int) {
-    if (value.is_missing() && !side_.missing_is_null) return false;
+    // A field that only some of an array's elements lack exists, and is null in those.
+    if (value.is_missing() && !side_.missing_is_null &&
+        !side_.field->any_value(document, LeafArray::kElementsThenWhole, is_present)) {
+      return false;
+    }
     if (value.is_missing()) value = Value::null();
     const std::optional<std::size_t> key =
         whole_ == Whole::kLoaded ? keys_.insert(value).number : keys_.find(value);
