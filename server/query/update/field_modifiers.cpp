@@ -67,6 +67,7 @@ class Arithmetic final : public Modifier {
       fail(ErrorCode::kBadValue, "Applying {} to '{}', which is {}, overflows a 64-bit integer",
            op_.name, path.dotted(), current.as_long());
     }
+    if (result.is_nan()) application.rewrote = true;  // No NaN equals the one before.
     // Neither 0.0 to -0.0 nor 1.0 to 1.00 counts as a change.
     return result.type() == current.type() && equal(result, current) ? current : result;
   }
