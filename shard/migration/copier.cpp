@@ -9,7 +9,8 @@
 namespace ostraca::shard {
 namespace {
 
-constexpr std::size_t kBatchBytes = std::size_t{2} << 20;
+// Applying a larger one keeps the members of the recipient from their requests for too long.
+constexpr std::size_t kBatchBytes = std::size_t{512} << 10;
 constexpr std::size_t kItemOverheadBytes = 16;
 constexpr std::size_t kMaxScannedRecords = 100'000;  // For one batch, however few are wanted.
 
