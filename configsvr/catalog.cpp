@@ -195,9 +195,7 @@ std::optional<shard::RecordId> CatalogEdit::lock_record(const Namespace& name, V
   if (!entry.collection) return std::nullopt;
   const auto record = shard::find_record_id(writer_, *entry.collection, id);
   if (!record) return std::nullopt;
-  const std::string key = shard::record_key(entry.collection->table, *record);
-  writer_.lock(key);
-  return writer_.read(key, value_) ? record : std::nullopt;
+  return shard::lock_record(writer_, *entry.collection, *record, value_) ? record : std::nullopt;
 }
 
 void CatalogEdit::set(Table table, DocumentView fields) {

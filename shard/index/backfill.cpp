@@ -202,11 +202,10 @@ class Segment {
     if (!indexed_alone_.insert(id).second) return;
     writer_.run([&] {
       job_.require_present(writer_.open(job_.name));
-      const std::string key = record_key(collection_.table, id);
       std::string value;
-      writer_.lock(key);
-      if (!writer_.read(key, value)) return;
-      backfill_document(writer_, job_.name, job_.indexes, id, record_document(value));
+      const std::optional<DocumentView> document = lock_record(writer_, collection_, id, value);
+      if (!document) return;
+      backfill_document(writer_, job_.name, job_.indexes, id, *document);
     });
   }
 

@@ -24,11 +24,10 @@ bool change_record(Writer& writer, const Collection& collection, Value id,
                    FunctionRef<void(const RecordId&, DocumentView)> change) {
   const std::optional<RecordId> record = find_record_id(writer, collection, id);
   if (!record) return false;
-  const std::string key = record_key(collection.table, *record);
   std::string value;
-  writer.lock(key);
-  if (!writer.read(key, value)) return false;
-  change(*record, record_document(value));
+  const std::optional<DocumentView> document = lock_record(writer, collection, *record, value);
+  if (!document) return false;
+  change(*record, *document);
   return true;
 }
 

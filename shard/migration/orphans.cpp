@@ -60,10 +60,9 @@ class Sweep {
   void erase_if_orphan(Writer& writer, const RecordId& id) {
     const CatalogEntry& entry = writer.open(name_);
     if (!applies_to(entry)) return;
-    const std::string key = record_key(entry.collection->table, id);
-    writer.lock(key);
-    if (!writer.read(key, value_)) return;
-    const DocumentView document = record_document(value_);
+    const std::optional<DocumentView> locked = lock_record(writer, *entry.collection, id, value_);
+    if (!locked) return;
+    const DocumentView document = *locked;
     if (entry.placement->owned.contains(entry.placement->key->key_of(document))) return;
     erase_document(writer, name_, id, document);
   }

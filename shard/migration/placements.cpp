@@ -141,15 +141,13 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
       insert_document(writer, name, identity);
       return;
     }
-    const std::string key = record_key(entry.collection->table, *id);
     std::string value;
-    writer.lock(key);
-    if (!writer.read(key, value) ||
-        !record_document(value)["clusterId"].identical(request.cluster_id)) {
+    const std::optional<DocumentView> stored = lock_record(writer, *entry.collection, *id, value);
+    if (!stored || !(*stored)["clusterId"].identical(request.cluster_id)) {
       fail(ErrorCode::kIllegalOperation, "the replica set is a shard of another cluster");
     }
     // An earlier attempt came this far, and may have used another name.
-    replace_document(writer, name, *id, record_document(value), identity);
+    replace_document(writer, name, *id, *stored, identity);
   });
 }
 
@@ -166,12 +164,10 @@ void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& reques
     if (!entry.collection) return;
     const std::optional<RecordId> id = find_record_id(writer, *entry.collection, kIdentityId);
     if (!id) return;
-    const std::string key = record_key(entry.collection->table, *id);
     std::string value;
-    writer.lock(key);
-    if (writer.read(key, value) &&
-        record_document(value)["clusterId"].identical(request.cluster_id)) {
-      erase_document(writer, name, *id, record_document(value));
+    const std::optional<DocumentView> stored = lock_record(writer, *entry.collection, *id, value);
+    if (stored && (*stored)["clusterId"].identical(request.cluster_id)) {
+      erase_document(writer, name, *id, *stored);
     }
   });
 }
