@@ -31,6 +31,9 @@ struct Options {
   std::size_t max_connections = 20'000;  // Each has a fiber, whose stack takes two mappings.
   std::vector<std::string> compressors;  // Names that wire::find_compressor() knows; may be empty.
 
+  std::uint16_t http_port = 0;          // For metrics, health and the dashboard. 0 for none.
+  std::vector<std::string> http_hosts;  // Further names that a Host header may give.
+
   std::string db_path;                    // Empty for the router.
   std::uint64_t memory_bytes = 0;         // All that a node may use for caches and write buffers.
   std::uint64_t log_retention_bytes = 0;  // How much applied log is kept for members that lag.
@@ -47,6 +50,7 @@ struct Options {
   // run_server() sees to these.
   std::string log_path;  // Empty for standard output.
   bool log_append = false;
+  bool log_rotate_reopens = false;  // Rotation leaves the renaming to another program.
   log::Level log_level = log::Level::kInfo;
   bool fork = false;
   std::string pid_file_path;
