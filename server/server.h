@@ -17,6 +17,7 @@ class Parameters;
 class SessionTable;
 struct Counters;
 struct Monitoring;
+struct NodeMemory;
 class Topology;
 
 // What every server process has: request loops, listeners, and the table of commands, which starts
@@ -47,6 +48,7 @@ class Server {
   SessionTable& sessions();
   Parameters& parameters();
   const query::Machine& machine() const;
+  NodeMemory& memory();
   Counters& counters();
   Monitoring& monitoring();
   Topology& topology();

@@ -116,8 +116,9 @@ struct Stamp {
 struct Connection {
   std::int64_t id = 0;
   std::string peer;
-  std::string application;  // The name that the client gave in its handshake.
-  Document client;          // All that it said of itself there.
+  std::string certificate_subject;  // As net::Socket::peer_subject().
+  std::string application;          // The name that the client gave in its handshake.
+  Document client;                  // All that it said of itself there.
   Uuid uuid;
   bool multiplexed = false;  // From another node: its commands run side by side.
   Stamp unawaited_write;     // From a write that wanted no reply; the next read waits for it.

@@ -26,6 +26,9 @@ std::string host_name();
 
 // A TCP connection. It belongs to one loop, where one fiber may read while another writes.
 // Failures throw Error(HostUnreachable), and a missed deadline Error(NetworkTimeout).
+//
+// It is under TLS if configure_tls() says so. An accepted socket learns which it is, and shakes
+// hands, in its first read; so its peer must speak first.
 class Socket {
  public:
   Socket();
@@ -38,7 +41,8 @@ class Socket {
   // Returns 0 once the peer has closed.
   std::size_t read_some(std::span<char> into, Deadline deadline = kNever);
   void write(std::string_view bytes, Deadline deadline = kNever);
-  // Writes what fits without suspending, and returns how much that was.
+  // Writes what fits without suspending, and returns how much that was. The next write must begin
+  // with the rest.
   std::size_t try_write(std::string_view bytes);
   // Runs `action` on the loop, outside any fiber, once try_write() is worth another attempt or
   // the socket is gone.
@@ -50,6 +54,9 @@ class Socket {
   void detach();
 
   std::string peer_name() const;
+  bool is_encrypted() const;
+  // In RFC 2253's form. Empty unless the peer has shown a certificate that passed verification.
+  std::string peer_subject() const;
 
  private:
   friend class Listener;
@@ -62,6 +69,8 @@ class Socket {
 class Listener {
  public:
   explicit Listener(const Address& address);
+  // On a Unix domain socket, whose file it makes with these permissions and removes at its end.
+  Listener(const std::string& path, unsigned permissions);
   ~Listener();
 
   std::uint16_t port() const;

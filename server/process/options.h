@@ -8,6 +8,7 @@
 
 #include "proto/document.h"
 #include "server/log.h"
+#include "server/net/tls_settings.h"
 
 namespace ostraca {
 
@@ -30,6 +31,10 @@ struct Options {
   std::vector<std::string> bind_hosts;   // Never empty: one listener for each.
   std::size_t max_connections = 20'000;  // Each has a fiber, whose stack takes two mappings.
   std::vector<std::string> compressors;  // Names that wire::find_compressor() knows; may be empty.
+  net::TlsSettings tls;
+  std::vector<std::string> unix_sockets;  // Paths: one more listener for each.
+  std::string unix_socket_prefix;         // The folder of the one that is named after the port.
+  unsigned unix_socket_permissions = 0700;
 
   std::uint16_t http_port = 0;          // For metrics, health and the dashboard. 0 for none.
   std::vector<std::string> http_hosts;  // Further names that a Host header may give.

@@ -12,6 +12,7 @@
 namespace ostraca::query {
 
 class Machine;
+class MemoryAccount;
 class Pipeline;
 class Source;
 
@@ -53,6 +54,7 @@ struct Environment {
   Date now;
   std::optional<ClusterTime> cluster_time;
   std::size_t memory_budget_bytes = kDefaultMemoryBudget;  // For each blocking stage.
+  MemoryAccount* memory = nullptr;   // For all of them together. Without one, they have no bound.
   const Machine* machine = nullptr;  // Without one, a query stays on its thread and in memory.
   bool allows_disk = false;          // Whether a stage may spill past its budget. Needs a machine.
   CooperateHook cooperate_hook = nullptr;
