@@ -75,6 +75,8 @@ void read_bytes(Route& route, Value value, const Fields&) {
 
 void read_attempt(Route& route, Value value, const Fields&) { route.attempt = value.as_int(); }
 
+void read_shards(Route& route, Value value, const Fields&) { route.shards = value.as_int(); }
+
 void read_fence(Route& route, Value value, const Fields& all) {
   route.fence = {all.time("fence"), value.as_long()};
 }
@@ -100,6 +102,7 @@ constexpr RouteField kRouteFields[] = {
     {"tieBreaker", Type::kLong, read_fence},
     {"handOver", Type::kBool, read_flag<&Route::hand_over>},
     {"itemize", Type::kBool, read_flag<&Route::itemize>},
+    {"shards", Type::kInt, read_shards},
     {"forSession", Type::kBinary, read_with_next},
     {"forNumber", Type::kLong, read_client_write},
 };
@@ -171,6 +174,7 @@ Document Route::encode() const {
       {"tieBreaker", fence ? Value(fence->tie_breaker) : none},
       {"handOver", if_set(hand_over)},
       {"itemize", if_set(itemize)},
+      {"shards", shards != 1 ? Value(shards) : none},
       {"forSession", on_behalf_of ? Value(on_behalf_of->session) : none},
       {"forNumber", on_behalf_of ? Value(static_cast<std::int64_t>(on_behalf_of->number)) : none}};
 }

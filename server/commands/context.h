@@ -101,6 +101,8 @@ struct Route {
   std::optional<TransactionId> on_behalf_of;
   // For a write: answer with WriteResult::items.
   bool itemize = false;
+  // How many shards get the command at once, for the profiler.
+  std::int32_t shards = 1;
 
   Document encode() const;
   static Route decode(DocumentView document);
@@ -159,6 +161,10 @@ class Context {
     std::int64_t keys_examined = 0;
     std::int64_t documents_examined = 0;
     std::int64_t rows_returned = 0;
+    // The rest are filled in only if the command may be reported.
+    std::string plan_summary;
+    bool sorted_in_memory = false;
+    Document cursor_fields;
   };
   Effort effort;
 
