@@ -6,7 +6,7 @@
 namespace ostraca::deploy {
 
 int run_down(const Arguments& arguments) {
-  const Layout layout = Layout::require(arguments.folder);
+  const Layout layout = Layout::require(arguments.folder());
   const Descriptor lock = lock_cluster(layout.folder);
   // The router goes first, so that clients lose their connections before they see shards fail.
   std::size_t stopped = stop(std::vector{layout.router()});

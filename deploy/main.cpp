@@ -1,10 +1,12 @@
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
-#include <boost/program_options/variables_map.hpp>
+#include <boost/program_options/value_semantic.hpp>
 #include <cstdio>
-#include <filesystem>
+#include <span>
 #include <sstream>
 
 #include "deploy/subcommands.h"
@@ -21,68 +23,103 @@ constexpr int kExitFailed = 1;
 constexpr int kExitBadUsage = 2;
 constexpr unsigned kHelpColumns = 100;
 
-void add_shape_flags(po::options_description& flags) {
-  auto add = flags.add_options();
-  add("shards", po::value<int>(), "Number of shards (2); a higher one grows an existing cluster");
-  add("members", po::value<int>(), "Members of each shard (3); 1 also means one config server");
-  add("port", po::value<int>(), "The router's port (27017); the other nodes take the next ones");
-}
+constexpr Flag kFolderFlags[] = {{"dir", "FOLDER", "The cluster's folder (./ostraca-data)"}};
+
+constexpr Flag kShapeFlags[] = {
+    {"shards", "N", "Number of shards (2); a higher one grows an existing cluster"},
+    {"members", "N", "Members of each shard (3); 1 also means one config server"},
+    {"port", "PORT", "The router's port (27017); the other nodes take the next ones"},
+};
 
 struct Subcommand {
   std::string_view name;
+  std::string_view operands;  // Their names, with a space before each.
   std::string_view help;
   int (*run)(const Arguments&);
-  void (*add_flags)(po::options_description&) = nullptr;  // Besides --dir and --help.
+  std::array<std::span<const Flag>, 4> flags;
 };
 
 constexpr Subcommand kSubcommands[] = {
-    {"up", "Create a cluster on this machine, or start what is not running of it", run_up,
-     add_shape_flags},
-    {"status", "Show the state of each process; exit with 1 unless all is well", run_status},
-    {"down", "Stop the cluster and keep its data", run_down},
+    {"up",
+     "",
+     "Create a cluster on this machine, or start what is not running of it",
+     run_up,
+     {kFolderFlags, kShapeFlags}},
+    {"status",
+     "",
+     "Show the state of each process; exit with 1 unless all is well",
+     run_status,
+     {kFolderFlags}},
+    {"down", "", "Stop the cluster and keep its data", run_down, {kFolderFlags}},
 };
 
 void print_usage(std::FILE* out) {
   fmt::print(out, "Usage: ostraca COMMAND [options]\n\n");
   for (const Subcommand& command : kSubcommands) {
-    fmt::print(out, "  {:<8}{}\n", command.name, command.help);
+    fmt::print(out, "  {:<9}{}\n", command.name, command.help);
   }
   fmt::print(out, "\n`ostraca COMMAND --help` lists a command's options.\n");
 }
 
-Arguments to_arguments(const po::variables_map& values) {
-  const auto number = [&](const char* name) -> std::optional<int> {
-    if (!values.contains(name)) return std::nullopt;
-    return values[name].as<int>();
-  };
-  const auto& folder = values["dir"].as<std::string>();
-  if (folder.empty()) fail(ErrorCode::kInvalidOptions, "--dir needs a value");
-  return {.folder = std::filesystem::weakly_canonical(std::filesystem::absolute(folder)),
-          .port = number("port"),
-          .shards = number("shards"),
-          .members = number("members")};
-}
-
-int run_subcommand(const Subcommand& command, const std::vector<std::string>& words) {
+po::options_description describe_flags(const Subcommand& command) {
   po::options_description flags("Options", kHelpColumns);
   auto add = flags.add_options();
   add("help,h", "Show this help");
-  add("dir", po::value<std::string>()->default_value("ostraca-data", ""),
-      "The cluster's folder (./ostraca-data)");
-  if (command.add_flags != nullptr) command.add_flags(flags);
-
-  po::variables_map values;
-  try {
-    const po::positional_options_description none;
-    po::store(po::command_line_parser(words).options(flags).positional(none).run(), values);
-  } catch (const po::error& error) {
-    fail(ErrorCode::kInvalidOptions, "{}; see `ostraca {} --help`", error.what(), command.name);
+  for (const std::span<const Flag> group : command.flags) {
+    for (const Flag& flag : group) {
+      const std::string name(flag.name);
+      const std::string help(flag.help);
+      if (flag.value.empty()) {
+        add(name.c_str(), help.c_str());
+      } else {
+        add(name.c_str(), po::value<std::string>()->value_name(std::string(flag.value)),
+            help.c_str());
+      }
+    }
   }
-  if (!values.contains("help")) return command.run(to_arguments(values));
-  std::ostringstream text;
-  text << flags;
-  fmt::print("Usage: ostraca {} [options]\n{}.\n\n{}", command.name, command.help, text.str());
-  return 0;
+  return flags;
+}
+
+[[noreturn]] void fail_usage(const Subcommand& command, std::string_view problem) {
+  fail(ErrorCode::kInvalidOptions, "{}; see `ostraca {} --help`", problem, command.name);
+}
+
+std::vector<po::option> split(const Subcommand& command, const std::vector<std::string>& words) {
+  try {
+    // Guessing would take --password for --passwordFile, and quote the password in an error.
+    return po::command_line_parser(words)
+        .options(describe_flags(command))
+        .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
+        .run()
+        .options;
+  } catch (const po::error& error) {
+    fail_usage(command, error.what());
+  }
+}
+
+int run_subcommand(const Subcommand& command, const std::vector<std::string>& words) {
+  std::vector<std::string> operands;
+  Arguments::Flags flags;
+  for (const po::option& given : split(command, words)) {
+    const std::string value = given.value.empty() ? "" : given.value.front();
+    if (given.position_key >= 0) {
+      operands.push_back(value);
+    } else if (!flags.emplace(given.string_key, value).second) {
+      fail_usage(command, fmt::format("--{} is given twice", given.string_key));
+    }
+  }
+  if (flags.contains("help")) {
+    std::ostringstream text;
+    text << describe_flags(command);
+    fmt::print("Usage: ostraca {}{} [options]\n{}.\n\n{}", command.name, command.operands,
+               command.help, text.str());
+    return 0;
+  }
+  if (std::ssize(operands) != std::ranges::count(command.operands, ' ')) {
+    fail_usage(command,
+               fmt::format("expected `ostraca {}{} [options]`", command.name, command.operands));
+  }
+  return command.run({std::move(operands), std::move(flags)});
 }
 
 int run(const std::vector<std::string>& words) {

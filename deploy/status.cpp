@@ -63,7 +63,7 @@ std::string find_trouble(const Layout& layout, const std::vector<Report>& report
 
 int run_status(const Arguments& arguments) {
   constexpr std::string_view kRow = "{:<13} {:<17} {:<8} {}\n";
-  const Layout layout = Layout::require(arguments.folder);
+  const Layout layout = Layout::require(arguments.folder());
   const std::vector<Report> reports = survey(layout);
   fmt::print(kRow, "NODE", "ADDRESS", "PID", "STATE");
   for (const Report& report : reports) {

@@ -1,17 +1,9 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include "deploy/arguments.h"
 
-// Each returns the program's exit code, or throws Error.
+// Each returns the program's exit code, or throws Error. Their flags are in main.cpp.
 namespace ostraca::deploy {
-
-struct Arguments {
-  std::string folder;  // Absolute.
-  std::optional<int> port;
-  std::optional<int> shards;
-  std::optional<int> members;
-};
 
 int run_up(const Arguments& arguments);
 int run_status(const Arguments& arguments);

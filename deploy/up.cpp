@@ -29,11 +29,11 @@ void take_flag(std::string_view flag, std::optional<int> given, bool exists, int
 }
 
 Layout choose_layout(const Arguments& arguments) {
-  const std::optional<Layout> recorded = Layout::load(arguments.folder);
-  Layout layout = recorded.value_or(Layout{.folder = arguments.folder});
-  take_flag("--port", arguments.port, recorded.has_value(), layout.port);
-  layout.shards = arguments.shards.value_or(layout.shards);
-  take_flag("--members", arguments.members, recorded.has_value(), layout.members);
+  const std::optional<Layout> recorded = Layout::load(arguments.folder());
+  Layout layout = recorded.value_or(Layout{.folder = arguments.folder()});
+  take_flag("--port", arguments.number("port"), recorded.has_value(), layout.port);
+  layout.shards = arguments.number("shards").value_or(layout.shards);
+  take_flag("--members", arguments.number("members"), recorded.has_value(), layout.members);
   layout.validate();
   return layout;
 }
@@ -181,8 +181,8 @@ void start(Layout& layout, const std::vector<Node>& stopped) {
 
 int run_up(const Arguments& arguments) {
   choose_layout(arguments);  // Bad flags should leave no folder behind.
-  create_folder(arguments.folder);
-  const Descriptor lock = lock_cluster(arguments.folder);
+  create_folder(arguments.folder());
+  const Descriptor lock = lock_cluster(arguments.folder());
   Layout layout = choose_layout(arguments);
 
   std::vector<Node> stopped = layout.nodes();
