@@ -27,6 +27,7 @@ struct TlsSettings {
   Files cluster;
   std::string revocations;
   bool uses_system_authorities = false;
+  bool withholds_certificate = false;  // From the servers that we call.
   bool allows_no_certificate = false;
   bool allows_invalid_certificates = false;
   bool allows_invalid_host_names = false;
