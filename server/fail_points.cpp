@@ -112,12 +112,12 @@ constexpr Field kFields[] = {{"mode", FieldType::kAny, true}, {"data", FieldType
 constexpr Command<Server> kCommands[] = {
     {.name = "configureFailPoint",
      .help = "Turns a fault for tests on or off.",
-     .privilege = {Action::kManage, Scope::kCluster},
+     .privilege = {Action::kSetParameter, Scope::kCluster},
      .fields = kFields,
      .run = run_configure_fail_point},
     {.name = "testVersion2",
      .help = "Answers at once, and will never be in API version 1.",
-     .privilege = {Action::kConnect, Scope::kDatabase},
+     .privilege = {Action::kAnyUser, Scope::kDatabase},
      .run = run_test_version_2}};
 
 }  // namespace

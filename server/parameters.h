@@ -37,6 +37,10 @@ class Parameters {
   std::atomic<std::int64_t> expiry_period_seconds = 1;  // The least time between TTL passes.
   std::atomic<bool> quiet = false;                      // Keeps broken connections out of the log.
   std::atomic<bool> require_api_version = false;
+  std::atomic<std::int64_t> localhost_exception = 1;
+  std::atomic<std::int64_t> scram_sha1_iterations = 10'000;
+  std::atomic<std::int64_t> scram_sha256_iterations = 15'000;
+  std::atomic<unsigned> mechanisms = ~0U;  // A bit for each auth::Mechanism that clients may use.
   std::atomic<std::int64_t> enable_test_commands = 0;
   // Only for tests: how far this process's wall clock is to be wrong.
   std::atomic<std::int64_t> clock_offset_millis = 0;

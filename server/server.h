@@ -8,6 +8,9 @@
 
 namespace ostraca {
 
+namespace auth {
+class AccessControl;
+}  // namespace auth
 namespace query {
 class Machine;
 }  // namespace query
@@ -44,6 +47,7 @@ class Server {
   Node& node();
   ClusterClock& clock();
   CommandTable& commands();
+  auth::AccessControl& access_control();
   CursorTable& cursors();
   SessionTable& sessions();
   Parameters& parameters();

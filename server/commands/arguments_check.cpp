@@ -220,10 +220,10 @@ void refuse_unversioned(const CommandTable::Row& row, const Context& context) {
 void check_concerns(const CommandTable::Row& row, const Envelope& envelope,
                     const Context& context) {
   if (context.route || envelope.autocommit) return;
-  const Action action = row.privilege.action;
-  const bool finds = action == Action::kFind && row.access != Access::kWrite;
-  const bool never_writes = action == Action::kConnect || action == Action::kInspect ||
-                            (action == Action::kManage && row.access == Access::kNone &&
+  const Purpose purpose = row.privilege.purpose;
+  const bool finds = purpose == Purpose::kRead && row.access != Access::kWrite;
+  const bool never_writes = purpose == Purpose::kConnect || purpose == Purpose::kInspect ||
+                            (purpose == Purpose::kManage && row.access == Access::kNone &&
                              !row.name.starts_with("replSet")) ||
                             (finds && row.name != "aggregate" && row.name != "explain");
   if (envelope.has_write_concern && never_writes) {

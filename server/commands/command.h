@@ -8,19 +8,25 @@
 #include "proto/fields.h"
 #include "proto/namespace.h"
 #include "proto/wire.h"
+#include "server/auth/action.h"
 
-// A command is a row. The dispatcher reads the row to reject unknown, missing or mistyped fields
-// and to answer listCommands, and handles the generic fields (lsid, maxTimeMS...) once.
+// A command is a row. The dispatcher reads the row to authorize, to reject unknown, missing or
+// mistyped fields and to answer listCommands. It handles the generic fields (lsid...) once.
 //
 //   constexpr Field kFreezeFields[] = {{.name = "force", .type = FieldType::kFlag}};
 //   Document run_freeze(Replica& replica, Context& context, const Arguments& args) { ... }
 //   constexpr Command<Replica> kCommands[] = {
-//       {.name = "replSetFreeze", .help = "...", .privilege = {Action::kManage, Scope::kCluster},
+//       {.name = "replSetFreeze", .help = "...",
+//        .privilege = {Action::kReplSetStateChange, Scope::kCluster},
 //        .fields = kFreezeFields, .run = run_freeze}};
 //   table.add(kCommands, replica);
 namespace ostraca {
 
+class Arguments;
 class Context;
+namespace auth {
+class Clearance;
+}
 
 // A value of another type is a TypeMismatch. Null counts as absent, except for the strict types.
 enum class FieldType {
@@ -52,25 +58,29 @@ struct Field {
 // For a command that takes whatever it is given, as hello must.
 inline constexpr Field kAnyFields[] = {{.name = "*"}};
 
-enum class Action {
-  kConnect,  // Open to anyone.
-  kFind,
-  kInsert,
-  kUpdate,
-  kRemove,
-  kInspect,  // Lists and statistics.
-  kDefine,   // Creating and dropping.
-  kManage,   // Replica sets, sharding and the process.
-  kInternal  // Between nodes; the command's name starts with an underscore.
+// What a command works on, and so the resource on which its caller needs the action.
+enum class Scope : std::uint8_t {
+  kCollection,  // The one that the first field names.
+  kDatabase,
+  kProcess,   // The resource "cluster", from any database.
+  kCluster,   // The same, only from admin.
+  kNamespace  // Only from admin: the first field is "database.collection", or a database.
 };
 
-// A command of cluster scope runs only on the admin database.
-enum class Scope { kCollection, kDatabase, kCluster };
-
 struct Privilege {
-  constexpr Privilege(Action action, Scope scope) : action(action), scope(scope) {}
+  // Demands of the clearance what the arguments call for. See server/auth/rules.h.
+  using Rule = void (*)(const auth::Clearance&, const Arguments&);
+
+  // With a rule, the action says only what kind of command this is.
+  constexpr Privilege(Action action, Scope scope, Rule rule = nullptr)
+      : action(action), scope(scope), purpose(purpose_of(action)), rule(rule) {}
+
+  constexpr bool is_admin_only() const { return scope >= Scope::kCluster; }
+
   Action action;
   Scope scope;
+  Purpose purpose;
+  Rule rule;
 };
 
 // What a member checks before the command, and waits for after it.

@@ -85,10 +85,13 @@ void read_client_write(Route& route, Value value, const Fields& all) {
   route.on_behalf_of = {all.uuid("forSession"), TxnNumber{value.as_long()}};
 }
 
+void read_caller(Route& route, Value value, const Fields&) { route.caller = value.as_document(); }
+
 void read_with_next(Route&, Value, const Fields&) {}
 
 constexpr RouteField kRouteFields[] = {
     {"version", Type::kTimestamp, read_time<&Route::version>},
+    {"caller", Type::kDocument, read_caller},
     {"now", Type::kTimestamp, read_time<&Route::now>},
     {"readAt", Type::kTimestamp, read_time<&Route::read_at>},
     {"partial", Type::kBool, read_flag<&Route::partial>},
@@ -161,6 +164,7 @@ Document Route::encode() const {
   const Value none{};
   return {
       {"version", or_missing(version)},
+      {"caller", caller.empty() ? none : Value(caller)},
       {"partial", if_set(partial)},
       {"now", or_missing(now)},
       {"readAt", or_missing(read_at)},

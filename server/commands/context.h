@@ -13,6 +13,9 @@ namespace ostraca {
 class Operation;
 class Server;
 enum class CursorId : std::int64_t;
+namespace auth {
+class Login;
+}
 
 enum class TxnNumber : std::int64_t {};
 // A statement's position in the client's batch. With the session and the TxnNumber it names a
@@ -101,6 +104,8 @@ struct Route {
   std::optional<TransactionId> on_behalf_of;
   // For a write: answer with WriteResult::items.
   bool itemize = false;
+  // Whom the router runs the command for, as an auth::Caller.
+  DocumentView caller;
   // How many shards get the command at once, for the profiler.
   std::int32_t shards = 1;
 
@@ -122,6 +127,9 @@ struct Connection {
   std::string application;          // The name that the client gave in its handshake.
   Document client;                  // All that it said of itself there.
   Uuid uuid;
+  std::string local_address;           // As net::Socket::local_name().
+  std::shared_ptr<auth::Login> login;  // Null until the first attempt.
+  bool logged_in = false;
   bool multiplexed = false;  // From another node: its commands run side by side.
   Stamp unawaited_write;     // From a write that wanted no reply; the next read waits for it.
 };
@@ -139,7 +147,9 @@ class Context {
   Server& server;
   Connection& connection;
 
-  std::optional<Uuid> session;
+  // Whom it runs for, as an auth::Caller. Empty for a node's own, and without access control.
+  DocumentView caller;
+  std::optional<Uuid> session;          // The client's id, within the caller's own range of ids.
   std::optional<TxnNumber> txn_number;  // Set for a retryable write, and then so is the session.
   // Set in a transaction, and then txn_number is not. Every such command, whatever its access, goes
   // through Node::admit() and Node::conclude().

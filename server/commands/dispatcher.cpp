@@ -35,7 +35,7 @@ void check_use(const CommandTable::Row& row, Context& context, const Envelope& e
     fail(ErrorCode::kInvalidOptions, "Transaction number requires a session ID");
   }
   read_transaction_fields(row, envelope, subject, context);
-  if (row.privilege.scope == Scope::kCluster && database != "admin") {
+  if (row.privilege.is_admin_only() && database != "admin") {
     fail(ErrorCode::kUnauthorized, "{} may only be run against the admin database.", row.name);
   }
   if (context.transaction) return;
@@ -78,7 +78,7 @@ void account(const Operation& operation, const Document* reply, const Error* err
   Monitoring& monitoring = operation.context.server.monitoring();
   monitoring.usage.record(operation, taken);
   monitoring.profiler.observe(operation, taken, reply, error);
-  if (operation.row.privilege.action != Action::kDefine || error != nullptr) return;
+  if (operation.row.privilege.purpose != Purpose::kDefine || error != nullptr) return;
   const bool drops_database = operation.row.name == "dropDatabase";
   if (drops_database) monitoring.profiler.forget(operation.args.database());
   if (drops_database || operation.row.name == "drop") {
@@ -119,7 +119,7 @@ Document run(Context& context, const wire::Message& request) {
                             !context.connection.multiplexed;
   Envelope envelope = check_arguments(row, request.body, request.sequences, context);
   if (request.header.op_code == wire::OpCode::kQuery) {
-    if (row.privilege.action != Action::kConnect) {
+    if (row.privilege.purpose != Purpose::kConnect) {
       fail(ErrorCode::kUnsupportedOpQueryCommand, "Unsupported OP_QUERY command: {}", row.name);
     }
     envelope.database = request.legacy_database;

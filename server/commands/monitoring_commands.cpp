@@ -90,18 +90,31 @@ Document run_cancel(Server& server, Context& context, const Arguments& args) {
 constexpr Field kProfileFields[] = {
     {"slowms", FieldType::kNumber}, {"sampleRate", FieldType::kNumber}, {"filter"}};
 constexpr Field kFileMd5Fields[] = {{"root", FieldType::kString}};
-constexpr Privilege kInspect{Action::kInspect, Scope::kDatabase};
-constexpr Privilege kInspectCluster{Action::kInspect, Scope::kCluster};
-constexpr Privilege kManage{Action::kManage, Scope::kDatabase};
 
 constexpr Command<Server> kCommands[] = {
-    {"serverStatus", "Gives this process's counters.", kInspect, Access::kNone, kAnyFields,
+    {"serverStatus",
+     "Gives this process's counters.",
+     {Action::kServerStatus, Scope::kProcess},
+     Access::kNone,
+     kAnyFields,
      run_server_status},
-    {"currentOp", "Lists the running operations.", kInspectCluster, Access::kNone, kAnyFields,
+    {"currentOp",
+     "Lists the running operations.",
+     {Action::kInprog, Scope::kCluster},
+     Access::kNone,
+     kAnyFields,
      run_current_op},
-    {"profile", "Says which commands are logged and profiled.", kManage, Access::kNone,
-     kProfileFields, run_profile},
-    {"filemd5", "Gives the checksum of a GridFS file.", kInspect, Access::kRead, kFileMd5Fields,
+    {"profile",
+     "Says which commands are logged and profiled.",
+     {Action::kEnableProfiler, Scope::kDatabase},
+     Access::kNone,
+     kProfileFields,
+     run_profile},
+    {"filemd5",
+     "Gives the checksum of a GridFS file.",
+     {Action::kCollStats, Scope::kDatabase},
+     Access::kRead,
+     kFileMd5Fields,
      run_file_md5},
     {.name = net::kCancelCommand,
      .help = "Interrupts an earlier request of this connection.",
@@ -110,7 +123,11 @@ constexpr Command<Server> kCommands[] = {
 };
 
 constexpr Command<Server> kMemberCommands[] = {
-    {"top", "Gives the time spent on each collection.", kInspectCluster, Access::kNone, kAnyFields,
+    {"top",
+     "Gives the time spent on each collection.",
+     {Action::kTop, Scope::kCluster},
+     Access::kNone,
+     kAnyFields,
      run_top},
 };
 

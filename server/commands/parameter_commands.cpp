@@ -62,12 +62,12 @@ Document run_set_parameter(Server& server, Context&, const Arguments& args) {
 constexpr Command<Server> kCommands[] = {
     {.name = "getParameter",
      .help = "Reads settings.",
-     .privilege = {Action::kInspect, Scope::kCluster},
+     .privilege = {Action::kGetParameter, Scope::kCluster},
      .fields = kAnyFields,
      .run = run_get_parameter},
     {.name = "setParameter",
      .help = "Changes settings.",
-     .privilege = {Action::kManage, Scope::kCluster},
+     .privilege = {Action::kSetParameter, Scope::kCluster},
      .fields = kAnyFields,
      .run = run_set_parameter},
 };

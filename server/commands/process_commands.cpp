@@ -72,7 +72,7 @@ Document run_list_commands(Server& server, Context&, const Arguments&) {
     out.add("requiresAuth", row.privilege.action != Action::kConnect);
     // A read runs on a secondary only if its read preference says so.
     out.add("secondaryOk", row.access == Access::kNone);
-    out.add("adminOnly", row.privilege.scope == Scope::kCluster);
+    out.add("adminOnly", row.privilege.is_admin_only());
     if (row.access == Access::kRead) out.add("secondaryOverrideOk", true);
     out.add("apiVersions", row.api == Api::kVersion1 ? Array{"1"} : Array{});
     out.add("deprecatedApiVersions", Array{}).close();
@@ -99,28 +99,48 @@ Document run_shutdown(Server&, Context& context, const Arguments&) {
   return {};
 }
 
-constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
-constexpr Privilege kInspect{Action::kInspect, Scope::kDatabase};
-constexpr Privilege kInspectCluster{Action::kInspect, Scope::kCluster};
-constexpr Privilege kManageCluster{Action::kManage, Scope::kCluster};
+constexpr Privilege kAnyUser{Action::kAnyUser, Scope::kDatabase};
 constexpr Field kDropConnectionsFields[] = {{"hostAndPort", FieldType::kArray, true}};
 // No acknowledged write depends on this member, so there is never a reason to refuse or to wait.
 constexpr Field kShutdownFields[] = {{"force", FieldType::kFlag},
                                      {"timeoutSecs", FieldType::kNumber}};
 constexpr Command<Server> kCommands[] = {
-    {"buildInfo", "Gives the version.", kAnyone, Access::kNone, {}, run_build_info},
-    {"buildinfo", "Gives the version.", kAnyone, Access::kNone, {}, run_build_info},
-    {"hostInfo", "Describes the machine.", kInspect, Access::kNone, {}, run_host_info},
+    {"buildInfo", "Gives the version.", kAnyUser, Access::kNone, {}, run_build_info},
+    {"buildinfo", "Gives the version.", kAnyUser, Access::kNone, {}, run_build_info},
+    {"hostInfo",
+     "Describes the machine.",
+     {Action::kHostInfo, Scope::kProcess},
+     Access::kNone,
+     {},
+     run_host_info},
     {.name = "getCmdLineOpts",
      .help = "Gives the start-up options.",
-     .privilege = kInspectCluster,
+     .privilege = {Action::kGetCmdLineOpts, Scope::kCluster},
      .run = run_get_command_line},
-    {"getLog", "Gives the log's last lines.", kInspectCluster, Access::kNone, {}, run_get_log},
-    {"logRotate", "Starts a new log file.", kManageCluster, Access::kNone, {}, run_log_rotate},
-    {"listCommands", "Lists the commands.", kAnyone, Access::kNone, kAnyFields, run_list_commands},
-    {"dropConnections", "Closes the connections to other nodes.", kManageCluster, Access::kNone,
-     kDropConnectionsFields, run_drop_connections},
-    {"shutdown", "Stops this process.", kManageCluster, Access::kNone, kShutdownFields,
+    {"getLog",
+     "Gives the log's last lines.",
+     {Action::kGetLog, Scope::kCluster},
+     Access::kNone,
+     {},
+     run_get_log},
+    {"logRotate",
+     "Starts a new log file.",
+     {Action::kLogRotate, Scope::kCluster},
+     Access::kNone,
+     {},
+     run_log_rotate},
+    {"listCommands", "Lists the commands.", kAnyUser, Access::kNone, kAnyFields, run_list_commands},
+    {"dropConnections",
+     "Closes the connections to other nodes.",
+     {Action::kDropConnections, Scope::kCluster},
+     Access::kNone,
+     kDropConnectionsFields,
+     run_drop_connections},
+    {"shutdown",
+     "Stops this process.",
+     {Action::kShutdown, Scope::kCluster},
+     Access::kNone,
+     kShutdownFields,
      run_shutdown},
 };
 

@@ -79,38 +79,38 @@ Document run_kill_sessions_by_pattern(Server& server, Context&, const Arguments&
   return {};
 }
 
-constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
-constexpr Privilege kManage{Action::kManage, Scope::kDatabase};
+constexpr Privilege kAnyUser{Action::kAnyUser, Scope::kDatabase};
+constexpr Privilege kKillAny{Action::kKillAnySession, Scope::kProcess};
 
 constexpr Command<Server> kCommands[] = {
     {.name = "startSession",
      .help = "Gives a new session id.",
-     .privilege = kAnyone,
+     .privilege = kAnyUser,
      .fields = kAnyFields,
      .run = run_start_session},
     {.name = "refreshSessions",
      .help = "Keeps sessions from expiring.",
-     .privilege = kAnyone,
+     .privilege = kAnyUser,
      .run = run_refresh_sessions,
      .api = Api::kVersion1},
     {.name = "endSessions",
      .help = "Closes the cursors of sessions and aborts their transactions.",
-     .privilege = kAnyone,
+     .privilege = kAnyUser,
      .run = run_end_sessions,
      .api = Api::kVersion1},
     {.name = "killSessions",
      .help = "Ends sessions and interrupts their commands, on every shard too.",
-     .privilege = kAnyone,
+     .privilege = kAnyUser,
      .fields = kAnyFields,
      .run = run_kill_sessions},
     {.name = "killAllSessions",
      .help = "Kills all sessions.",
-     .privilege = kManage,
+     .privilege = kKillAny,
      .fields = kAnyFields,
      .run = run_kill_all_sessions},
     {.name = "killAllSessionsByPattern",
      .help = "Kills the sessions that match.",
-     .privilege = kManage,
+     .privilege = kKillAny,
      .run = run_kill_sessions_by_pattern},
 };
 

@@ -42,7 +42,7 @@ struct Ending {
     Builder out;
     out.add("op", operation.kind()).add("ns", operation.ns());
     out.add("command", operation.command(max_command_bytes)).add("opid", operation.id());
-    if (operation.row.privilege.action == Action::kFind) {
+    if (operation.row.privilege.purpose == Purpose::kRead) {
       out.add("keysExamined", Value::narrowest(context.effort.keys_examined));
       out.add("docsExamined", Value::narrowest(context.effort.documents_examined));
       out.add("nreturned", Value::narrowest(context.effort.rows_returned));
@@ -83,9 +83,9 @@ void record(Server& server, std::string_view database, DocumentView entry) {
 // Handshakes and waits between nodes are slow by design, and this process's own commands include
 // the profiler's.
 bool is_worth_reporting(const Operation& operation) {
-  const Action action = operation.row.privilege.action;
-  if (action == Action::kConnect || operation.context.connection.id == 0) return false;
-  return action != Action::kInternal || operation.row.access != Access::kNone;
+  const Purpose purpose = operation.row.privilege.purpose;
+  if (purpose == Purpose::kConnect || operation.context.connection.id == 0) return false;
+  return purpose != Purpose::kInternal || operation.row.access != Access::kNone;
 }
 
 }  // namespace

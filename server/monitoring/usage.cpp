@@ -18,11 +18,9 @@ constexpr std::string_view kGroupNames[] = {"reads", "writes", "commands", "tran
 
 Usage::Group group_of(const Operation& operation) {
   if (operation.transaction) return Usage::Group::kTransactions;
-  switch (operation.row.privilege.action) {
-    case Action::kFind: return Usage::Group::kReads;
-    case Action::kInsert:
-    case Action::kUpdate:
-    case Action::kRemove: return Usage::Group::kWrites;
+  switch (operation.row.privilege.purpose) {
+    case Purpose::kRead: return Usage::Group::kReads;
+    case Purpose::kWrite: return Usage::Group::kWrites;
     default: return Usage::Group::kCommands;
   }
 }
@@ -146,7 +144,7 @@ void UsageTable::record(const Operation& operation, net::Duration taken) {
   Part& part = impl_->parts.mine();
   const std::lock_guard lock(part.mutex);
   // A hello that waits for a change would drown the other commands' latencies.
-  add_to(part.whole, operation, operation.row.privilege.action == Action::kConnect ? 0 : micros);
+  add_to(part.whole, operation, operation.row.privilege.purpose == Purpose::kConnect ? 0 : micros);
   if (collection.empty() || collection.size() > kMaxNameBytes) return;
   if (Usage* usage = part.find_or_add(operation.args.database(), collection)) {
     add_to(*usage, operation, micros);

@@ -201,6 +201,12 @@ std::string Socket::peer_name() const {
   return peer.to_address().to_string();
 }
 
+std::string Socket::local_name() const {
+  Endpoint own;
+  if (!impl_ || ::getsockname(impl_->number(), own.get(), &own.size) != 0) return "(closed)";
+  return own.to_address().to_string();
+}
+
 struct Listener::Impl : Descriptor {
   using Descriptor::Descriptor;
 

@@ -54,6 +54,7 @@ class Socket {
   void detach();
 
   std::string peer_name() const;
+  std::string local_name() const;  // This end, in the same form.
   bool is_encrypted() const;
   // In RFC 2253's form. Empty unless the peer has shown a certificate that passed verification.
   std::string peer_subject() const;

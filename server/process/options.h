@@ -17,6 +17,9 @@ enum class Program { kShard, kConfigServer, kRouter };
 // The executable's name, such as "ostraca-shard".
 std::string_view program_name(Program program);
 
+// How nodes log in to each other. The middle two accept both ways, for a rolling change.
+enum class ClusterAuthMode { kNone, kKeyFile, kSendKeyFile, kSendX509, kX509 };
+
 struct ParameterSetting {
   std::string name;
   std::string value;
@@ -38,6 +41,11 @@ struct Options {
 
   std::uint16_t http_port = 0;          // For metrics, health and the dashboard. 0 for none.
   std::vector<std::string> http_hosts;  // Further names that a Host header may give.
+
+  bool access_control = false;  // --auth, or either of the next two.
+  std::string key_file;
+  ClusterAuthMode cluster_auth_mode = ClusterAuthMode::kNone;
+  bool no_auth = false;  // --noauth: the operator insists on an open server.
 
   std::string db_path;                    // Empty for the router.
   std::uint64_t memory_bytes = 0;         // All that a node may use for caches and write buffers.

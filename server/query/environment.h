@@ -58,10 +58,11 @@ struct Environment {
   const Machine* machine = nullptr;  // Without one, a query stays on its thread and in memory.
   bool allows_disk = false;          // Whether a stage may spill past its budget. Needs a machine.
   CooperateHook cooperate_hook = nullptr;
-  Collections* collections = nullptr;  // Only running a Pipeline needs it.
-  std::vector<Variable> variables;     // A later one hides an earlier one of the same name.
-  int pipeline_depth = 0;              // How many $lookup, $unionWith and $facet enclose this.
-  std::size_t outer_stages = 0;        // How many stages of those pipelines come after this one.
+  DocumentView (*user_roles)() = nullptr;  // Gives the array $$USER_ROLES; without it, none.
+  Collections* collections = nullptr;      // Only running a Pipeline needs it.
+  std::vector<Variable> variables;         // A later one hides an earlier one of the same name.
+  int pipeline_depth = 0;                  // How many $lookup, $unionWith and $facet enclose this.
+  std::size_t outer_stages = 0;  // How many stages of those pipelines come after this one.
 
   // Evaluates a command's `let` into `variables`. Set the other members first.
   void define_variables(DocumentView let);

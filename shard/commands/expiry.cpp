@@ -49,8 +49,8 @@ std::optional<std::int64_t> lifetime_in(const Collection& collection, const Inde
 // Finds out from the applier which collections need another look.
 class Stirrings final : public KeyObserver {
  public:
-  explicit Stirrings(Engine& engine) : engine_(engine) { engine.observe_keys(this); }
-  ~Stirrings() override { engine_.observe_keys(nullptr); }
+  explicit Stirrings(Engine& engine) : engine_(engine) { engine.add_observer(*this); }
+  ~Stirrings() override { engine_.remove_observer(*this); }
   Stirrings(const Stirrings&) = delete;
   Stirrings& operator=(const Stirrings&) = delete;
 

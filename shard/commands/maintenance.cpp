@@ -139,7 +139,7 @@ Document run_db_hash(Engine& engine, Context& context, const Arguments& args) {
 constexpr Command<Engine> kCommands[] = {
     {"dbHash",
      "Hashes the documents of a database.",
-     {Action::kFind, Scope::kDatabase},
+     {Action::kDbHash, Scope::kDatabase},
      Access::kRead,
      kAnyFields,
      run_db_hash},

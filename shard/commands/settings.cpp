@@ -61,19 +61,17 @@ Document describe_concerns(DocumentView stored) {
 bool changes_user_data(const Operation& operation, Program program) {
   const Context& context = operation.context;
   const Privilege privilege = operation.row.privilege;
-  switch (privilege.action) {
-    case Action::kInsert:
-    case Action::kUpdate:
-    case Action::kRemove:
-    case Action::kDefine:
+  switch (privilege.purpose) {
+    case Purpose::kWrite:
+    case Purpose::kDefine:
       // A change that the config servers have begun must be able to end.
       if (context.connection.multiplexed && context.connection.id != 0 && !context.route) break;
       return privilege.scope == Scope::kCluster || !is_internal_database(operation.args.database());
     // A step of $out, or a router's request that the config servers begin a change.
-    case Action::kInternal:
+    case Purpose::kInternal:
       return privilege.scope == Scope::kCollection ||
              (program == Program::kConfigServer && context.route);
-    case Action::kManage: return operation.row.name == "shardCollection";
+    case Purpose::kManage: return operation.row.name == "shardCollection";
     default: break;
   }
   return false;
@@ -93,9 +91,9 @@ void Settings::apply(Context& context) {
   if (state->blocks_writes && changes_user_data(operation, server_.options().program)) {
     fail(kUserWritesBlocked, "User writes blocked, reason: {}", state->block["reason"].as_string());
   }
-  const Action action = operation.row.privilege.action;
+  const Purpose purpose = operation.row.privilege.purpose;
   // The command that mends a default which cannot be met must not be subject to it.
-  if (context.connection.id == 0 || action == Action::kInternal || action == Action::kManage)
+  if (context.connection.id == 0 || purpose == Purpose::kInternal || purpose == Purpose::kManage)
     return;
   WriteConcern& concern = context.write_concern;
   if (!concern.members.is_missing()) return;

@@ -96,42 +96,42 @@ constexpr Field kGetStatusFields[] = {{.name = "forShell", .type = FieldType::kF
                                       {.name = "initialSync", .type = FieldType::kFlag}};
 constexpr Field kGetConfigFields[] = {{.name = "commitmentStatus", .type = FieldType::kFlag}};
 
-constexpr Privilege kManage(Action::kManage, Scope::kCluster);
-constexpr Privilege kInspect(Action::kInspect, Scope::kCluster);
+constexpr Privilege kConfigure(Action::kReplSetConfigure, Scope::kCluster);
+constexpr Privilege kChangeState(Action::kReplSetStateChange, Scope::kCluster);
 constexpr Privilege kInternal(Action::kInternal, Scope::kCluster);
 
 constexpr Command<Member> kCommands[] = {
     {.name = "replSetInitiate",
      .help = "Forms a replica set.",
-     .privilege = kManage,
+     .privilege = kConfigure,
      .run = run_initiate},
     {.name = "replSetReconfig",
      .help = "Changes a replica set's members and settings.",
-     .privilege = kManage,
+     .privilege = kConfigure,
      .fields = kReconfigFields,
      .run = run_reconfig},
     {.name = "replSetStepDown",
      .help = "Hands the primary's role to another member.",
-     .privilege = kManage,
+     .privilege = kChangeState,
      .fields = kStepDownFields,
      .run = run_step_down},
     {.name = "replSetStepUp",
      .help = "Makes this member the primary.",
-     .privilege = kManage,
+     .privilege = kChangeState,
      .fields = kStepUpFields,
      .run = run_step_up},
     {.name = "replSetFreeze",
      .help = "Keeps this member from becoming primary for some seconds.",
-     .privilege = kManage,
+     .privilege = kChangeState,
      .run = run_freeze},
     {.name = "replSetGetStatus",
      .help = "Reports the state of every member.",
-     .privilege = kInspect,
+     .privilege = {Action::kReplSetGetStatus, Scope::kCluster},
      .fields = kGetStatusFields,
      .run = run_get_status},
     {.name = "replSetGetConfig",
      .help = "Returns the replica set's configuration.",
-     .privilege = kInspect,
+     .privilege = {Action::kReplSetGetConfig, Scope::kCluster},
      .fields = kGetConfigFields,
      .run = run_get_config},
     {.name = kProbeCommand,

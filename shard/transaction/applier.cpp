@@ -164,7 +164,7 @@ void Applier::commit_staged() {
       if (ended && is_committed(*ended)) apply_commit(*ended);
     }
     publish();
-    if (observer_ != nullptr) observer_->published();
+    for (KeyObserver* observer : observers_) observer->published();
   }
   for (const auto& [write_set, ended] : staged_) {
     if (!ended) continue;
@@ -176,8 +176,8 @@ void Applier::commit_staged() {
 
 void Applier::apply_commit(const LoggedTransaction& transaction) {
   for (Watcher* watcher : watchers_) watcher->note(transaction.changes);
-  if (observer_ != nullptr) {
-    for (const Change& change : transaction.changes) observer_->note(change.key);
+  for (KeyObserver* observer : observers_) {
+    for (const Change& change : transaction.changes) observer->note(change.key);
   }
   for (const TotalsChange& sum : sum_totals(transaction)) add_totals(sum);
   for_each_other_item(transaction, [this](const Item& item) {
@@ -206,7 +206,7 @@ void Applier::apply_in_memory(const LoggedWriteSet& write_set) {
       case ItemKind::kErase:
         if (Catalog::is_row(item.key)) catalog_rows.push_back(item.change());
         for (Watcher* watcher : watchers_) watcher->note(item.key);
-        if (observer_ != nullptr) observer_->note(item.key);
+        for (KeyObserver* observer : observers_) observer->note(item.key);
         break;
       case ItemKind::kTotals: add_totals(decode_as<TotalsChange>(item.value)); break;
       case ItemKind::kOutcomes: outcomes_.apply(item.value, write_set.time); break;
@@ -301,12 +301,19 @@ replication::Index Applier::create_checkpoint(const std::string& directory) {
 
 void Applier::install_checkpoint(const std::string& directory) {
   resume_from(store_.install_checkpoint(directory));
+  const std::lock_guard lock(watchers_mutex_);
+  for (KeyObserver* observer : observers_) observer->replaced();
 }
 
-void Applier::observe_keys(KeyObserver* observer) {
+void Applier::add_observer(KeyObserver& observer) {
   const std::lock_guard lock(watchers_mutex_);
-  observer_ = observer;
-  if (observer != nullptr) observer->published();
+  observers_.push_back(&observer);
+  observer.published();
+}
+
+void Applier::remove_observer(KeyObserver& observer) {
+  const std::lock_guard lock(watchers_mutex_);
+  std::erase(observers_, &observer);
 }
 
 std::unique_ptr<ChangedRecords> Applier::watch_records(TableId table) {

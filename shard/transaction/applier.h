@@ -34,7 +34,8 @@ class Applier final : public replication::StateMachine {
 
   void flush(bool wait);
   std::unique_ptr<ChangedRecords> watch_records(TableId table);  // Any thread.
-  void observe_keys(KeyObserver* observer);                      // Any thread.
+  void add_observer(KeyObserver& observer);                      // Any thread.
+  void remove_observer(KeyObserver& observer);                   // Any thread.
 
  private:
   class Watcher;
@@ -79,7 +80,7 @@ class Applier final : public replication::StateMachine {
   // notes or a snapshot that has the changes.
   std::mutex watchers_mutex_;
   std::vector<Watcher*> watchers_;
-  KeyObserver* observer_ = nullptr;
+  std::vector<KeyObserver*> observers_;
   std::shared_ptr<const UndecidedList> undecided_;  // As published.
 };
 

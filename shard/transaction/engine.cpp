@@ -172,7 +172,8 @@ void Engine::wait(Stamp stamp) { impl_->sequencer.wait(stamp); }
 
 void Engine::confirm_primary() { impl_->replica->confirm_primary(impl_->sequencer.require_term()); }
 
-void Engine::observe_keys(KeyObserver* observer) { impl_->applier.observe_keys(observer); }
+void Engine::add_observer(KeyObserver& observer) { impl_->applier.add_observer(observer); }
+void Engine::remove_observer(KeyObserver& observer) { impl_->applier.remove_observer(observer); }
 
 std::unique_ptr<ChangedRecords> Engine::watch_records(TableId table) {
   return impl_->applier.watch_records(table);

@@ -49,6 +49,8 @@ class KeyObserver {
   virtual ~KeyObserver() = default;
   virtual void note(std::string_view key) = 0;
   virtual void published() = 0;
+  // A copy of another member's data has taken the place of every key.
+  virtual void replaced() {}
 };
 
 // One member's data: the store, the catalog, and the path that writes take to them. Thread-safe.
@@ -96,8 +98,9 @@ class Engine {
   void confirm_primary();
 
   std::unique_ptr<ChangedRecords> watch_records(TableId table);
-  // There is one at most, or null. It gets a first published() at once.
-  void observe_keys(KeyObserver* observer);
+  // It gets a first published() at once.
+  void add_observer(KeyObserver& observer);
+  void remove_observer(KeyObserver& observer);
   std::int64_t approximate_bytes(TableId table) const;  // On disk and in the write buffer.
 
   const Catalog& catalog() const;

@@ -202,7 +202,9 @@ Value Parser::outer_variable(std::string_view name) const {
   if (name == "REMOVE") return {};
   if (name == "NOW") return environment_.now;
   if (name == "CLUSTER_TIME" && environment_.cluster_time) return *environment_.cluster_time;
-  if (name == "USER_ROLES") return Value::array({});  // Those of a client that has not logged in.
+  if (name == "USER_ROLES") {
+    return Value::array(environment_.user_roles ? environment_.user_roles() : DocumentView());
+  }
   if (name == "SEARCH_META") fail(ErrorCode{6347902}, "$$SEARCH_META needs a $search stage");
   fail(ErrorCode{17276}, "Use of undefined variable: {}", name);
 }
