@@ -1,7 +1,9 @@
 #include "router/definitions.h"
 
 #include "router/catalog_listing.h"
+#include "router/profiling.h"
 #include "server/commands/rename_request.h"
+#include "server/monitoring/profiler.h"
 
 namespace ostraca::router {
 namespace {
@@ -138,6 +140,7 @@ std::optional<Document> try_drop(RoutingCache& cache, Context& context, const Ar
 Document create_collection(RoutingCache& cache, Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
   ns.require_creatable();
+  if (ns.collection() == Profiler::kCollection) return define_profiles(cache, context, args);
   // If it is sharded already, any of its shards can say whether the options agree.
   for (Routing routing(cache, ns, IfNoDatabase::kCreate);; routing.refresh()) {
     const RemoteReply reply =
@@ -151,6 +154,7 @@ Document modify_collection(RoutingCache& cache, Context& context, const Argument
 }
 
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+  if (args.subject().identical(Profiler::kCollection)) return define_profiles(cache, context, args);
   // Resharding and moveCollection give a collection a new id, perhaps while its drop waits.
   while (true) {
     if (std::optional<Document> reply = try_drop(cache, context, args)) return std::move(*reply);
@@ -213,6 +217,7 @@ Document drop_database(RoutingCache& cache, Context& context, const Arguments& a
       cluster::DropDatabase{std::string(args.database()), *table->any_owner().version}.encode();
   const RemoteReply reply = Errand::write(context, command, Retry::kAlways).ask({&cache.config()});
   cache.forget(args.database());
+  if (!reply.error) remove_profiles(cache, args.database());
   return relay(context, reply);
 }
 

@@ -25,9 +25,10 @@ Errand Errand::write(const Context& context, DocumentView command, Retry retry) 
           .transaction = transaction_of(context)};
 }
 
-cluster::RemoteCommand Errand::start(const Target& target) const {
+cluster::RemoteCommand Errand::start(const Target& target, std::size_t of_shards) const {
   Route versioned = route;
   versioned.version = target.version;
+  versioned.shards = static_cast<std::int32_t>(of_shards);
   Builder extra;
   if (transaction != nullptr) transaction->address(*target.shard, versioned, extra);
   extra.add("$route", versioned.encode());
@@ -60,12 +61,14 @@ std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const 
   if (dispensable) {
     // Finding that a shard is gone takes a wait, and those must not add up.
     std::vector<RemoteReply> replies(targets.size());
-    net::run_concurrently(targets.size(), [&](std::size_t i) { replies[i] = ask(targets[i]); });
+    net::run_concurrently(targets.size(), [&](std::size_t i) {
+      replies[i] = start(targets[i], targets.size()).wait();
+    });
     return replies;
   }
   std::vector<cluster::RemoteCommand> commands;
   commands.reserve(targets.size());
-  for (const Target& target : targets) commands.push_back(start(target));
+  for (const Target& target : targets) commands.push_back(start(target, targets.size()));
   std::vector<RemoteReply> replies;
   replies.reserve(targets.size());
   for (cluster::RemoteCommand& sent : commands) replies.push_back(sent.wait());

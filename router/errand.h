@@ -28,7 +28,7 @@ struct Errand {
 
   // Sends it, with the target's version in the route. In a transaction, the reply must go to
   // Transaction::note(); the two calls below see to that.
-  cluster::RemoteCommand start(const Target& target) const;
+  cluster::RemoteCommand start(const Target& target, std::size_t of_shards = 1) const;
   RemoteReply ask(const Target& target) const;
   // Asks all at once. The replies are in the targets' order.
   std::vector<RemoteReply> ask_all(std::span<const Target> targets) const;

@@ -51,7 +51,7 @@ void reconcile(Errand errand, std::span<const Target> targets, std::vector<Remot
   std::vector<std::pair<std::size_t, cluster::RemoteCommand>> repeated;
   for (std::size_t i = 0; i < replies.size(); ++i) {
     if (times[i] >= newest) continue;
-    repeated.emplace_back(i, errand.start(targets[i]));
+    repeated.emplace_back(i, errand.start(targets[i], targets.size()));
     const auto discarded = cluster::make_remote_cursor(*targets[i].shard, std::move(replies[i]));
   }
   for (auto& [i, command] : repeated) {

@@ -4,11 +4,13 @@
 
 #include "router/change_stream.h"
 #include "router/node_sources.h"
+#include "router/profiling.h"
 #include "router/read_time.h"
 #include "router/tailing.h"
 #include "router/transactions.h"
 #include "server/commands/change_feed.h"
 #include "server/commands/view_reading.h"
+#include "server/monitoring/profiler.h"
 #include "server/query/collation.h"
 #include "server/query/match/filter.h"
 #include "server/query/match/searches.h"
@@ -101,6 +103,7 @@ class QueryRouter final : public query::Collections {
       }
       if (context != nullptr) query_.inherit_collation(routing.table()->collator());
       ReadPlan plan(*routing.table(), pipeline);
+      if (ns.collection() == Profiler::kCollection) plan_profile_read(cache_, ns, plan);
       if (allows_partial_) query_.lacks_shards = false;
       Sources cursors = needs_time ? open_at_new_time(plan, command, *context)
                                    : open_shards(plan, command, context);

@@ -4,6 +4,7 @@
 #include "router/definitions.h"
 #include "router/explain.h"
 #include "router/presence.h"
+#include "router/profiling.h"
 #include "router/reads.h"
 #include "router/router_commands.h"
 #include "router/sessions.h"
@@ -11,6 +12,7 @@
 #include "router/statistics.h"
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
+#include "server/commands/analyze_shard_key.h"
 #include "server/commands/view_reading.h"
 #include "server/monitoring/monitoring.h"
 
@@ -42,6 +44,11 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     add_staging_command(server.commands(), cache_);
     add_transaction_commands(server.commands(), transactions_);
     add_administration_commands(server.commands(), administration_);
+    add_analyze_shard_key(server, &cache_);
+    server.monitoring().profiler.configure_cluster = [this](Context& context,
+                                                            const Arguments& args) {
+      return configure_profilers(cache_, context, args);
+    };
     connect_sessions(server, cache_, transactions_);
     server.monitoring().sections.push_back({"sharding", [this] { return describe_sharding(); }});
   }

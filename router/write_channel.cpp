@@ -18,7 +18,9 @@ WriteChannel::WriteChannel(RoutingCache& cache, Transactions& transactions, Cont
 std::vector<WriteResult> WriteChannel::send(std::span<WritePart> parts, const Route& route) {
   std::vector<cluster::RemoteCommand> commands;
   commands.reserve(parts.size());
-  for (WritePart& part : parts) commands.push_back(errand_for(part, route).start(part.target));
+  for (WritePart& part : parts) {
+    commands.push_back(errand_for(part, route).start(part.target, parts.size()));
+  }
 
   std::vector<WriteResult> results;
   results.reserve(parts.size());

@@ -1,5 +1,6 @@
 #include "shard/member.h"
 
+#include "server/commands/analyze_shard_key.h"
 #include "server/log.h"
 #include "server/process/data_folder.h"
 #include "server/topology.h"
@@ -83,6 +84,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   engine().attach(impl_->replica);
   replication::add_commands(server().commands(), impl_->replica);
   server().commands().add(kCommands, engine());
+  add_analyze_shard_key(server(), nullptr);
   add_maintenance_commands(server().commands(), engine());
   add_sharding_commands(server(), impl_->sharding);
   net::Loop& loop = server().background_loop();

@@ -6,6 +6,8 @@
 #include "server/commands/arguments_check.h"
 #include "server/commands/tail.h"
 #include "server/fail_points.h"
+#include "server/monitoring/monitoring.h"
+#include "server/monitoring/plan_summary.h"
 #include "server/query/collation.h"
 #include "server/server.h"
 
@@ -63,12 +65,26 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     cursor.rows.pop();
     ++context.effort.rows_returned;
   }
-  const query::Examined before = std::exchange(cursor.examined, cursor.query->source->examined());
-  context.effort.keys_examined = cursor.examined.keys - before.keys;
-  context.effort.documents_examined = cursor.examined.documents - before.documents;
+  cursor.examined = note_reading(context, *cursor.query->source, cursor.examined);
   out.close();
   if (sort_keys) out.add("sortKeys", sort_keys->finish_array());
   if (routed) add_scanned(out, cursor.query->source->examined());
+}
+
+// For the profiler. `opened` is the cursor's first command, if this is a later one.
+void note_cursor(Context& context, CursorId id, bool exhausted, DocumentView opened = {}) {
+  if (!context.server.monitoring().profiler.may_report(context)) return;
+  Builder out;
+  if (!opened.empty() && opened.byte_size() <= Profiler::kMaxCommandBytes) {
+    out.open_document("originatingCommand");
+    for (const auto& [name, value] : opened) {
+      if (name != "$route") out.add(name, value);
+    }
+    out.close();
+  }
+  if (id != CursorId()) out.add("cursorid", static_cast<std::int64_t>(id));
+  if (exhausted) out.add("cursorExhausted", true);
+  context.effort.cursor_fields = out.finish();
 }
 
 void add_position(Builder& out, const OpenCursor& cursor, bool routed) {
@@ -178,6 +194,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
     id = context.server.cursors().add(std::make_unique<OpenCursor>(std::move(cursor)));
     context.opened_cursor = id;
   }
+  note_cursor(context, id, finished);
   return out.add("id", static_cast<std::int64_t>(id)).close().finish();
 }
 
@@ -217,6 +234,7 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   add_position(out, cursor, context.route.has_value());
   const bool more = !cursor.rows.exhausted();
   lease.keep(more);
+  note_cursor(context, id, !more, cursor.query->command);
   if (cursor.time_left) *cursor.time_left -= net::Clock::now() - began;
   if (more && context.exhaust_allowed) context.next_command = Document(args.all());
   return out.add("id", more ? static_cast<std::int64_t>(id) : 0).close().finish();

@@ -55,7 +55,9 @@ Document run_top(Server& server, Context&, const Arguments&) {
 }
 
 Document run_profile(Server& server, Context& context, const Arguments& args) {
-  return server.monitoring().profiler.configure(context, args);
+  Profiler& profiler = server.monitoring().profiler;
+  if (profiler.configure_cluster) return profiler.configure_cluster(context, args);
+  return profiler.configure(context, args);
 }
 
 Document run_file_md5(Server&, Context& context, const Arguments& args) {

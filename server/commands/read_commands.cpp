@@ -7,6 +7,7 @@
 #include "server/commands/output.h"
 #include "server/commands/tail.h"
 #include "server/commands/view_reading.h"
+#include "server/monitoring/plan_summary.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -117,6 +118,8 @@ Document run_count(Server& server, Context& context, const Arguments& args) {
   std::int64_t count = 0;
   query::for_each_row(*query->source,
                       [&](const query::Row& row) { count = row.document["n"].to_long(); });
+  context.effort.rows_returned = 1;
+  note_reading(context, *query->source);
   return {{"n", Value::narrowest(count)}};
 }
 
@@ -127,8 +130,10 @@ Document run_distinct(Server& server, Context& context, const Arguments& args) {
   out.open_array("values");
   query::for_each_row(*query->source, [&](const query::Row& row) {
     out.push(row.document["value"]);
+    ++context.effort.rows_returned;
     if (out.byte_size() > kMaxDocumentBytes) fail(kDistinctTooLarge, "distinct too big, 16mb cap");
   });
+  note_reading(context, *query->source);
   return out.close().add("atClusterTime", snapshot_time(context)).finish();
 }
 

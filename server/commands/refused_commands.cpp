@@ -21,9 +21,8 @@ constexpr std::string_view kRefusedCommands[] = {
     "cleanupStructuredEncryptionData", "compactStructuredEncryptionData",
     "getQueryableEncryptionCountInfo", "rotateCertificates",
     // They tune or inspect MongoDB's own planner.
-    "analyze", "analyzeShardKey", "configureQueryAnalyzer", "planCacheClear",
-    "planCacheClearFilters", "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings",
-    "setQuerySettings",
+    "analyze", "configureQueryAnalyzer", "planCacheClear", "planCacheClearFilters",
+    "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings", "setQuerySettings",
     // The same for its storage engine, oplog and internals.
     "appendOplogNote", "applyOps", "autoCompact", "connPoolStats", "getClusterParameter",
     "getDiagnosticData", "lockInfo", "setClusterParameter", "setFeatureCompatibilityVersion",

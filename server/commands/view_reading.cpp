@@ -25,6 +25,9 @@ class OwningSource final : public query::Source {
   OwningSource(std::unique_ptr<Owner> owner, std::unique_ptr<Source> rows)
       : Source("VIEW"), owner_(std::move(owner)), rows_(std::move(rows)) {}
 
+  void explain(Builder& out, query::Verbosity verbosity) const override {
+    rows_->explain(out, verbosity);
+  }
   query::Examined examined() const override { return rows_->examined(); }
 
  private:

@@ -14,9 +14,8 @@
 namespace ostraca {
 namespace {
 
-constexpr std::string_view kCollection = "system.profile";
+constexpr std::string_view kCollection = Profiler::kCollection;
 constexpr int kCollectionBytes = 1 << 20;
-constexpr std::size_t kMaxProfiledCommandBytes = 50 << 10;
 constexpr std::size_t kMaxLoggedCommandBytes = 10 << 10;
 // A client should not wait long for the record of its command, as it would under an fsync lock.
 constexpr std::chrono::seconds kRecordingPatience{1};
@@ -31,6 +30,21 @@ void add_write_counts(Builder& out, Traffic traffic, DocumentView reply) {
   out.add("nModified", reply["nModified"]).add("nUpserted", Value::narrowest(upserted));
 }
 
+void add_effort(Builder& out, const Operation& operation) {
+  const Context& context = operation.context;
+  const Context::Effort& effort = context.effort;
+  const bool reads = operation.row.privilege.purpose == Purpose::kRead;
+  out.add_all(effort.cursor_fields);
+  if (context.route) out.add("nShards", context.route->shards);
+  if (reads || !effort.plan_summary.empty()) {
+    out.add("keysExamined", Value::narrowest(effort.keys_examined));
+    out.add("docsExamined", Value::narrowest(effort.documents_examined));
+  }
+  if (effort.sorted_in_memory) out.add("hasSortStage", true);
+  if (reads) out.add("nreturned", Value::narrowest(effort.rows_returned));
+  if (!effort.plan_summary.empty()) out.add("planSummary", effort.plan_summary);
+}
+
 struct Ending {
   const Operation& operation;
   std::int64_t millis;
@@ -42,11 +56,7 @@ struct Ending {
     Builder out;
     out.add("op", operation.kind()).add("ns", operation.ns());
     out.add("command", operation.command(max_command_bytes)).add("opid", operation.id());
-    if (operation.row.privilege.purpose == Purpose::kRead) {
-      out.add("keysExamined", Value::narrowest(context.effort.keys_examined));
-      out.add("docsExamined", Value::narrowest(context.effort.documents_examined));
-      out.add("nreturned", Value::narrowest(context.effort.rows_returned));
-    }
+    add_effort(out, operation);
     if (reply != nullptr) {
       add_write_counts(out, operation.row.traffic, *reply);
       out.add("responseLength", static_cast<int>(reply->byte_size()));
@@ -55,6 +65,7 @@ struct Ending {
       out.add("errCode", static_cast<int>(error->code()));
     }
     out.add("millis", Value::narrowest(millis)).add("ts", Date::now());
+    if (context.route) out.add("replicaSet", context.server.options().replica_set);
     const std::string& peer = context.connection.peer;
     out.add("client", peer.substr(0, peer.rfind(':')));
     if (!context.connection.application.empty()) out.add("appName", context.connection.application);
@@ -110,6 +121,20 @@ struct Profiler::Selector {
   query::Filter filter;
 };
 
+bool Profiler::keeps_entries(std::int64_t level) {
+  return level == static_cast<int>(Level::kSlow) || level == static_cast<int>(Level::kAll);
+}
+
+bool Profiler::may_report(const Context& context) const {
+  if (context.operation == nullptr) return false;
+  if (any_setting_ || log::enabled(log::Component::kCommand)) return true;
+  // A command that has examined so little is not slow for its plan, and is spared the clock.
+  const Context::Effort& effort = context.effort;
+  const std::chrono::milliseconds slow(parameters_.slow_command_millis);
+  if (effort.keys_examined <= 1 && effort.documents_examined <= 1) return slow.count() <= 0;
+  return net::Clock::now() - context.operation->began >= slow;
+}
+
 void Profiler::observe(const Operation& operation, net::Duration taken, const Document* reply,
                        const Error* error) {
   const Ending ending{operation, taken / std::chrono::milliseconds(1), reply, error};
@@ -122,15 +147,14 @@ void Profiler::observe(const Operation& operation, net::Duration taken, const Do
   // A getMore that comes back empty has only waited for events.
   const bool waited = operation.row.traffic == Traffic::kGetMore && error == nullptr &&
                       operation.context.effort.rows_returned == 0;
-  const bool chosen = setting.filter
-                          ? setting.filter->matches(ending.describe(kMaxProfiledCommandBytes))
-                          : slow && !waited && is_sampled();
+  const bool chosen = setting.filter ? setting.filter->matches(ending.describe(kMaxCommandBytes))
+                                     : slow && !waited && is_sampled();
   if (chosen || verbose) {
     log::info("{}: {}", chosen ? "Slow command" : "Command",
               to_json(ending.describe(kMaxLoggedCommandBytes)));
   }
   if (setting.level == Level::kAll || (setting.level == Level::kSlow && chosen)) {
-    record(operation.context.server, database, ending.describe(kMaxProfiledCommandBytes));
+    record(operation.context.server, database, ending.describe(kMaxCommandBytes));
   }
 }
 
@@ -149,15 +173,11 @@ Document Profiler::configure(Context& context, const Arguments& args) {
   } else if (!filter.is_missing()) {
     fail(ErrorCode::kBadValue, "The profiler's filter must be an object or \"unset\"");
   }
-  // Any other level only asks.
-  if (level >= 0 && level <= static_cast<int>(Level::kAll)) {
+  // Any other level only asks. A router's entries are kept by the shards.
+  if (level == 0) wanted.level = Level::kOff;
+  if (keeps_entries(level) && context.server.options().program != Program::kRouter) {
     wanted.level = static_cast<Level>(level);
-    if (wanted.level != Level::kOff) {
-      if (context.server.options().program == Program::kRouter) {
-        fail(ErrorCode::kBadValue, "A router keeps no profile, and takes only the level 0");
-      }
-      create_collection(context.server, args.database());
-    }
+    create_collection(context.server, args.database());
   }
 
   Builder out;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,7 +20,16 @@ class Parameters;
 // them there. Thread-safe.
 class Profiler {
  public:
+  static constexpr std::string_view kCollection = "system.profile";
+  static constexpr std::size_t kMaxCommandBytes = 50 << 10;  // In an entry.
+
   explicit Profiler(Parameters& parameters) : parameters_(parameters) {}
+
+  // Whether the profile command's level is one that fills system.profile.
+  static bool keeps_entries(std::int64_t level);
+  // False if the running command, as it stands, will be neither logged nor profiled, so that its
+  // plan need not be described.
+  bool may_report(const Context& context) const;
 
   // Either `reply` or `error` is null. It may suspend.
   void observe(const Operation& operation, net::Duration taken, const Document* reply,
@@ -28,6 +38,9 @@ class Profiler {
   // The profile command.
   Document configure(Context& context, const Arguments& args);
   void forget(std::string_view database);
+
+  // A router sets this before the server starts, and it serves the command in place of configure().
+  std::function<Document(Context&, const Arguments&)> configure_cluster;
 
  private:
   struct Selector;

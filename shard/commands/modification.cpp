@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "server/monitoring/plan_summary.h"
 #include "server/query/match/searches.h"
 #include "server/query/metadata.h"
 #include "shard/catalog/text_index.h"
@@ -32,6 +33,17 @@ void collect_equalities(DocumentView written, const query::Filter& filter, const
       equalities.push_back(encode_key(path) + encode_key(value, collator));
     }
   }
+}
+
+void note_search(Context& context, const RecordStream& search) {
+  note_plan(context, search.examined(), [&](Builder& out) { search.explain(out); });
+}
+
+void note_id_search(Context& context, bool found) {
+  const std::int64_t examined = found ? 1 : 0;
+  note_plan(context, {examined, examined}, [](Builder& out) {
+    out.add("stage", "EXPRESS_IXSCAN").add("keyPattern", Document{{"_id", 1}});
+  });
 }
 
 }  // namespace
@@ -188,6 +200,7 @@ void Modification::change_all(StatementResult& result) {
     }
     count_effects();
   }
+  note_search(command_.context, *candidates);
 }
 
 RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership) {
@@ -215,6 +228,7 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
   if (!id_.is_missing()) {
     id_index.count_use();
     const std::optional<RecordId> id = find_record_id(writer_, *entry.collection, id_);
+    note_id_search(command_.context, id.has_value());
     if (!id) return false;
     target.id = *id;
     return lock_and_check(*entry.collection, ownership, target);
@@ -223,6 +237,7 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
   while (true) {
     RecordStream candidates = search(entry, ownership);
     const std::span<const Record> first = candidates.next(1);
+    note_search(command_.context, candidates);
     if (first.empty()) return false;
     target.id = first.front().id;
     if (!lock_and_check(*entry.collection, ownership, target)) {

@@ -84,6 +84,12 @@ std::span<const Record> RecordStream::next(std::size_t wanted) {
   return records_;
 }
 
+query::Examined RecordStream::examined() const { return runner_->context().examined; }
+
+void RecordStream::explain(Builder& out) const {
+  runner_->scan().explain(out, query::Verbosity::kQueryPlanner);
+}
+
 RecordStream find_records(const Snapshot& snapshot, std::shared_ptr<const Collection> collection,
                           const RecordSearch& search) {
   Plan plan = choose_plan(snapshot, *collection, search);

@@ -50,6 +50,9 @@ class RecordStream {
   // It may suspend. Throws Error(QueryPlanKilled) if the collection or the index has been dropped.
   std::span<const Record> next(std::size_t wanted = query::Batch::kMaxRows);
 
+  query::Examined examined() const;
+  void explain(Builder& out) const;  // Adds the fields of the plan tree's root.
+
  private:
   std::unique_ptr<ScanRunner> runner_;
   std::vector<Record> records_;
