@@ -1,23 +1,19 @@
 import assert from "node:assert/strict";
+import { basename } from "node:path";
 import { test } from "node:test";
 
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
-import { localPath, run, withCluster, withFolder, withForwarder, withLoneShard } from "./servers.js";
+import { pagesFor, runPage } from "./pages.js";
+import { withCluster, withForwarder, withLoneShard } from "./servers.js";
+import { runChecks } from "./shell.js";
 
 const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding"];
-// The locked mongosh, and its locked dependencies, are old enough to run on Debian 12's Node 18.
-// OSTRACA_TEST_MONGOSH names another.
-const MONGOSH = process.env.OSTRACA_TEST_MONGOSH ?? localPath("node_modules/.bin/mongosh");
 
-function runScenario(uri, name) {
-  const files = ["check", name].flatMap((file) => ["--file", localPath(`scenarios/${file}.js`)]);
-  // Its own home keeps mongosh away from the user's settings and history.
-  return withFolder(async (home) => {
-    const env = { HOME: home, MONGOSH_FORCE_DISABLE_TELEMETRY_FOR_TESTING: "1" };
-    const output = await run(MONGOSH, ["--quiet", uri, ...files], env);
-    assert.match(output, /\d+ passed, 0 failed/);
-  });
+async function testPages(t, server, shape) {
+  for (const path of pagesFor(shape)) {
+    await t.test(`the examples of ${basename(path)} hold`, () => runPage(server.uri, path));
+  }
 }
 
 async function testDriver(t, server, shape) {
@@ -35,10 +31,14 @@ async function testDriver(t, server, shape) {
 test("a cluster started by `ostraca up`", (t) =>
   withCluster(async (router) => {
     for (const name of SCENARIOS) {
-      await t.test(`mongosh runs ${name}`, () => runScenario(router.uri, name));
+      await t.test(`mongosh runs ${name}`, () => runChecks(router.uri, [name]));
     }
     await testDriver(t, router, { sharded: true });
+    await testPages(t, router, "cluster");
   }));
 
 test("a lone ostraca-shard", (t) =>
-  withLoneShard((shard) => testDriver(t, shard, { sharded: false })));
+  withLoneShard(async (shard) => {
+    await testDriver(t, shard, { sharded: false });
+    await testPages(t, shard, "shard");
+  }));
