@@ -8,6 +8,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "shard/catalog/rollup_chores.h"
+
 namespace ostraca::shard {
 namespace {
 
@@ -55,14 +57,23 @@ struct Contents {
     }
     if (table == TableId::kCollections) {
       replace_collection(state, row.value);
-    } else if (row.value) {
-      state.view = std::make_shared<View>(View::decode(DocumentView(row.value->data())));
     } else {
-      state.view = nullptr;
+      replace_view(state, row.value);
     }
     if (state.collection || state.placement || state.view) return;
     names.erase(name);
     last_removal = time;
+  }
+
+  void replace_view(NameState& state, std::optional<std::string_view> stored) {
+    if (state.view && state.view->is_materialized()) {
+      std::erase_if(materialized, [&state](const auto& at) { return at.second == state.view; });
+    }
+    state.view =
+        stored ? std::make_shared<View>(View::decode(DocumentView(stored->data()))) : nullptr;
+    if (state.view && state.view->is_materialized()) {
+      materialized.emplace(state.view->source().full(), state.view);
+    }
   }
 
   void replace_collection(NameState& state, std::optional<std::string_view> stored) {
@@ -77,6 +88,7 @@ struct Contents {
       }
       count_in_database(next->name.database(), 1);
       if (next->id_index().collator != nullptr) had_collation = true;
+      has_unbuilt |= !std::ranges::all_of(next->rollups, &Rollup::ready);
     }
     if (state.collection) {
       for (const TableId table : state.collection->tables()) --table_changes[table];
@@ -104,6 +116,7 @@ struct Contents {
 
   std::map<std::string, NameState, std::less<>> names;
   std::map<std::string, DatabaseState, std::less<>> databases;
+  std::multimap<std::string, std::shared_ptr<const View>, std::less<>> materialized;  // By source.
   // By the name in lower case: a database's own spelling, and how many collections it has.
   std::unordered_map<std::string, std::pair<std::string, int>> spellings;
   std::unordered_map<TableId, std::shared_ptr<Totals>> totals;
@@ -111,6 +124,7 @@ struct Contents {
   ClusterTime last_removal;              // A name that is absent may have been present until then.
   TableId last_table = TableId::kFirstAllocated;
   bool had_collation = false;
+  bool has_unbuilt = false;  // A rollup, since this was last reset.
 };
 
 }  // namespace
@@ -137,6 +151,7 @@ struct Catalog::Impl {
   Contents contents;
   TableId last_allocated{};
   std::atomic<bool> had_collation = false;  // That of the contents, for reading without the lock.
+  RollupChores rollup_chores;
 };
 
 Catalog::Catalog() : impl_(std::make_unique<Impl>()) {}
@@ -185,6 +200,16 @@ std::vector<std::shared_ptr<const View>> Catalog::list_views(std::string_view da
   }
   return views;
 }
+
+std::vector<std::shared_ptr<const View>> Catalog::list_materialized(const Namespace& source) const {
+  const std::shared_lock lock(impl_->mutex);
+  std::vector<std::shared_ptr<const View>> views;
+  const auto [first, last] = impl_->contents.materialized.equal_range(source.full());
+  for (auto listed = first; listed != last; ++listed) views.push_back(listed->second);
+  return views;
+}
+
+RollupChores& Catalog::rollup_chores() const { return impl_->rollup_chores; }
 
 bool Catalog::has_database(std::string_view database) const {
   const std::shared_lock lock(impl_->mutex);
@@ -242,6 +267,7 @@ std::vector<TableId> Catalog::apply(const std::vector<Change>& rows, ClusterTime
   const std::lock_guard lock(impl_->mutex);
   for (const Change& row : rows) impl_->contents.apply(row, time);
   impl_->had_collation = impl_->contents.had_collation;
+  if (std::exchange(impl_->contents.has_unbuilt, false)) impl_->rollup_chores.has_unbuilt.set();
   return impl_->contents.take_dropped_tables();
 }
 

@@ -12,6 +12,8 @@
 
 namespace ostraca::shard {
 
+class RollupChores;
+
 // All that the catalog knows of one name. Any part may be absent.
 struct CatalogEntry {
   std::shared_ptr<const Collection> collection;
@@ -49,6 +51,9 @@ class Catalog {
   // The entries that have a collection, by name. An empty `database` means all.
   std::vector<CatalogEntry> list(std::string_view database = {}) const;
   std::vector<std::shared_ptr<const View>> list_views(std::string_view database) const;
+  // The materialized views on a name. Only its database's primary shard has any.
+  std::vector<std::shared_ptr<const View>> list_materialized(const Namespace& source) const;
+  RollupChores& rollup_chores() const;
   bool has_database(std::string_view database) const;  // In any letter case.
   // An existing database whose name differs from this one only in letter case.
   std::optional<std::string> find_case_variant(std::string_view database) const;

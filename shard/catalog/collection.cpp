@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/fields.h"
+#include "server/query/pipeline/materialization.h"
 #include "shard/catalog/validation.h"
 
 namespace ostraca::shard {
@@ -20,10 +21,19 @@ const Index* Collection::find_index(std::string_view index_name) const {
   return found == indexes.end() ? nullptr : &*found;
 }
 
+bool Collection::views_read(std::string_view dotted_path) const {
+  return std::ranges::any_of(rollups, [dotted_path](const Rollup& rollup) {
+    return rollup.plan->needed().overlaps(dotted_path);
+  });
+}
+
 std::vector<TableId> Collection::tables() const {
   std::vector<TableId> all{table};
   if (is_capped()) all.push_back(cap_table);
   for (const Index& index : indexes) all.push_back(index.table);
+  for (const Rollup& rollup : rollups) {
+    if (rollup.is_kept()) all.push_back(rollup.table);
+  }
   return all;
 }
 
@@ -90,6 +100,11 @@ Document Collection::encode() const {
                       {"converted", index.is_converted()},
                       {"multikey", std::int64_t{index.multikey_fields}}});
   }
+  out.close().open_array("rollups");
+  for (const Rollup& rollup : rollups) {
+    out.push(Document{
+        {"spec", rollup.spec}, {"table", table_value(rollup.table)}, {"ready", rollup.ready}});
+  }
   return out.close().finish();
 }
 
@@ -107,6 +122,12 @@ Collection Collection::decode(DocumentView stored) {
     if (index_fields.flag("converted")) index.mark_converted();
     index.ready = index_fields.flag("ready");
     index.multikey_fields = static_cast<std::uint32_t>(index_fields.integer("multikey"));
+  }
+  for (const DocumentView entry : fields.documents("rollups")) {
+    const Fields rollup_fields(entry, "rollup");
+    Rollup& rollup = collection.rollups.emplace_back(rollup_fields.document("spec"));
+    rollup.table = table_field(rollup_fields);
+    rollup.ready = rollup_fields.flag("ready");
   }
   collection.validation = Validation::of(collection.options);
   return collection;

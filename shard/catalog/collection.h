@@ -8,6 +8,7 @@
 #include "proto/namespace.h"
 #include "shard/catalog/index.h"
 #include "shard/catalog/key_sampler.h"
+#include "shard/catalog/rollup.h"
 
 namespace ostraca::shard {
 
@@ -39,6 +40,7 @@ struct Collection {
   // Derived from the options when the definition is published; null if they ask nothing.
   std::shared_ptr<const Validation> validation;
   TableId cap_table{};  // If it is capped: has one row, for shard/index/capped.h.
+  std::vector<Rollup> rollups;
 
   bool is_capped() const { return cap_table != TableId{}; }
   bool is_clustered() const { return id_index().clustered; }
@@ -47,6 +49,9 @@ struct Collection {
   RecordId clustered_id(Value id) const;  // Where a clustered collection has this _id.
   void set_options(DocumentView changed);
   const Index* find_index(std::string_view index_name) const;
+  // Whether a materialized view reads this field, a part of it or a field that holds it. A write
+  // may leave any other out of both the old and the new document that it gives to the rollups.
+  bool views_read(std::string_view dotted_path) const;
   std::vector<TableId> tables() const;
   void keep_usage_of(const Collection& earlier);
 

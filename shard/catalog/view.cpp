@@ -1,8 +1,13 @@
 #include "shard/catalog/view.h"
 
 #include "proto/fields.h"
+#include "server/query/pipeline/materializable.h"
 
 namespace ostraca::shard {
+
+Document View::rollup_spec() const {
+  return {{"pipeline", query::stages_through_group(stages())}, {"collation", options["collation"]}};
+}
 
 Document View::encode() const {
   Builder out;

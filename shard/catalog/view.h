@@ -14,11 +14,13 @@ inline constexpr std::string_view kViewsCollection = "system.views";
 // A name that stands for a pipeline on another name of its database.
 struct View {
   Namespace name;
-  Document options;                // As listCollections shows them: viewOn, pipeline and collation.
+  Document options;                // As listCollections shows them: viewOn, pipeline and so on.
   std::vector<std::string> reads;  // viewOn, and the names in the pipeline's stages.
 
   Namespace source() const { return {name.database(), options["viewOn"].as_string()}; }
   DocumentView stages() const { return options["pipeline"].as_document(); }
+  bool is_materialized() const { return options.has("materialized"); }
+  Document rollup_spec() const;  // Of one that is.
 
   Document encode() const;
   static View decode(DocumentView stored);

@@ -171,6 +171,10 @@ CatalogEntry Transaction::adapt(const Namespace& name, const CatalogEntry& now) 
       fail_conflict();
     }
   }
+  for (Rollup& rollup : collection->rollups) {
+    const auto before = std::ranges::find(then.collection->rollups, rollup.table, &Rollup::table);
+    rollup.ready = before != then.collection->rollups.end() && before->ready;
+  }
   entry.collection = std::move(collection);
   return entry;
 }
@@ -200,10 +204,26 @@ void Transaction::lock(std::string_view key) {
     if (!locks.wait_until_free(id, *deadline)) fail_conflict();
   }
   holdings_->locks.push_back(id);
-  // What is pending lies above the snapshot. It reaches the store before it stops being pending.
+  if (has_changed(key)) fail_conflict();
+}
+
+bool Transaction::try_lock(std::string_view key) {
+  LockTable& locks = engine_.locks();
+  const LockId id = LockTable::id_of(key);
+  const LockTable::Attempt attempt = locks.try_lock(id, holdings_->holder());
+  if (attempt != LockTable::Attempt::kAcquired) return attempt == LockTable::Attempt::kAlreadyHeld;
+  holdings_->locks.push_back(id);
+  if (!has_changed(key)) return true;
+  holdings_->locks.pop_back();
+  locks.unlock({&id, 1}, holdings_->holder().writer);
+  return false;
+}
+
+// What is pending lies above the snapshot. It reaches the store before it stops being pending.
+bool Transaction::has_changed(std::string_view locked_key) const {
   std::string value;
-  if (engine_.sequencer().find_pending(key, value) != Sequencer::Pending::kNone) fail_conflict();
-  if (snapshot_.has_changed(key)) fail_conflict();
+  return engine_.sequencer().find_pending(locked_key, value) != Sequencer::Pending::kNone ||
+         snapshot_.has_changed(locked_key);
 }
 
 void Transaction::lock_prefix(std::string_view prefix) {

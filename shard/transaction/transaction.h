@@ -57,6 +57,8 @@ class Transaction {
   bool read(std::string_view key, std::string& value) const;
   // Throws Error(WriteConflict) if a key with this prefix has been added since the snapshot.
   void lock_prefix(std::string_view prefix);
+  // False, at once, where locking the key would be a conflict.
+  bool try_lock(std::string_view key);
   // Takes a step's changes, and locks its keys. Throws Error(WriteConflict) if another has one of
   // those or has changed it since the snapshot, and Error(TransactionTooLarge). After that, abort.
   void add(SealedWriteSet step, std::span<const std::string> locked_keys);
@@ -78,6 +80,7 @@ class Transaction {
   void enter(const Namespace& name);
   CatalogEntry adapt(const Namespace& name, const CatalogEntry& now) const;
   void lock(std::string_view key);
+  bool has_changed(std::string_view locked_key) const;
   CommitTimes log_steps(WriteSetBuilder& last);
   Stamp log_last(SealedWriteSet last, bool visible_to_writers);
 

@@ -5,6 +5,7 @@
 
 #include "shard/catalog/validation.h"
 #include "shard/transaction/lock_table.h"
+#include "shard/transaction/rider.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -44,7 +45,8 @@ struct OpenName {
 
 bool has_same_tables(const Collection& left, const Collection& right) {
   return left.table == right.table && left.cap_table == right.cap_table &&
-         std::ranges::equal(left.indexes, right.indexes, {}, &Index::table, &Index::table);
+         std::ranges::equal(left.indexes, right.indexes, {}, &Index::table, &Index::table) &&
+         std::ranges::equal(left.rollups, right.rollups, {}, &Rollup::table, &Rollup::table);
 }
 
 // An open transaction may hold a duplicate that an index is about to rule out.
@@ -102,6 +104,7 @@ struct Writer::Impl {
   void begin_write_set() {
     if (transaction == nullptr) sequencer.wait_for_room();
     writes.clear();
+    rider.reset();
     names.clear();
     replaced_entries.clear();
     uses.clear();
@@ -116,15 +119,16 @@ struct Writer::Impl {
     const std::size_t end = std::min(count, first + (transaction != nullptr ? 1 : kFullSteps));
     WriteSetBuilder::Savepoint savepoint;
     try {
-      for (; progress.next_step < end && writes.byte_size() < kFullBytes; ++progress.next_step) {
+      for (; progress.next_step < end && byte_size() < kFullBytes; ++progress.next_step) {
         savepoint = writes.savepoint();
         ++holder.step;
         net::cooperate();
         step(progress.next_step);
-        if (writes.byte_size() > kMaxWriteSetBytes) {
+        if (byte_size() > kMaxWriteSetBytes) {
           fail(ErrorCode::kBSONObjectTooLarge,
                "One document's changes, with its index keys, exceed {} bytes", kMaxWriteSetBytes);
         }
+        if (rider) rider->end_step(true);
       }
       return progress;
     } catch (const LockBusy& busy) {
@@ -140,8 +144,11 @@ struct Writer::Impl {
     }
     // No further step joins this write set, so the entries need no rolling back.
     writes.roll_back(savepoint);
+    if (rider) rider->end_step(false);
     return progress;
   }
+
+  std::size_t byte_size() const { return writes.byte_size() + (rider ? rider->byte_size() : 0); }
 
   // Returns false if the steps must be redone.
   bool stamp() {
@@ -247,6 +254,11 @@ struct Writer::Impl {
     return entry;
   }
 
+  // Whatever creates a collection asks for the materialized views on it, and must miss no change.
+  void change_source(const View* view) {
+    if (view != nullptr && view->is_materialized()) use(view->source().full()).changed = true;
+  }
+
   void put_record(const Collection& collection, const RecordId& id, DocumentView document) {
     writes.put(record_key(collection.table, id), {kWholeDocument, sizeof kWholeDocument},
                document.bytes());
@@ -275,6 +287,7 @@ struct Writer::Impl {
 
   // Of the write set being made.
   WriteSetBuilder writes;
+  std::unique_ptr<Rider> rider;
   bool is_unread = false;
   std::vector<LockId> locks;
   std::vector<std::string> keys_to_lock;  // In a transaction, once the step is known to write.
@@ -298,6 +311,7 @@ void Writer::run(std::size_t count, FunctionRef<void(std::size_t)> step) {
     impl_->unlock();
     impl_->begin_write_set();
     const Progress progress = impl_->run_steps(steps_done_, count, step);
+    if (impl_->rider) impl_->rider->write(*this);
     if (!impl_->stamp()) continue;
     steps_done_ = progress.next_step;
     if (!progress.draining) impl_->closures.clear();
@@ -333,6 +347,14 @@ void Writer::lock(std::string_view key) {
   }
 }
 
+bool Writer::try_lock(std::string_view key) {
+  if (impl_->transaction != nullptr) return impl_->transaction->try_lock(key);
+  const LockId id = LockTable::id_of(key);
+  const LockTable::Attempt attempt = engine_.locks().try_lock(id, impl_->holder);
+  if (attempt == LockTable::Attempt::kAcquired) impl_->locks.push_back(id);
+  return attempt == LockTable::Attempt::kAcquired || attempt == LockTable::Attempt::kAlreadyHeld;
+}
+
 void Writer::lock_prefix(std::string_view prefix) {
   // A new primary gives a prepared transaction the locks of the keys that it has changed.
   erase(prefix);
@@ -358,6 +380,8 @@ void Writer::put(std::string_view key, std::string_view value) { impl_->writes.p
 void Writer::erase(std::string_view key) { impl_->writes.erase(key); }
 
 void Writer::promise_unread() { impl_->is_unread = true; }
+
+std::unique_ptr<Rider>& Writer::rider() { return impl_->rider; }
 
 RecordId Writer::insert_record(const Collection& collection, DocumentView document) {
   if (collection.is_clustered()) return impl_->insert_by_id(collection, document);
@@ -407,6 +431,8 @@ void Writer::rename_collection(const Namespace& from, const Namespace& to) {
   impl_->require_no_transactions(to);
   Collection moved = *open(from).collection;
   moved.name = to;
+  // A copy has those of its original, whose views may be on another shard.
+  if (!is_name_of_copy(from)) assign_specs(moved.rollups, rollup_specs(to));
   if (from.database() == to.database()) {
     events().add_rename(open(from), to, open(to));
   } else {
@@ -423,6 +449,9 @@ void Writer::set_view(View view) {
   impl_->require_creatable(view.name);
   // One of them may have created a collection of this name.
   impl_->require_no_transactions(view.name);
+  if (view.is_materialized()) impl_->require_no_transactions(view.source());
+  impl_->change_source(open(view.name).view.get());
+  impl_->change_source(&view);
   // A drop of the listing takes the views that are applied with it, and must not miss this one.
   impl_->use(Namespace(view.name.database(), kViewsCollection).full()).changed = true;
   events().add_view(open(view.name), view);
@@ -432,6 +461,7 @@ void Writer::set_view(View view) {
 }
 
 void Writer::drop_view(const Namespace& name) {
+  impl_->change_source(open(name).view.get());
   events().add_drop(open(name));
   erase(Catalog::row_key(TableId::kViews, name.full()));
   impl_->change(name).view.reset();
@@ -466,7 +496,25 @@ Collection Writer::new_collection(const Namespace& name, DocumentView options, U
   collection.indexes.emplace_back(id_index_spec(options),
                                   options.has("clusteredIndex") ? collection.table : new_table());
   if (options.has("capped")) collection.cap_table = new_table();
+  set_new_rollups(collection, rollup_specs(name));
   return collection;
+}
+
+void Writer::set_new_rollups(Collection& collection, std::span<const Document> specs) {
+  assign_specs(collection.rollups, specs);
+  for (Rollup& rollup : collection.rollups) {
+    rollup.table = new_table();
+    rollup.ready = true;
+  }
+}
+
+std::vector<Document> Writer::rollup_specs(const Namespace& source) {
+  open(source);
+  std::vector<Document> specs;
+  for (const auto& view : engine_.catalog().list_materialized(source)) {
+    specs.push_back(view->rollup_spec());
+  }
+  return specs;
 }
 
 replication::Term Writer::term() const { return impl_->term; }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <vector>
 
 #include "proto/function_ref.h"
 #include "shard/transaction/engine.h"
@@ -8,6 +10,7 @@
 
 namespace ostraca::shard {
 
+class Rider;
 class Transaction;
 
 // The one write path. Work is given as steps. A step is atomic, and may be rolled back and run
@@ -52,6 +55,8 @@ class Writer {
   // For all the keys that start with `prefix`, which every step that adds one must lock this way.
   // After it, snapshot() has all of those keys.
   void lock_prefix(std::string_view prefix);
+  // Takes the lock only if that needs no wait and is no conflict. For a key that has stand-ins.
+  bool try_lock(std::string_view key);
   // The newest stamped value.
   bool read(std::string_view key, std::string& value);
   // All that is stamped now, for finding candidates: lock each and read it again. It stays usable
@@ -63,6 +68,8 @@ class Writer {
   // For run()'s only step: promises that no writer will read() the keys that it puts before they
   // are applied, which spares keeping track of each.
   void promise_unread();
+  // Of the write set that is being made: null until a step sets it.
+  std::unique_ptr<Rider>& rider();
   // These keep the collection's totals. They leave the indexes to the caller, and in a
   // clustered collection, the check that the _id is new.
   RecordId insert_record(const Collection& collection, DocumentView document);
@@ -79,7 +86,7 @@ class Writer {
   void copy_collection(Collection collection);
   void drop_collection(const Namespace& name);
   // Moves a collection with its tables, over any that has the new name. It gets a new uuid in
-  // another database. Neither name's placement changes.
+  // another database, and the rollups of the views on that name. Neither name's placement changes.
   void rename_collection(const Namespace& from, const Namespace& to);
   void set_view(View view);
   void drop_view(const Namespace& name);
@@ -88,9 +95,13 @@ class Writer {
   DatabasePlacement open_database(std::string_view database);
   void set_database(std::string_view database, DatabasePlacement placement);
   // A definition with new tables and the _id index, for set_collection(). Throws if the name may
-  // not be created. The options are in their stored form.
+  // not be created. The options are in their stored form. It has the rollups of the views on it.
   Collection new_collection(const Namespace& name, DocumentView options = {},
                             Uuid uuid = Uuid::generate());
+  // For a collection that is still empty, whose rollups need no build.
+  void set_new_rollups(Collection& collection, std::span<const Document> specs);
+  // Those that the views on a name ask for, without this step's changes to them.
+  std::vector<Document> rollup_specs(const Namespace& source);
   TableId new_table();
 
   // Logs outcomes of retryable writes, as OutcomeTable encodes them, with the step's changes.

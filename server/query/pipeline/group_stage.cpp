@@ -16,6 +16,8 @@ class GroupStage final : public Stage {
   GroupStage(std::shared_ptr<const GroupSpec> spec, GroupPhase phase)
       : Stage("$group", {}), spec_(std::move(spec)), phase_(phase) {}
 
+  const GroupSpec& spec() const { return *spec_; }
+
   std::unique_ptr<Source> open(Opening opening) const override {
     return make_group_source(spec_, phase_, opening);
   }
@@ -113,6 +115,11 @@ StagePtr make_group_stage(Document written, const Environment& environment) {
   }
   if (spec->key.empty()) fail(ErrorCode{15955}, "a group specification must include an _id");
   return std::make_shared<GroupStage>(std::move(spec), GroupPhase());
+}
+
+const GroupSpec* group_spec_of(const Stage& stage) {
+  const auto* group = dynamic_cast<const GroupStage*>(&stage);
+  return group != nullptr ? &group->spec() : nullptr;
 }
 
 void parse_group(const StageSpec& spec) {

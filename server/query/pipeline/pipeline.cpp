@@ -183,6 +183,12 @@ std::unique_ptr<Source> Pipeline::run(std::unique_ptr<Source> input) const {
   return open_stages(stages_, {std::move(input), *environment_, NeededFields::everything()});
 }
 
+Pipeline Pipeline::without_first(std::size_t stages) const {
+  Pipeline rest = *this;
+  rest.stages_.assign(stages_.begin() + static_cast<std::ptrdiff_t>(stages), stages_.end());
+  return rest;
+}
+
 void Pipeline::explain_stages(Builder& out) const {
   for (const StagePtr& stage : stages_) {
     stage->explain(out.push_document());

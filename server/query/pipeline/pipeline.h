@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -74,6 +75,9 @@ class Pipeline {
 
   // Whether anything follows the scan.
   bool has_stages() const { return !stages_.empty(); }
+  std::span<const std::shared_ptr<const Stage>> stages() const { return stages_; }
+  // For an input that has done the work of the scan and of that many stages.
+  Pipeline without_first(std::size_t stages) const;
   // Pushes {$name: spec} for each of those stages onto the open array.
   void explain_stages(Builder& out) const;
 

@@ -6,6 +6,7 @@
 #include "server/query/changes/stages.h"
 #include "server/query/pipeline/catalog_stage.h"
 #include "server/query/pipeline/geo_near_stage.h"
+#include "server/query/pipeline/materializable.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
@@ -44,6 +45,10 @@ template <Origin kOrigin>
 void parse_node_source(const StageSpec& spec) {
   spec.environment.note_unstable(spec.name);
   spec.out.push_back(make_node_source_stage(spec, kOrigin));
+}
+
+void parse_materialized(const StageSpec& spec) {
+  if (!spec.value.is_string()) fail(ErrorCode::kTypeMismatch, "{} takes a name", spec.name);
 }
 
 constexpr StageType kStageTypes[] = {
@@ -85,6 +90,7 @@ constexpr StageType kStageTypes[] = {
     {"$listLocalSessions", parse_list_local_sessions, kWithoutCollection},
     {"$listSessions", parse_list_sessions, kFirst},
     {"$shardedDataDistribution", parse_node_source<Origin::kMerger>, kOnAdmin},
+    {kMaterializedStage, parse_materialized, kFirst},
 };
 
 constexpr std::string_view kUnsupportedStages[] = {

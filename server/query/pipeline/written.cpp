@@ -23,6 +23,10 @@ bool mentions(Value written, std::span<const std::string_view> operators) {
       written, [&](const Element& at) { return std::ranges::count(operators, at.name) != 0; });
 }
 
+bool is_random_operator(std::string_view name) {
+  return std::ranges::count(kRandomOperators, name) != 0;
+}
+
 bool may_be_random(Value written) { return mentions(written, kRandomOperators); }
 
 }  // namespace ostraca::query

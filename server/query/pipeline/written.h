@@ -12,6 +12,7 @@ namespace ostraca::query {
 
 bool any_element(Value written, FunctionRef<bool(const Element&)> test);
 bool mentions(Value written, std::span<const std::string_view> operators);
+bool is_random_operator(std::string_view name);
 // Whether it may give another result each time that it runs on the same document.
 bool may_be_random(Value written);
 

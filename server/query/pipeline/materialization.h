@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "server/query/pipeline/pipeline.h"
+
+namespace ostraca::query {
+
+struct GroupSpec;
+
+// The part of a materialized view that writes keep up: its stages up to the $group, ready to run on
+// one document at a time. Immutable, and usable from several threads.
+class Materialization {
+ public:
+  // `stages` ends with the $group, and why_not_materializable() has nothing against it.
+  Materialization(DocumentView stages, DocumentView collation);
+  Materialization(const Materialization&) = delete;
+  Materialization& operator=(const Materialization&) = delete;
+
+  DocumentView stages() const { return stages_; }
+  const Collator* collator() const { return environment_.collator; }
+  const GroupSpec& group() const { return *group_; }
+  const NeededFields& needed() const { return needed_; }  // Of a source document.
+  bool unwinds() const { return unwinds_; }
+
+  // Visits the rows that the $group gets from a document. Throws what the stages throw.
+  void for_each_row(DocumentView document, FunctionRef<void(DocumentView)> visit) const;
+
+ private:
+  using Stages = std::span<const std::shared_ptr<const Stage>>;
+
+  void run(Stages stages, DocumentView row, FunctionRef<void(DocumentView)> visit) const;
+
+  Document stages_;
+  Environment environment_;
+  Pipeline pipeline_;
+  Stages leading_;  // Those between the scan and the $group.
+  const GroupSpec* group_;
+  NeededFields needed_;
+  bool unwinds_;
+};
+
+}  // namespace ostraca::query
