@@ -29,6 +29,7 @@ class Sum {
       add_wide(number);
     }
   }
+  void add_ints(std::int64_t total) { integers_ += total; }  // As the ints themselves would be.
   Value total(Arena& arena) const;
   Value mean(std::int64_t count, Arena& arena) const;  // A double or a decimal.
 

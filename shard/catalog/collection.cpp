@@ -4,6 +4,7 @@
 
 #include "proto/fields.h"
 #include "server/query/pipeline/materialization.h"
+#include "shard/catalog/time_series.h"
 #include "shard/catalog/validation.h"
 
 namespace ostraca::shard {
@@ -130,6 +131,7 @@ Collection Collection::decode(DocumentView stored) {
     rollup.ready = rollup_fields.flag("ready");
   }
   collection.validation = Validation::of(collection.options);
+  collection.series = TimeSeries::of(collection);
   return collection;
 }
 

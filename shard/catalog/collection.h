@@ -13,6 +13,7 @@
 namespace ostraca::shard {
 
 class Validation;
+struct TimeSeries;
 
 // Among a collection's options only while it is enabled.
 inline constexpr std::string_view kImagesOption = "changeStreamPreAndPostImages";
@@ -39,6 +40,7 @@ struct Collection {
   std::shared_ptr<Totals> totals = std::make_shared<Totals>();
   // Derived from the options when the definition is published; null if they ask nothing.
   std::shared_ptr<const Validation> validation;
+  std::shared_ptr<const TimeSeries> series;  // Likewise; null unless it is a time series.
   TableId cap_table{};  // If it is capped: has one row, for shard/index/capped.h.
   std::vector<Rollup> rollups;
 

@@ -62,10 +62,10 @@ class Stirrings final : public KeyObserver {
   }
 
  private:
-  void note(std::string_view key) override {
-    const TableId table = table_of(key);
+  void note(const Change& change) override {
+    const TableId table = table_of(change.key);
     if (table == TableId::kCollections || table == TableId::kPlacements) {
-      redefined_.emplace(key.substr(kTablePrefixSize));
+      redefined_.emplace(change.key.substr(kTablePrefixSize));
     } else if (!owners_.empty() && owners_.contains(table)) {
       written_.insert(table);
     }

@@ -177,7 +177,7 @@ void Applier::commit_staged() {
 void Applier::apply_commit(const LoggedTransaction& transaction) {
   for (Watcher* watcher : watchers_) watcher->note(transaction.changes);
   for (KeyObserver* observer : observers_) {
-    for (const Change& change : transaction.changes) observer->note(change.key);
+    for (const Change& change : transaction.changes) observer->note(change);
   }
   for (const TotalsChange& sum : sum_totals(transaction)) add_totals(sum);
   for_each_other_item(transaction, [this](const Item& item) {
@@ -206,7 +206,7 @@ void Applier::apply_in_memory(const LoggedWriteSet& write_set) {
       case ItemKind::kErase:
         if (Catalog::is_row(item.key)) catalog_rows.push_back(item.change());
         for (Watcher* watcher : watchers_) watcher->note(item.key);
-        for (KeyObserver* observer : observers_) observer->note(item.key);
+        for (KeyObserver* observer : observers_) observer->note(item.change());
         break;
       case ItemKind::kTotals: add_totals(decode_as<TotalsChange>(item.value)); break;
       case ItemKind::kOutcomes: outcomes_.apply(item.value, write_set.time); break;

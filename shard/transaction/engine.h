@@ -47,7 +47,7 @@ class ChangedRecords {
 class KeyObserver {
  public:
   virtual ~KeyObserver() = default;
-  virtual void note(std::string_view key) = 0;
+  virtual void note(const Change& change) = 0;
   virtual void published() = 0;
   // A copy of another member's data has taken the place of every key.
   virtual void replaced() {}

@@ -28,6 +28,7 @@ Document describe(DocumentView operation) { return {{"operationDescription", ope
 Document describe_creation(const Collection& collection) {
   Builder out;
   out.open_document("operationDescription").add_all(collection.options);
+  if (collection.options.has("timeseries")) return out.close().add("nsType", "timeseries").finish();
   if (!collection.is_clustered()) out.add("idIndex", collection.id_index().spec);
   return out.close().add("nsType", "collection").finish();
 }
@@ -55,6 +56,26 @@ void EventWriter::add_update(const CatalogEntry& entry, const RecordId& id,
                              DocumentView old_document, std::string_view edits) {
   begin(edits.empty() ? EventKind::kReplace : EventKind::kUpdate, entry);
   add_record(id);
+  end_update(entry, old_document, edits);
+}
+
+void EventWriter::add_insert(const CatalogEntry& entry, const RecordId& bucket,
+                             DocumentView description) {
+  begin(EventKind::kInsertBucket, entry);
+  add_record(bucket);
+  bytes_.append(description.bytes());
+}
+
+void EventWriter::add_update(const CatalogEntry& entry, DocumentView new_document,
+                             DocumentView old_document, std::string_view edits) {
+  begin(edits.empty() ? EventKind::kReplace : EventKind::kUpdate, entry);
+  add_record({});
+  bytes_.append(new_document.bytes());
+  end_update(entry, old_document, edits);
+}
+
+void EventWriter::end_update(const CatalogEntry& entry, DocumentView old_document,
+                             std::string_view edits) {
   if (entry.collection->keeps_images()) bytes_.append(old_document.bytes());
   if (!edits.empty()) bytes_.put_sized(edits);
 }
@@ -205,7 +226,9 @@ const LoggedEvent* EventReader::next() {
   event_.kind = kind;
   const bool names_record = kind < EventKind::kDelete;
   const bool has_image = kind != EventKind::kInsert && event_.subject.keeps_images;
-  event_.record = names_record ? take_record() : RecordId{};
+  event_.record = names_record || kind == EventKind::kInsertBucket ? take_record() : RecordId{};
+  const bool is_inline = names_record && event_.record == RecordId{};
+  event_.new_document = is_inline ? take_document() : DocumentView();
   event_.document = !names_record || has_image ? take_document() : DocumentView();
   event_.edits = kind == EventKind::kUpdate ? reader_.get_sized() : std::string_view();
   return &event_;

@@ -37,6 +37,7 @@ enum class EventKind : std::uint8_t {
   kDrop,
   kDropDatabase,
   kRename,
+  kInsertBucket,  // The id of a bucket, and a document that says how to read it. One for each row.
 };
 
 struct EventSubject {
@@ -54,6 +55,7 @@ struct LoggedEvent {
   RecordId record{};
   DocumentView document;  // The old one, its key, or the further fields.
   std::string_view edits;
+  DocumentView new_document;  // Of a change with no record, where it follows the id of zero.
 };
 
 // The shard key's fields and the _id.
@@ -66,6 +68,10 @@ class EventWriter {
   void add_insert(const CatalogEntry& entry, const RecordId& id);
   // `edits` are as server/query/update/edits.h writes them; with none, it is a replacement.
   void add_update(const CatalogEntry& entry, const RecordId& id, DocumentView old_document,
+                  std::string_view edits);
+  // The same for a time-series collection, whose measurements are no records.
+  void add_insert(const CatalogEntry& entry, const RecordId& bucket, DocumentView description);
+  void add_update(const CatalogEntry& entry, DocumentView new_document, DocumentView old_document,
                   std::string_view edits);
   void add_delete(const CatalogEntry& entry, DocumentView old_document);
 
@@ -87,6 +93,7 @@ class EventWriter {
  private:
   void begin(EventKind kind, const CatalogEntry& entry);
   void add_record(const RecordId& id);
+  void end_update(const CatalogEntry& entry, DocumentView old_document, std::string_view edits);
   void add_subject(const EventSubject& subject);
   void add_details(EventKind kind, const Collection& collection, DocumentView details);
   void add_details(EventKind kind, const EventSubject& subject, DocumentView details);

@@ -14,6 +14,7 @@ constexpr std::size_t kExportPieceBytes = std::size_t{1} << 20;
 constexpr std::size_t kFirstSweepSessions = 4096;
 constexpr std::size_t kKeptRecordBytes = 4096;
 constexpr StatementId kCommit{-1};
+constexpr std::string_view kFurtherStatements = "more";
 
 // Each outcome is encoded as this, then a sized document that is usually left out.
 struct RecordHeader {
@@ -38,6 +39,14 @@ struct Record {
     if (!details.empty()) record.details = DocumentView(details.data());
     record.bytes = {start, reader.rest().data()};
     return record;
+  }
+
+  // A record of inserts may stand for further statements too.
+  void for_each_statement(FunctionRef<void(StatementId)> visit) const {
+    visit(header.statement);
+    for (ByteReader more(details[kFurtherStatements].bytes()); !more.done();) {
+      visit(more.get<StatementId>());
+    }
   }
 };
 
@@ -91,7 +100,7 @@ struct OutcomeTable::Session {
   // The same on every member.
   TxnNumber number{-1};
   Buffer records;
-  std::vector<StatementId> statements;  // Of the records, ascending.
+  std::vector<StatementId> statements;  // The first of each record, ascending.
   ClusterTime changed_at;
   std::uint32_t used_seconds = 0;
   bool unsaved = false;
@@ -186,9 +195,10 @@ void OutcomeTable::Checkout::refresh() {
   }
   by_statement_.clear();
   for (ByteReader reader(known_.view()); !reader.done();) {
-    const auto [header, details, bytes] = Record::read(reader);
-    by_statement_.emplace_back(header.statement, Outcome{header.count, header.modified,
-                                                         details["id"], details["document"]});
+    const Record record = Record::read(reader);
+    const Outcome outcome{record.header.count, record.header.modified, record.details["id"],
+                          record.details["document"]};
+    record.for_each_statement([&](StatementId id) { by_statement_.emplace_back(id, outcome); });
   }
   std::ranges::sort(by_statement_, {}, &Known::first);
 }
@@ -208,6 +218,15 @@ std::string_view OutcomeTable::Checkout::encode(StatementId statement, const Out
     encoded_.put_sized(
         Document{{"id", outcome.upserted_id}, {"document", outcome.document}}.bytes());
   }
+  return encoded_.view();
+}
+
+std::string_view OutcomeTable::Checkout::encode_inserts(std::span<const StatementId> statements) {
+  encoded_.clear();
+  encoded_.put(RecordHeader{id_, number_, statements.front(), 1, 0, seconds_});
+  const auto further = std::as_bytes(statements.subspan(1));
+  const Binary ids{{reinterpret_cast<const char*>(further.data()), further.size()}};
+  encoded_.put_sized(Document{{kFurtherStatements, ids}}.bytes());
   return encoded_.view();
 }
 

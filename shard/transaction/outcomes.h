@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "proto/function_ref.h"
 #include "server/commands/context.h"
 #include "shard/storage/snapshot.h"
@@ -49,6 +50,8 @@ class OutcomeTable {
     std::optional<Outcome> find(StatementId statement) const;
     // For Writer::record_outcomes(); lasts until the next call.
     std::string_view encode(StatementId statement, const Outcome& outcome);
+    // The same for several statements that have each inserted a document.
+    std::string_view encode_inserts(std::span<const StatementId> statements);
 
    private:
     using Known = std::pair<StatementId, Outcome>;

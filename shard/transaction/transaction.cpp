@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shard/catalog/time_series.h"
 #include "shard/storage/table_ranges.h"
 #include "shard/transaction/ledger.h"
 #include "shard/transaction/outcomes.h"
@@ -175,6 +176,7 @@ CatalogEntry Transaction::adapt(const Namespace& name, const CatalogEntry& now) 
     const auto before = std::ranges::find(then.collection->rollups, rollup.table, &Rollup::table);
     rollup.ready = before != then.collection->rollups.end() && before->ready;
   }
+  collection->series = TimeSeries::of(*collection);
   entry.collection = std::move(collection);
   return entry;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 
+#include "shard/catalog/time_series.h"
 #include "shard/catalog/validation.h"
 #include "shard/transaction/lock_table.h"
 #include "shard/transaction/rider.h"
@@ -404,6 +405,16 @@ void Writer::erase_record(const Collection& collection, const RecordId& id,
   impl_->add_totals(collection, {.documents = -1, .bytes = -size_of(old_document)});
 }
 
+std::uint64_t Writer::new_record_number(const Collection& collection) {
+  const std::uint64_t number = ++collection.totals->last_record;
+  impl_->add_totals(collection, {.last_record = number});
+  return number;
+}
+
+void Writer::count(const Collection& collection, std::int64_t documents, std::int64_t bytes) {
+  impl_->add_totals(collection, {.documents = documents, .bytes = bytes});
+}
+
 void Writer::set_collection(Collection collection) {
   events().add_definition(open(collection.name), collection);
   copy_collection(std::move(collection));
@@ -411,6 +422,7 @@ void Writer::set_collection(Collection collection) {
 
 void Writer::copy_collection(Collection collection) {
   collection.validation = Validation::of(collection.options);
+  collection.series = TimeSeries::of(collection);
   if (impl_->transaction != nullptr) return impl_->define_in_transaction(std::move(collection));
   const auto& before = open(collection.name).collection;
   if (before && !takes_same_writes(*before, collection)) {

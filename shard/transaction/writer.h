@@ -77,6 +77,11 @@ class Writer {
                       DocumentView new_document);
   void erase_record(const Collection& collection, const RecordId& id, DocumentView old_document);
 
+  // For what is stored in other forms: a number that the collection never gives out again, and a
+  // change of its totals.
+  std::uint64_t new_record_number(const Collection& collection);
+  void count(const Collection& collection, std::int64_t documents, std::int64_t bytes);
+
   // Catalog changes. run() returns only after they are applied. References to the entry see the
   // change; references into its old collection or placement stay valid for the step.
   // Tables that a new definition no longer names are dropped. A change of a collection's tables

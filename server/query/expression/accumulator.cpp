@@ -8,6 +8,7 @@
 #include "proto/key.h"
 #include "server/query/arithmetic.h"
 #include "server/query/expression/field_map.h"
+#include "server/query/expression/number_run.h"
 #include "server/query/expression/quantile_sketch.h"
 
 namespace ostraca::query {
@@ -34,6 +35,17 @@ class Total final : public Accumulator {
     if (!value.is_number()) return;
     sum_.add(value);
     ++count_;
+  }
+  bool add_run(const NumberRun& run) override {
+    if (!run.total) return false;
+    if (run.min.type() == Type::kInt) {
+      sum_.add_ints(run.total->high.as_long());
+    } else {
+      sum_.add(run.total->high);
+      sum_.add(run.total->low);
+    }
+    count_ += run.count;
+    return true;
   }
   void merge(Value saved) override {
     if (!kMean && saved.is_number()) return sum_.add(saved);
@@ -111,6 +123,11 @@ class Single final : public Accumulator {
     bytes_.clear();
     bytes_.append(value.bytes());
     value_ = or_null(value).relocated(bytes_.data());
+  }
+  bool add_run(const NumberRun& run) override {
+    if (kPick != Pick::kLeast && kPick != Pick::kGreatest) return false;
+    add(kPick == Pick::kLeast ? run.min : run.max, {});
+    return true;
   }
   Value result(Arena&) override { return or_null(value_); }
 

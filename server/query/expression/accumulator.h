@@ -12,6 +12,7 @@
 namespace ostraca::query {
 
 struct Environment;
+struct NumberRun;
 
 // The state of one accumulator for one group. It copies what it keeps.
 class Accumulator {
@@ -20,6 +21,8 @@ class Accumulator {
 
   // Only the accumulators with a sortBy read the sort key.
   virtual void add(Value value, std::string_view sort_key) = 0;
+  // Adds all the values of a run, or returns false if it has to see them one by one.
+  virtual bool add_run(const NumberRun& /*run*/) { return false; }
   // Takes in what another's save() gave, as if its values had been added here.
   virtual void merge(Value saved) { add(saved, {}); }
 
