@@ -6,6 +6,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
+#include "shard/index/stored_record.h"
 #include "shard/planner/records.h"
 #include "shard/storage/store.h"
 
@@ -73,9 +74,9 @@ std::optional<Document> CatalogView::get(Table table, Value id) const {
   const auto collection = definition(table);
   if (!collection) return std::nullopt;
   const std::optional<shard::RecordId> record = shard::find_record_id(snapshot_, *collection, id);
-  std::string value;
-  if (!record || !snapshot_.get(shard::record_key(collection->table, *record), value)) return {};
-  return Document(shard::record_document(value));
+  shard::RecordReader reader(snapshot_, *collection);
+  if (!record || !reader.find(*record)) return {};
+  return Document(reader.whole());
 }
 
 void CatalogView::scan(Table table, DocumentView filter, DocumentView sort,
@@ -190,12 +191,14 @@ ChunkEntry CatalogView::chunk_below(const Uuid& collection, DocumentView bound) 
   return last_chunk(collection, Document{{"$lt", bound}});
 }
 
-std::optional<shard::RecordId> CatalogEdit::lock_record(const Namespace& name, Value id) {
+std::optional<shard::Record> CatalogEdit::lock_record(const Namespace& name, Value id) {
   const shard::CatalogEntry& entry = writer_.open(name);
   if (!entry.collection) return std::nullopt;
   const auto record = shard::find_record_id(writer_, *entry.collection, id);
   if (!record) return std::nullopt;
-  return shard::lock_record(writer_, *entry.collection, *record, value_) ? record : std::nullopt;
+  const auto document = shard::lock_record(writer_, *entry.collection, *record, value_);
+  if (!document) return std::nullopt;
+  return shard::Record{*record, *document};
 }
 
 void CatalogEdit::set(Table table, DocumentView fields) {
@@ -206,15 +209,15 @@ bool CatalogEdit::update(Table table, DocumentView fields) {
   const Namespace name = name_of(table);
   const auto record = lock_record(name, fields["_id"]);
   if (!record) return false;
-  const DocumentView stored = shard::record_document(value_);
-  shard::replace_document(writer_, name, *record, stored, merged(stored, fields));
+  const auto& [id, stored] = *record;
+  shard::replace_document(writer_, name, id, stored, merged(stored, fields));
   return true;
 }
 
 void CatalogEdit::erase(Table table, Value id) {
   const Namespace name = name_of(table);
   if (const auto record = lock_record(name, id)) {
-    shard::erase_document(writer_, name, *record, shard::record_document(value_));
+    shard::erase_document(writer_, name, record->id, record->document);
   }
 }
 

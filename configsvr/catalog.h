@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/cluster/config_messages.h"
+#include "shard/planner/records.h"
 #include "shard/transaction/writer.h"
 
 // The cluster's catalog: ordinary collections of the config database, which users may query.
@@ -84,7 +85,7 @@ class CatalogEdit {
   ClusterTime tick();
 
  private:
-  std::optional<shard::RecordId> lock_record(const Namespace& name, Value id);
+  std::optional<shard::Record> lock_record(const Namespace& name, Value id);
 
   shard::Writer& writer_;
   std::string value_;

@@ -1,5 +1,7 @@
 #include "server/query/needed_fields.h"
 
+#include <algorithm>
+
 #include "server/query/field_path.h"
 #include "server/query/metadata.h"
 
@@ -12,6 +14,8 @@ constexpr std::size_t kMaxNeededPaths = 64;
 }  // namespace
 
 void NeededFields::add(std::string_view dotted_path) {
+  std::erase_if(limits_,
+                [&](const Limit& limit) { return paths_overlap(limit.path, dotted_path); });
   if (everything_) return;
   for (const std::string& path : paths_) {
     if (is_within(dotted_path, path)) return;
@@ -25,6 +29,34 @@ void NeededFields::add(const NeededFields& other) {
   metadata_ |= other.metadata_;
   if (other.everything_) add_everything();
   for (const std::string& path : other.paths_) add(path);
+}
+
+void NeededFields::add_elements(std::string_view dotted_path, ArrayWindow window) {
+  const auto earlier = windows(dotted_path);
+  if (!earlier && needs_elements(dotted_path)) return add(dotted_path);
+  Limit limit{std::string(dotted_path), {window}};
+  if (earlier) limit.windows.insert(limit.windows.end(), earlier->begin(), earlier->end());
+  add(dotted_path);
+  if (std::max(limits_.size(), limit.windows.size()) >= kMaxNeededPaths) return;
+  limits_.push_back(std::move(limit));
+}
+
+void NeededFields::leave_out(std::string_view dotted_path) {
+  std::erase_if(limits_, [&](const Limit& limit) { return is_within(limit.path, dotted_path); });
+  if (limits_.size() < kMaxNeededPaths) limits_.push_back({std::string(dotted_path)});
+}
+
+bool NeededFields::needs_elements(std::string_view dotted_path) const {
+  return overlaps(dotted_path) && std::ranges::none_of(limits_, [dotted_path](const Limit& limit) {
+           return limit.windows.empty() && is_within(dotted_path, limit.path);
+         });
+}
+
+std::optional<std::span<const ArrayWindow>> NeededFields::windows(
+    std::string_view dotted_path) const {
+  const auto limit = std::ranges::find(limits_, dotted_path, &Limit::path);
+  if (limit == limits_.end() || limit->windows.empty()) return std::nullopt;
+  return limit->windows;
 }
 
 void NeededFields::add_metadata(MetadataSet read) {

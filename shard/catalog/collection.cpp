@@ -29,7 +29,7 @@ bool Collection::views_read(std::string_view dotted_path) const {
 }
 
 std::vector<TableId> Collection::tables() const {
-  std::vector<TableId> all{table};
+  std::vector<TableId> all{table, segment_table};
   if (is_capped()) all.push_back(cap_table);
   for (const Index& index : indexes) all.push_back(index.table);
   for (const Rollup& rollup : rollups) {
@@ -93,6 +93,7 @@ Document Collection::encode() const {
   Builder out;
   out.add("ns", name.full()).add("uuid", uuid).add("options", options);
   if (is_capped()) out.add("capTable", table_value(cap_table));
+  out.add("segmentTable", table_value(segment_table));
   out.add("table", table_value(table)).open_array("indexes");
   for (const Index& index : indexes) {
     out.push(Document{{"spec", index.spec},
@@ -116,6 +117,7 @@ Collection Collection::decode(DocumentView stored) {
                         .options = Document(fields.document("options")),
                         .table = table_field(fields)};
   collection.cap_table = static_cast<TableId>(fields.optional_integer("capTable").value_or(0));
+  collection.segment_table = static_cast<TableId>(fields.integer("segmentTable"));
   for (const DocumentView entry : fields.documents("indexes")) {
     const Fields index_fields(entry, "index");
     Index& index =

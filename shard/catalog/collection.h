@@ -41,7 +41,8 @@ struct Collection {
   // Derived from the options when the definition is published; null if they ask nothing.
   std::shared_ptr<const Validation> validation;
   std::shared_ptr<const TimeSeries> series;  // Likewise; null unless it is a time series.
-  TableId cap_table{};  // If it is capped: has one row, for shard/index/capped.h.
+  TableId cap_table{};      // If it is capped: has one row, for shard/index/capped.h.
+  TableId segment_table{};  // For the elements of long arrays: see shard/storage/segments.h.
   std::vector<Rollup> rollups;
 
   bool is_capped() const { return cap_table != TableId{}; }

@@ -8,6 +8,7 @@
 #include "shard/catalog/listing.h"
 #include "shard/changes/history.h"
 #include "shard/changes/rendering.h"
+#include "shard/index/stored_record.h"
 #include "shard/planner/scan_source.h"
 #include "shard/replication/disk.h"
 #include "shard/transaction/sequencer.h"
@@ -27,6 +28,39 @@ ClusterTime first_time_beyond(const ResumeToken& position) {
   if (position < ResumeToken::after(time) || time == ClusterTime::max()) return time;
   return ClusterTime::from_bits(time.bits() + 1);
 }
+
+// Reads documents from the puts of one write set, which has every segment of those that it is asked
+// for.
+class LoggedRecord final : public StoredRecord {
+ public:
+  void begin(std::string_view items) {
+    items_ = items;
+    puts_.clear();
+  }
+
+  DocumentView read(const EventSubject& subject, const RecordId& id) {
+    const std::string key = record_key(subject.table, id);
+    hold(subject.segment_table, key, find_put(key));
+    return whole();
+  }
+
+ private:
+  std::string_view read_segment(const std::string& key, std::uint32_t /*run*/) override {
+    return find_put(key);
+  }
+
+  std::string_view find_put(std::string_view key) {
+    for (ByteReader reader(puts_.empty() ? items_ : ""); !reader.done();) {
+      const Item item = Item::read(reader);
+      if (item.kind == ItemKind::kPut) puts_.push_back(item.change());
+    }
+    if (const Change* put = find_change(puts_, key)) return *put->value;
+    fail(ErrorCode::kChangeStreamFatalError, "The log lacks the document of an event");
+  }
+
+  std::string_view items_;
+  Overlay puts_;  // Once an event has needed one.
+};
 
 // The events of one commit, with their documents.
 class CommitReader {
@@ -49,7 +83,7 @@ class CommitReader {
   }
   EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
     if (event.record == RecordId{}) return {token, commit_.transaction};
-    return {token, commit_.transaction, find_put(record_key(event.subject.table, event.record))};
+    return {token, commit_.transaction, record_.read(event.subject, event.record)};
   }
 
  private:
@@ -59,22 +93,10 @@ class CommitReader {
       piece_ = history_.load(commit_.pieces[next_piece_++]);
       write_sets_ = ByteReader(piece_.write_sets);
     }
-    items_ = LoggedWriteSet::read(write_sets_).items;
-    events_ = EventReader(find_events(items_));
-    changes_.clear();
+    const std::string_view items = LoggedWriteSet::read(write_sets_).items;
+    events_ = EventReader(find_events(items));
+    record_.begin(items);
     return true;
-  }
-
-  DocumentView find_put(std::string_view key) {
-    for (ByteReader reader(changes_.empty() ? items_ : ""); !reader.done();) {
-      const Item item = Item::read(reader);
-      if (item.kind == ItemKind::kPut) changes_.push_back(item.change());
-    }
-    const auto put = std::ranges::lower_bound(changes_, key, {}, &Change::key);
-    if (put == changes_.end() || put->key != key) {
-      fail(ErrorCode::kChangeStreamFatalError, "The log lacks the document of an event");
-    }
-    return record_document(*put->value);
   }
 
   History& history_;
@@ -82,9 +104,8 @@ class CommitReader {
   std::size_t next_piece_ = 0;
   Piece piece_;
   ByteReader write_sets_{{}};
-  std::string_view items_;
   EventReader events_{{}};
-  Overlay changes_;  // The write set's puts, once an event has needed one.
+  LoggedRecord record_;
   std::uint32_t ordinal_ = 0;
 };
 

@@ -113,7 +113,7 @@ std::optional<std::string> Modification::probe() {
   std::optional<std::string> sort_key;
   writer_.run([&] {
     sort_key.reset();
-    Target target;
+    Target target(writer_);
     if (!lock_first_match(command_.open(), target)) return;
     sort_key.emplace();
     // Not in sort_, by which the step would search if it were redone.
@@ -122,7 +122,7 @@ std::optional<std::string> Modification::probe() {
       order.emplace(query::nearest_first(), nullptr);
     }
     if (!order) return;
-    order->append_key(*sort_key, query::with_search_metadata(filter_, target.document()));
+    order->append_key(*sort_key, query::with_search_metadata(filter_, target.searched));
   });
   return sort_key;
 }
@@ -130,7 +130,7 @@ std::optional<std::string> Modification::probe() {
 void Modification::change_one(StatementResult& result) {
   moved_.reset();
   const CatalogEntry& entry = command_.open();
-  Target target;
+  Target target(writer_);
   bool found = lock_first_match(entry, target);
   if (!found && statement_.upsert && id_.is_missing()) {
     // Of two like upserts that both found nothing, the second must find the first's document.
@@ -178,7 +178,7 @@ void Modification::change_all(StatementResult& result) {
       result.modified += effect == Effect::kChanged && update_ ? 1 : 0;
     }
   };
-  Target target;
+  Target target(writer_);
   std::optional<Document> unused;
   for (std::span<const Record> batch; !(batch = candidates->next(kCandidatesAtOnce)).empty();) {
     effects.resize(batch.size());
@@ -246,18 +246,19 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
       if (changed_at != entry.changed_at) writer_.retry_after_catalog_change(name_);
       continue;
     }
-    if (!sort_ || target.document().bytes() == first.front().document.bytes()) return true;
+    if (!sort_ || target.searched.bytes() == first.front().document.bytes()) return true;
   }
 }
 
 bool Modification::lock_and_check(const Collection& collection, const Ownership& ownership,
                                   Target& target) {
-  if (!lock_record(writer_, collection, target.id, target.record)) return false;
-  if (!ownership.contains(target.document())) return false;
+  if (!target.record.lock(collection, target.id)) return false;
+  target.searched = target.record.whole();
+  if (!ownership.contains(target.searched)) return false;
   target.position = query::kNoPosition;
   if (update_ && update_->needs_position())
-    return filter_.matches(target.document(), target.position);
-  return filter_.matches(target.document());
+    return filter_.matches(target.searched, target.position);
+  return filter_.matches(target.searched);
 }
 
 std::string Modification::upsert_lock() const {
@@ -269,9 +270,9 @@ std::string Modification::upsert_lock() const {
   return lock;
 }
 
-bool Modification::change(const CatalogEntry& entry, const Target& target,
+bool Modification::change(const CatalogEntry& entry, Target& target,
                           std::optional<Document>& returned) {
-  const DocumentView before = target.document();
+  const DocumentView before = target.record.whole();
   require_staying(writer_, command_.context, entry, before);
   note_touch(entry, before);
   const Returning returning = command_.request.returning;

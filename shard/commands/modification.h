@@ -7,6 +7,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 #include "server/query/update/update.h"
 #include "shard/commands/write_command.h"
+#include "shard/index/stored_record.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {
@@ -33,11 +34,12 @@ class Modification {
  private:
   // A locked record that matches.
   struct Target {
-    RecordId id{};
-    std::string record;
-    int position = query::kNoPosition;
+    explicit Target(Writer& writer) : record(writer) {}
 
-    DocumentView document() const { return record_document(record); }
+    RecordId id{};
+    LockedRecord record;
+    DocumentView searched;  // With what search_needs() asks for.
+    int position = query::kNoPosition;
   };
 
   void parse_sort();
@@ -50,7 +52,7 @@ class Modification {
   std::string upsert_lock() const;
 
   // Returns whether the document changed.
-  bool change(const CatalogEntry& entry, const Target& target, std::optional<Document>& returned);
+  bool change(const CatalogEntry& entry, Target& target, std::optional<Document>& returned);
   bool changes_shard_key(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
   // False if the document belongs here. Otherwise it is left in moved_, or this throws.
   bool hand_over(const CatalogEntry& entry, DocumentView document);

@@ -2,6 +2,7 @@
 
 #include "server/query/match/filter.h"
 #include "server/query/match/searches.h"
+#include "shard/index/stored_record.h"
 #include "shard/storage/table_ranges.h"
 #include "shard/transaction/sequencer.h"
 
@@ -41,10 +42,11 @@ class CappedFeed final : public Feed {
     if (at_end_) return true;
 
     const auto cursor = resume(view.snapshot);
+    RecordReader reader(view.snapshot, *view.entry.collection);
     for (int read = 0; read < kMaxRecordsAtOnce && cursor->valid(); ++read, cursor->next()) {
       if (batch.full() || remaining_ == 0) break;
       last_key_ = cursor->key();
-      const DocumentView document = record_document(cursor->value());
+      const DocumentView document = reader.read(*cursor);
       if (!filter_.matches(document)) continue;
       batch.add_copy(document);
       --remaining_;

@@ -1,23 +1,14 @@
 #include "shard/index/audit.h"
 
 #include "proto/hex.h"
-#include "proto/validate.h"
 #include "server/net/task.h"
 #include "shard/index/entries.h"
+#include "shard/index/stored_record.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kShownKeyBytes = 256;
-
-std::optional<DocumentView> sound_document(std::string_view record) {
-  if (!record.starts_with(static_cast<char>(RecordFormat::kWholeDocument))) return std::nullopt;
-  try {
-    return validate_document(record.substr(sizeof(RecordFormat)));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
 
 void add_example(std::vector<Document>& examples, const Index* index, std::string_view key) {
   if (examples.size() == Audit::kMaxExamples) return;
@@ -28,7 +19,7 @@ void add_example(std::vector<Document>& examples, const Index* index, std::strin
 class Auditor {
  public:
   Auditor(const Snapshot& snapshot, const Collection& collection)
-      : snapshot_(snapshot), collection_(collection) {
+      : snapshot_(snapshot), collection_(collection), reader_(snapshot, collection) {
     for (const Index& index : collection.indexes) {
       if (index.ready && !index.clustered) audit_.indexes.push_back({&index});
     }
@@ -39,7 +30,10 @@ class Auditor {
     for (const auto record = scan(collection_.table); record->valid(); record->next()) {
       net::check_interrupt();
       ++audit_.records;
-      const std::optional<DocumentView> document = sound_document(record->value());
+      const std::optional<DocumentView> document = sound_document([&] {
+        reader_.take(*record);
+        return true;
+      });
       if (document && find_entries(trailing_record_id(record->key()), *document)) {
         visit(*document);
       } else {
@@ -56,6 +50,16 @@ class Auditor {
  private:
   std::unique_ptr<Cursor> scan(TableId table) const {
     return snapshot_.scan(table_prefix(table), table_end(table));
+  }
+
+  // Of the record that `find` makes the reader hold. Empty if there is none, or it is damaged.
+  std::optional<DocumentView> sound_document(FunctionRef<bool()> find) {
+    try {
+      return find() ? std::optional(reader_.validated()) : std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::kSnapshotTooOld) throw;
+      return std::nullopt;
+    }
   }
 
   // False for a document that the index could not have taken.
@@ -109,13 +113,13 @@ class Auditor {
       return false;
     }
     const RecordId id = entry_record_id(index, key, value);
-    if (!snapshot_.get(record_key(collection_.table, id), value_)) return false;
-    const std::optional<DocumentView> document = sound_document(value_);
+    const std::optional<DocumentView> document = sound_document([&] { return reader_.find(id); });
     return document && compute_keys(index, id, *document) && keys_.contains(key);
   }
 
   const Snapshot& snapshot_;
   const Collection& collection_;
+  RecordReader reader_;
   Audit audit_;
   std::vector<std::int64_t> found_;  // For each index, the entries that some record has asked for.
   IndexKeys keys_;

@@ -11,6 +11,7 @@
 #include "server/query/sorter.h"
 #include "shard/index/documents.h"
 #include "shard/index/entries.h"
+#include "shard/index/stored_record.h"
 #include "shard/transaction/sequencer.h"
 
 namespace ostraca::shard {
@@ -19,7 +20,7 @@ namespace {
 // One thread applies what they all write, so more would only wait for it.
 constexpr unsigned kMaxThreads = 4;
 constexpr std::uint64_t kRecordsPerClaim = std::uint64_t{1} << 16;
-constexpr std::size_t kSegmentBytes = std::size_t{8} << 20;
+constexpr std::size_t kStretchBytes = std::size_t{8} << 20;
 constexpr std::size_t kStepBytes = std::size_t{1} << 20;
 // Staying close to the applier leaves room in the log for other writers.
 constexpr std::size_t kMaxUnappliedSteps = 8;
@@ -42,14 +43,14 @@ struct Entry {
   }
 };
 
-// Indexes as many neighbouring records as give kSegmentBytes of entries. It reads them from a
+// Indexes as many neighbouring records as give kStretchBytes of entries. It reads them from a
 // snapshot and writes the entries in their own order, in which the store takes them fastest.
 //
 // An entry is written under its record's lock, and only if the record has not changed since the
 // snapshot. A record that has, or that needs an error reported, is indexed by itself instead.
-class Segment {
+class Stretch {
  public:
-  explicit Segment(const Backfill& backfill)
+  explicit Stretch(const Backfill& backfill)
       : job_(backfill),
         writer_(backfill.engine, last_write_),
         entry_(backfill.engine.read(backfill.name).entry),
@@ -92,11 +93,11 @@ class Segment {
   RecordId read_records(const RecordId& end) {
     const Snapshot snapshot = job_.engine.read(job_.name).snapshot;
     const auto cursor = snapshot.scan(first_key_, end_key_);
-    for (; cursor->valid(); cursor->next()) {
+    for (RecordReader reader(snapshot, collection_); cursor->valid(); cursor->next()) {
       RecordId id = trailing_record_id(cursor->key());
-      if (sorted_bytes_ >= kSegmentBytes) return id;
+      if (sorted_bytes_ >= kStretchBytes) return id;
       net::cooperate();
-      if (!add_entries(id, record_document(cursor->value()))) index_alone(id);
+      if (!add_entries(id, reader.read(*cursor))) index_alone(id);
     }
     return end;
   }
@@ -222,7 +223,7 @@ class Segment {
 
   IndexKeys keys_;
   Buffer packed_;
-  // The segment's own bound keeps the sorter small.
+  // The stretch's own bound keeps the sorter small.
   query::Environment environment_{.memory_budget_bytes = std::numeric_limits<std::size_t>::max()};
   query::Sorter sorter_{"An index build", environment_};
   std::size_t sorted_bytes_ = 0;
@@ -235,7 +236,7 @@ class Segment {
 };
 
 void fill_range(const Backfill& backfill, RecordId next, const RecordId& end) {
-  while (next < end) next = Segment(backfill).fill(next, end);
+  while (next < end) next = Stretch(backfill).fill(next, end);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "shard/index/capped.h"
 
 #include "shard/index/documents.h"
+#include "shard/index/stored_record.h"
 #include "shard/transaction/write_set.h"
 
 namespace ostraca::shard {
@@ -38,14 +39,14 @@ bool CappedSize::trim() {
   const Value max = collection_->options["max"];
   const std::int64_t max_documents = max.is_missing() ? INT64_MAX : max.to_long();
   const std::int64_t bytes_before = row_.bytes;
-  std::string record;
+  LockedRecord record(writer_);
   for (int trimmed = 0; row_.documents > 1; ++trimmed) {
     if (row_.bytes <= max_bytes && row_.documents <= max_documents) break;
     if (trimmed == kMaxTrimmedDocuments || bytes_before - row_.bytes >= kMaxTrimmedBytes) {
       return true;
     }
-    if (!read_oldest(record)) break;
-    const DocumentView document = record_document(record);
+    if (!lock_oldest(record)) break;
+    const DocumentView document = record.whole();
     erase_with_entries(writer_, *collection_, RecordId{row_.oldest++}, document);
     writer_.events().add_delete(writer_.open(name_), document);
     add(-1, -static_cast<std::int64_t>(document.byte_size()));
@@ -54,17 +55,14 @@ bool CappedSize::trim() {
 }
 
 // The row's lock keeps all the records as they are.
-bool CappedSize::read_oldest(std::string& record) {
-  std::string key = record_key(collection_->table, RecordId{row_.oldest});
-  if (!writer_.read(key, record)) {
-    const auto next = writer_.snapshot().scan(key, table_end(collection_->table));
-    if (!next->valid()) return false;
-    key = next->key();
-    record = next->value();
-    row_.oldest = static_cast<std::uint64_t>(trailing_record_id(key));
-  }
-  writer_.lock(key);
-  return true;
+bool CappedSize::lock_oldest(LockedRecord& record) {
+  const TableId table = collection_->table;
+  const std::string key = record_key(table, RecordId{row_.oldest});
+  if (record.lock(*collection_, RecordId{row_.oldest})) return true;
+  const auto next = writer_.snapshot().scan(key, table_end(table));
+  if (!next->valid()) return false;
+  row_.oldest = static_cast<std::uint64_t>(trailing_record_id(next->key()));
+  return record.lock(*collection_, RecordId{row_.oldest});
 }
 
 void CappedSize::save() { writer_.put(table_prefix(collection_->cap_table), bytes_of(row_)); }

@@ -4,6 +4,8 @@
 
 namespace ostraca::shard {
 
+class LockedRecord;
+
 // A capped collection's exact size, for one step. Totals lack the writes that are not applied yet,
 // so the size is also kept in a row. Every write holds that row's lock, which also makes records
 // appear in the order of their ids, as tailable cursors need.
@@ -25,7 +27,7 @@ class CappedSize {
     std::uint64_t oldest = 1;  // No record has a lower id.
   };
 
-  bool read_oldest(std::string& record);
+  bool lock_oldest(LockedRecord& record);
 
   Writer& writer_;
   const Namespace& name_;

@@ -7,6 +7,7 @@
 #include "shard/catalog/index_kind.h"
 #include "shard/index/capped.h"
 #include "shard/index/entries.h"
+#include "shard/index/stored_record.h"
 
 namespace ostraca::shard {
 namespace {
@@ -254,10 +255,10 @@ void backfill_document(Writer& writer, const Namespace& name, std::span<const Ta
 
 std::optional<DocumentView> lock_record(Writer& writer, const Collection& collection,
                                         const RecordId& id, std::string& value) {
-  const std::string key = record_key(collection.table, id);
-  writer.lock(key);
-  if (!writer.read(key, value)) return std::nullopt;
-  return record_document(value);
+  LockedRecord record(writer);
+  if (!record.lock(collection, id)) return std::nullopt;
+  value = record.whole().bytes();
+  return DocumentView(value.data());
 }
 
 std::string id_key(const Collection& collection, Value id) {

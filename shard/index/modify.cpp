@@ -6,9 +6,11 @@
 #include "proto/fields.h"
 #include "proto/json.h"
 #include "server/net/task.h"
+#include "server/query/needed_fields.h"
 #include "shard/index/entries.h"
 #include "shard/index/spec.h"
 #include "shard/index/spec_options.h"
+#include "shard/index/stored_record.h"
 
 namespace ostraca::shard {
 namespace {
@@ -47,11 +49,10 @@ Array find_duplicates(const Snapshot& snapshot, const Collection& collection, co
   const auto end_key = [&] {
     if (sharing.size() < 2) return;
     violations.push_document().open_array("ids");
-    std::string record;
+    RecordReader reader(snapshot, collection);
     for (const RecordId& id : sharing) {
       if (violations.byte_size() > kMaxViolationBytes) break;
-      if (!snapshot.get(record_key(collection.table, id), record)) continue;
-      violations.push(record_document(record)["_id"]);
+      if (reader.find(id)) violations.push(reader.with({})["_id"]);
     }
     violations.close().close();
   };

@@ -130,11 +130,9 @@ void Copier::note_changes(const std::vector<RecordId>& ids) {
   changed_ = std::move(all);
 }
 
-std::optional<DocumentView> Copier::read(const Snapshot& snapshot, const RecordId& id,
-                                         std::string& value) const {
-  if (!snapshot.get(record_key(collection_->table, id), value)) return std::nullopt;
-  const DocumentView document = record_document(value);
-  return wanted_(document) ? std::optional(document) : std::nullopt;
+std::optional<DocumentView> Copier::read(RecordReader& reader, const RecordId& id) const {
+  const std::optional<DocumentView> document = reader.read(id);
+  return document && wanted_(*document) ? document : std::nullopt;
 }
 
 bool Copier::add_copies(Batch& batch) {
@@ -151,13 +149,13 @@ bool Copier::add_copies(Batch& batch) {
 }
 
 bool Copier::add_deletes(Batch& batch) {
-  std::string old_value;
-  std::string new_value;
+  RecordReader previous(previous_, *collection_);
+  RecordReader current(current_, *collection_);
   for (; !changed_.empty(); changed_.pop_front()) {
     net::check_interrupt();
     const RecordId& id = changed_.front();
-    const std::optional<DocumentView> before = read(previous_, id, old_value);
-    const std::optional<DocumentView> after = read(current_, id, new_value);
+    const std::optional<DocumentView> before = read(previous, id);
+    const std::optional<DocumentView> after = read(current, id);
     if (before && after && before->bytes() == after->bytes()) continue;
     // A capped collection has to keep its order, so there a document is replaced where it is.
     const bool goes = before && !(after && collection_->is_capped());
@@ -168,9 +166,9 @@ bool Copier::add_deletes(Batch& batch) {
 }
 
 bool Copier::add_inserts(Batch& batch) {
-  std::string value;
+  RecordReader current(current_, *collection_);
   for (; !inserts_.empty(); inserts_.pop_front()) {
-    const std::optional<DocumentView> document = read(current_, inserts_.front(), value);
+    const std::optional<DocumentView> document = read(current, inserts_.front());
     if (document && !batch.add_document(*document)) return false;
   }
   return true;

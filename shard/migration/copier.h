@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "shard/index/stored_record.h"
 #include "shard/migration/messages.h"
 #include "shard/planner/records.h"
 #include "shard/transaction/writer.h"
@@ -44,8 +45,7 @@ class Copier {
   bool add_inserts(Batch& batch);
   bool add_outcomes(Batch& batch);
   // The record's document, if it was there and is wanted; `value` holds its bytes.
-  std::optional<DocumentView> read(const Snapshot& snapshot, const RecordId& id,
-                                   std::string& value) const;
+  std::optional<DocumentView> read(RecordReader& reader, const RecordId& id) const;
 
   Engine& engine_;
   replication::Term term_;

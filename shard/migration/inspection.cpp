@@ -6,6 +6,7 @@
 #include "shard/index/build.h"
 #include "shard/index/entries.h"
 #include "shard/index/spec.h"
+#include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
 
 namespace ostraca::shard {
@@ -82,11 +83,9 @@ class KeyWalk {
 
   Document fetch(const Cursor& cursor) const {
     const RecordId id = entry_record_id(index_, cursor.key(), cursor.value());
-    std::string value;
-    if (!view_.snapshot.get(record_key(view_.entry.collection->table, id), value)) {
-      fail(ErrorCode::kQueryPlanKilled, "the collection was dropped");
-    }
-    return Document(record_document(value));
+    RecordReader reader(view_.snapshot, *view_.entry.collection);
+    if (!reader.find(id)) fail(ErrorCode::kQueryPlanKilled, "the collection was dropped");
+    return Document(reader.whole());
   }
 
   const ReadView& view_;

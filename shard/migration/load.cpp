@@ -4,6 +4,7 @@
 
 #include "server/query/match/filter.h"
 #include "shard/index/entries.h"
+#include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
 
 namespace ostraca::shard {
@@ -18,13 +19,12 @@ void walk(const ReadView& view, const Namespace& name, const cluster::KeyRange& 
   const Index& index = require_shard_key_index(view.entry, name);
   const std::string prefix = table_prefix(index.table);
   const auto cursor = view.snapshot.scan(prefix + range.min, prefix + range.max, direction);
-  for (std::string value; cursor->valid(); cursor->next()) {
+  for (RecordReader reader(view.snapshot, *view.entry.collection); cursor->valid();
+       cursor->next()) {
     net::check_interrupt();
     const RecordId id = entry_record_id(index, cursor->key(), cursor->value());
-    if (!view.snapshot.get(record_key(view.entry.collection->table, id), value)) {
-      fail(ErrorCode::kQueryPlanKilled, "{} was dropped", name.full());
-    }
-    if (!visit(record_document(value))) return;
+    if (!reader.find(id)) fail(ErrorCode::kQueryPlanKilled, "{} was dropped", name.full());
+    if (!visit(reader.whole())) return;
   }
 }
 

@@ -1,6 +1,7 @@
 // The stages that read records.
 #include "proto/json.h"
 #include "shard/index/documents.h"
+#include "shard/planner/fetcher.h"
 #include "shard/planner/scan.h"
 
 namespace ostraca::shard {
@@ -14,7 +15,7 @@ constexpr int kRunForCursor = 8;
 class IdScan final : public Scan {
  public:
   IdScan(ScanContext& context, Value id, query::Filter filter)
-      : Scan("EXPRESS_IXSCAN"), context_(context), id_(id), filter_(std::move(filter)) {}
+      : Scan("EXPRESS_IXSCAN"), context_(context), id_(id), fetcher_(context, std::move(filter)) {}
 
   IndexEntry entry() const override { return {&context_.collection.id_index(), {}}; }
 
@@ -24,15 +25,15 @@ class IdScan final : public Scan {
     const Collection& collection = context_.collection;
     collection.id_index().count_use();
     const std::optional<RecordId> id = find_record_id(context_.snapshot, collection, id_);
-    if (!id || !context_.snapshot.get(record_key(collection.table, *id), value_)) return false;
+    if (!id || !fetcher_.find(*id)) return false;
     context_.examined = {.keys = 1, .documents = 1};
-    record_ = {*id, record_document(value_)};
-    return filter_.matches(record_.document);
+    record_.id = *id;
+    return fetcher_.accept(record_.document);
   }
 
   void describe(Builder& out, Verbosity verbosity) const override {
     const Index& index = context_.collection.id_index();
-    if (filter_.conjuncts().size() > 1) describe_filter(out, filter_);
+    if (fetcher_.filter().conjuncts().size() > 1) describe_filter(out, fetcher_.filter());
     out.add("keyPattern", ostraca::describe(index.key_pattern())).add("indexName", index.name);
     describe_count(out, verbosity, "keysExamined", context_.examined.keys);
     describe_count(out, verbosity, "docsExamined", context_.examined.documents);
@@ -40,14 +41,16 @@ class IdScan final : public Scan {
 
   ScanContext& context_;
   Value id_;
-  query::Filter filter_;
-  std::string value_;
+  Fetcher fetcher_;
 };
 
 class CollectionScan final : public Scan {
  public:
   CollectionScan(ScanContext& context, Direction direction, query::Filter filter)
-      : Scan("COLLSCAN"), context_(context), direction_(direction), filter_(std::move(filter)) {}
+      : Scan("COLLSCAN"),
+        context_(context),
+        direction_(direction),
+        fetcher_(context, std::move(filter)) {}
 
  private:
   bool step() override {
@@ -59,24 +62,23 @@ class CollectionScan final : public Scan {
     }
     done_ = !cursor_->valid();
     if (done_) return false;
-    context_.missed_cache |= cursor_->missed_cache();
     ++context_.examined.documents;
     ++examined_;
-    record_.document = record_document(cursor_->value());
-    if (!filter_.matches(record_.document)) return false;
+    fetcher_.take(*cursor_);
+    if (!fetcher_.accept(record_.document)) return false;
     record_.id = trailing_record_id(cursor_->key());
     return true;
   }
 
   void describe(Builder& out, Verbosity verbosity) const override {
-    describe_filter(out, filter_);
+    describe_filter(out, fetcher_.filter());
     out.add("direction", direction_name(direction_));
     describe_count(out, verbosity, "docsExamined", examined_);
   }
 
   ScanContext& context_;
   Direction direction_;
-  query::Filter filter_;
+  Fetcher fetcher_;
   std::unique_ptr<Cursor> cursor_;
   std::int64_t examined_ = 0;
 };
@@ -84,7 +86,7 @@ class CollectionScan final : public Scan {
 class Fetch final : public Scan {
  public:
   Fetch(ScanContext& context, std::unique_ptr<Scan> input, query::Filter filter)
-      : Scan("FETCH", std::move(input)), context_(context), filter_(std::move(filter)) {}
+      : Scan("FETCH", std::move(input)), context_(context), fetcher_(context, std::move(filter)) {}
 
  private:
   bool step() override {
@@ -93,8 +95,8 @@ class Fetch final : public Scan {
     ++examined_;
     note_order();
     // A record is absent only if its table has been dropped, which the runner reports.
-    const bool found = run_length_ < kRunForCursor ? get_record() : walk_to_record();
-    return found && filter_.matches(record_.document);
+    const bool found = run_length_ < kRunForCursor ? fetcher_.find(record_.id) : walk_to_record();
+    return found && fetcher_.accept(record_.document);
   }
 
   // Keys such as times and generated ids follow the order of insertion, and stepping to the next
@@ -108,14 +110,6 @@ class Fetch final : public Scan {
     last_id_ += gap;
   }
 
-  bool get_record() {
-    if (!context_.snapshot.get(record_key(context_.collection.table, record_.id), value_)) {
-      return false;
-    }
-    record_.document = record_document(value_);
-    return true;
-  }
-
   bool walk_to_record() {
     const TableId table = context_.collection.table;
     if (cursor_ && cursor_->valid()) {
@@ -127,19 +121,17 @@ class Fetch final : public Scan {
                                        Direction::kDescending);
     }
     if (!cursor_->valid() || trailing_record_id(cursor_->key()) != record_.id) return false;
-    context_.missed_cache |= cursor_->missed_cache();
-    record_.document = record_document(cursor_->value());
+    fetcher_.take(*cursor_);
     return true;
   }
 
   void describe(Builder& out, Verbosity verbosity) const override {
-    describe_filter(out, filter_);
+    describe_filter(out, fetcher_.filter());
     describe_count(out, verbosity, "docsExamined", examined_);
   }
 
   ScanContext& context_;
-  query::Filter filter_;
-  std::string value_;
+  Fetcher fetcher_;
   std::unique_ptr<Cursor> cursor_;
   std::int64_t last_id_ = 0;
   std::int64_t last_gap_ = 0;

@@ -63,14 +63,12 @@ Value EntryWalk::scalar_at(std::size_t field) const {
   return decode_key(bytes, direction);
 }
 
-std::optional<DocumentView> RecordReader::read(const RecordId& id) {
+std::optional<DocumentView> CandidateReader::read(const RecordId& id) {
   ++context_.examined.documents;
-  if (!context_.snapshot.get(record_key(context_.collection.table, id), value_))
-    return std::nullopt;
-  return record_document(value_);
+  return reader_.read(id);
 }
 
-DocumentView RecordReader::annotate(DocumentView document, DocumentView metadata) {
+DocumentView CandidateReader::annotate(DocumentView document, DocumentView metadata) {
   annotated_.reset();
   query::add_with_metadata(document, metadata, annotated_);
   return annotated_.finish_view();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shard/index/stored_record.h"
 #include "shard/planner/scan.h"
 
 // What the stages share that read the derived fields of an index's keys.
@@ -31,9 +32,10 @@ class EntryWalk {
 };
 
 // Holds the record that such a stage is looking at.
-class RecordReader {
+class CandidateReader {
  public:
-  explicit RecordReader(ScanContext& context) : context_(context) {}
+  explicit CandidateReader(ScanContext& context)
+      : context_(context), reader_(context.snapshot, context.collection) {}
 
   // Empty only if the table has been dropped, which the runner reports.
   std::optional<DocumentView> read(const RecordId& id);
@@ -42,7 +44,7 @@ class RecordReader {
 
  private:
   ScanContext& context_;
-  std::string value_;
+  RecordReader reader_;
   Builder annotated_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "shard/index/entries.h"
 #include "shard/index/key_notes.h"
+#include "shard/planner/fetcher.h"
 #include "shard/planner/record_set.h"
 #include "shard/planner/scan.h"
 
@@ -35,8 +36,8 @@ class IndexScan final : public Scan {
         access_(std::move(access)),
         bounds_(std::move(bounds)),
         gives_documents_(use == KeyUse::kDecode),
-        filter_(gives_documents_ ? std::move(filter) : access_.key_filter),
-        reads_fields_(gives_documents_ || !filter_.empty()),
+        fetcher_(context, gives_documents_ ? std::move(filter) : access_.key_filter),
+        reads_fields_(gives_documents_ || !fetcher_.filter().empty()),
         may_repeat_(index_.multikey_fields != 0 && !access_.is_one_key()) {
     const auto& indexes = context.collection.indexes;
     const auto position = std::ranges::find(indexes, index_.table, &Index::table) - indexes.begin();
@@ -82,19 +83,16 @@ class IndexScan final : public Scan {
   bool passes_filter(std::string_view key) {
     if (index_.clustered) {
       ++context_.examined.documents;
-      record_.document = record_document(cursor_->value());
-    } else if (const std::optional<DocumentView> decoded =
-                   decoder_ ? decoder_->decode(key, cursor_->value()) : std::nullopt) {
-      record_.document = *decoded;
-    } else if (gives_documents_) {
-      ++context_.examined.documents;
-      const TableId table = context_.collection.table;
-      if (!context_.snapshot.get(record_key(table, record_.id), value_)) return false;
-      record_.document = record_document(value_);
-    } else {
-      return true;
+      fetcher_.take(*cursor_);
+      return fetcher_.accept(record_.document);
     }
-    return filter_.matches(record_.document);
+    if (const auto decoded = decoder_ ? decoder_->decode(key, cursor_->value()) : std::nullopt) {
+      record_.document = *decoded;
+      return fetcher_.filter().matches(record_.document);
+    }
+    if (!gives_documents_) return true;
+    ++context_.examined.documents;
+    return fetcher_.find(record_.id) && fetcher_.accept(record_.document);
   }
 
   void skip_repeats_of(std::string_view key) {
@@ -132,7 +130,7 @@ class IndexScan final : public Scan {
   }
 
   void describe(Builder& out, Verbosity verbosity) const override {
-    describe_filter(out, filter_);
+    describe_filter(out, fetcher_.filter());
     describe_key_pattern(out);
     out.add("indexName", index_.name).add("collation", index_.spec["collation"]);
     out.add("isMultiKey", index_.multikey_fields != 0).open_document("multiKeyPaths");
@@ -185,14 +183,13 @@ class IndexScan final : public Scan {
   IndexAccess access_;
   IndexBounds bounds_;
   bool gives_documents_;
-  query::Filter filter_;
+  Fetcher fetcher_;
   bool reads_fields_;
   bool may_repeat_;
   std::optional<KeyDecoder> decoder_;
   std::unique_ptr<Cursor> cursor_;
   std::string target_;
   std::string repeated_;  // The start of the keys that a distinct scan no longer needs.
-  std::string value_;
   int keys_outside_ = 0;  // In a row.
   RecordSet seen_;
   std::int64_t examined_ = 0;

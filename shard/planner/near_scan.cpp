@@ -151,7 +151,7 @@ class NearScan final : public Scan {
   ScanContext& context_;
   NearAccess access_;
   std::optional<Square> square_;
-  RecordReader reader_;
+  CandidateReader reader_;
   std::priority_queue<Item, std::vector<Item>, std::greater<>> queue_;
   RecordSet seen_;
 

@@ -120,7 +120,7 @@ class TextScan final : public Scan {
 
   TextAccess access_;
   std::size_t score_field_;
-  RecordReader reader_;
+  CandidateReader reader_;
   std::optional<EntryWalk> walk_;
   std::vector<std::unique_ptr<Scan>> others_;
   std::unordered_map<RecordId, double> scores_;

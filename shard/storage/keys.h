@@ -52,12 +52,10 @@ inline Value record_id_value(const RecordId& id) {
   return id.is_key() ? Value(Binary{id.key()}) : Value(static_cast<std::int64_t>(id));
 }
 
-// A record's value is one of these bytes, then BSON. The byte leaves room for documents that are
-// stored in pieces.
-enum class RecordFormat : char { kWholeDocument = 1 };
-
-inline DocumentView record_document(std::string_view value) {
-  return DocumentView(value.data() + sizeof(RecordFormat));
-}
+// The first byte of a record's value. Records are read through shard/index/stored_record.h.
+enum class RecordFormat : char {
+  kWholeDocument = 1,  // Then its BSON.
+  kHead = 2,           // Of a document with long arrays: see segments.h.
+};
 
 }  // namespace ostraca::shard

@@ -322,7 +322,7 @@ void Snapshot::confine(std::string lower, std::string upper) {
 
 std::unique_ptr<Cursor> Snapshot::scan(std::string_view lower, std::string_view upper,
                                        Direction direction) const {
-  if (confines_) {
+  if (confines_ && table_of(lower) == table_of(confines_->lower)) {
     lower = std::max<std::string_view>(lower, confines_->lower);
     upper = std::min<std::string_view>(upper, confines_->upper);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shard/catalog/catalog.h"
+#include "shard/storage/segments.h"
 
 namespace ostraca::shard {
 namespace {
@@ -33,17 +34,10 @@ Document describe_creation(const Collection& collection) {
   return out.close().add("nsType", "collection").finish();
 }
 
-Value find_dotted(DocumentView document, std::string_view path) {
-  const std::size_t dot = path.find('.');
-  const Value first = document[path.substr(0, dot)];
-  if (dot == std::string_view::npos) return first;
-  return first.is_document() ? find_dotted(first.as_document(), path.substr(dot + 1)) : Value();
-}
-
 }  // namespace
 
 void add_document_key(DocumentView document, DocumentView shard_key, Builder& out) {
-  for (const Element& field : shard_key) out.add(field.name, find_dotted(document, field.name));
+  for (const Element& field : shard_key) out.add(field.name, find_at(document, field.name));
   if (!shard_key.has("_id")) out.add("_id", document["_id"]);
 }
 
@@ -183,7 +177,8 @@ void EventWriter::begin(EventKind kind, const CatalogEntry& entry) {
   if (current_table_ != collection.table) {
     add_subject({collection.name.full(), collection.uuid, collection.table,
                  collection.keeps_images(),
-                 entry.sharded() ? entry.placement->key->pattern() : DocumentView()});
+                 entry.sharded() ? entry.placement->key->pattern() : DocumentView(),
+                 collection.segment_table});
     current_table_ = collection.table;
   }
   bytes_.put(kind);
@@ -203,6 +198,7 @@ void EventWriter::add_subject(const EventSubject& subject) {
   bytes_.put(subject.table);
   bytes_.put(subject.keeps_images);
   bytes_.append(subject.shard_key.bytes());
+  bytes_.put(subject.segment_table);
 }
 
 void EventWriter::add_details(EventKind kind, const Collection& collection, DocumentView details) {
@@ -220,7 +216,7 @@ const LoggedEvent* EventReader::next() {
   auto kind = reader_.get<EventKind>();
   if (kind == EventKind::kSubject) {
     event_.subject = {reader_.get_sized(), reader_.get<Uuid>(), reader_.get<TableId>(),
-                      reader_.get<bool>(), take_document()};
+                      reader_.get<bool>(), take_document(),     reader_.get<TableId>()};
     kind = reader_.get<EventKind>();
   }
   event_.kind = kind;

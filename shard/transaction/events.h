@@ -46,6 +46,7 @@ struct EventSubject {
   TableId table{};
   bool keeps_images = false;
   DocumentView shard_key;  // Empty unless it is sharded.
+  TableId segment_table{};
 };
 
 // Refers to the log's bytes.
@@ -69,7 +70,8 @@ class EventWriter {
   // `edits` are as server/query/update/edits.h writes them; with none, it is a replacement.
   void add_update(const CatalogEntry& entry, const RecordId& id, DocumentView old_document,
                   std::string_view edits);
-  // The same for a time-series collection, whose measurements are no records.
+  // The same for a time-series collection, whose measurements are no records. The second also takes
+  // an excerpt of a document whose record the write set does not hold whole.
   void add_insert(const CatalogEntry& entry, const RecordId& bucket, DocumentView description);
   void add_update(const CatalogEntry& entry, DocumentView new_document, DocumentView old_document,
                   std::string_view edits);

@@ -508,6 +508,7 @@ Collection Writer::new_collection(const Namespace& name, DocumentView options, U
   collection.indexes.emplace_back(id_index_spec(options),
                                   options.has("clusteredIndex") ? collection.table : new_table());
   if (options.has("capped")) collection.cap_table = new_table();
+  collection.segment_table = new_table();
   set_new_rollups(collection, rollup_specs(name));
   return collection;
 }

@@ -112,6 +112,9 @@ struct Operator {
   NodePtr (*parse)(const Operator& self, Value spec, Parser& parser) = nullptr;
   bool varies = false;    // Equal arguments may give different results.
   bool unstable = false;  // It is not in version 1 of the Stable API.
+  // If it reads only some elements of the array that is its first argument: which, given the values
+  // of the others, if those are constant ints.
+  ArrayWindow (*window)(std::span<const std::int32_t> others) = nullptr;
 };
 
 NodePtr parse_operator(std::string_view name, Value spec, Parser& parser);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include "server/query/match/filter.h"
@@ -15,12 +16,21 @@ struct UpdateOptions {
   bool upserts_supplied = false;
 };
 
+struct OmittedArray {
+  std::string_view path;
+  std::size_t size = 0;
+};
+
 // What one application of an update depends on besides the document.
 struct UpdateContext {
   int matched_position = kNoPosition;  // From Filter::matches(), if needs_position().
   ClusterTime time;                    // For $currentDate's timestamps, if needs_time().
   // If set, gets what changed, in the form of edits.h; or nothing, if that is the whole document.
   Buffer* edits = nullptr;
+  // Arrays that the document shows as empty, and at most appends to: see Update::reads_array().
+  std::span<const OmittedArray> omitted;
+
+  std::size_t omitted_elements(const FieldPath& path) const;
 };
 
 // A parsed replacement, document of operators, or pipeline. Immutable and cheap to copy. It refers
@@ -38,6 +48,10 @@ class Update {
   bool needs_time() const;
   // False only if for_each_key() gives the same keys for this path before and after any apply().
   bool may_change(const FieldPath& path) const;
+
+  // For an array that is reached through embedded documents alone. False only if apply() leaves it
+  // as it is, or adds to its end whatever it holds.
+  bool reads_array(std::string_view dotted_path) const;
 
   // Resets `out` and builds the new document there. The view lasts as long as `out` is left alone.
   // Throws Error(ImmutableField) if _id would change.

@@ -38,11 +38,8 @@ class IndexedCollection : public LoneEngine {
       const auto collection = writer.open(name).collection;
       const auto record = shard::find_record_id(writer, *collection, id);
       if (!record) return;
-      const std::string key = shard::record_key(collection->table, *record);
-      writer.lock(key);
       std::string old;
-      INVARIANT(writer.read(key, old));
-      const DocumentView document = shard::record_document(old);
+      const DocumentView document = shard::lock_record(writer, *collection, *record, old).value();
       if (replacement.empty()) return shard::erase_document(writer, name, *record, document);
       shard::replace_document(writer, name, *record, document, replacement);
     });

@@ -4,6 +4,7 @@
 #include <random>
 #include <thread>
 
+#include "shard/index/stored_record.h"
 #include "shard/storage/store.h"
 #include "shard/transaction/ledger.h"
 #include "shard/transaction/sequencer.h"
@@ -29,21 +30,19 @@ void store_document(Writer& writer, const Namespace& name, DocumentView document
     if (!erases) insert_document(writer, name, document);
     return;
   }
-  const std::string key = record_key(collection->table, *id);
-  writer.lock(key);
-  std::string old;
-  INVARIANT(writer.read(key, old));
-  if (erases) return erase_document(writer, name, *id, record_document(old));
-  replace_document(writer, name, *id, record_document(old), document);
+  std::string value;
+  const DocumentView old = lock_record(writer, *collection, *id, value).value();
+  if (erases) return erase_document(writer, name, *id, old);
+  replace_document(writer, name, *id, old, document);
 }
 
 // -1 if there is no such account.
 std::int64_t balance_in(const ReadView& view, int id) {
   const Collection& collection = *view.entry.collection;
   const std::optional<RecordId> record = find_record_id(view.snapshot, collection, id);
-  std::string value;
-  if (!record || !view.snapshot.get(record_key(collection.table, *record), value)) return -1;
-  return record_document(value)["n"].to_long();
+  RecordReader reader(view.snapshot, collection);
+  if (!record || !reader.find(*record)) return -1;
+  return reader.whole()["n"].to_long();
 }
 
 class Accounts : public test::IndexedCollection {
