@@ -16,6 +16,7 @@
 #include "configsvr/resharding_commands.h"
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
+#include "configsvr/survey.h"
 #include "configsvr/zones.h"
 #include "server/log.h"
 #include "shard/commands/settings.h"
@@ -135,6 +136,7 @@ ConfigServer::ConfigServer(const Options& options)
       runner_(cluster_, kOperationKinds) {
   cluster::add_sharding_commands(member_.server().commands(), *this);
   member_.server().commands().add(kRouterCommands, runner_);
+  add_surveys(member_.server(), cluster_);
   member_.engine().add_primary_duty(cluster_.loop, [this] { runner_.lead(); });
   member_.engine().add_primary_duty(cluster_.loop,
                                     [this] { keep_catalog_tidy(cluster_, settings_); });

@@ -61,6 +61,7 @@ std::optional<Layout> Layout::load(const std::string& folder) {
         .shards = fields.required("shards", Type::kInt).as_int(),
         .members = fields.required("members", Type::kInt).as_int(),
         .assembled = fields.has("added") ? fields.required("added", Type::kInt).as_int() : 0};
+    if (fields.has("httpPort")) layout.http_port = fields.required("httpPort", Type::kInt).as_int();
     layout.validate();
     return layout;
   } catch (const Error& error) {
@@ -78,8 +79,11 @@ Layout Layout::require(const std::string& folder) {
 }
 
 void Layout::save() const {
-  const Document record{
-      {"port", port}, {"shards", shards}, {"members", members}, {"added", assembled}};
+  const Document record{{"port", port},
+                        {"shards", shards},
+                        {"members", members},
+                        {"added", assembled},
+                        {"httpPort", http_port}};
   replace_file(layout_path(folder), to_json(record) + "\n");
 }
 
@@ -92,6 +96,11 @@ void Layout::validate() const {
   }
   require_range("--members", members, kMaxMembers);
   require_range("--port", port, UINT16_MAX - config_servers(*this) - shards * members);
+  if (http_port == 0) return;
+  require_range("--httpPort", http_port, UINT16_MAX);
+  if (http_port >= port && http_port <= nodes().back().address.port) {
+    fail(ErrorCode::kInvalidOptions, "--httpPort {} is among the nodes' ports", http_port);
+  }
 }
 
 Node Layout::router() const { return make_node(*this, "router", Program::kRouter, port); }
@@ -122,6 +131,10 @@ std::vector<Node> Layout::nodes() const {
     nodes.insert(nodes.end(), set.members.begin(), set.members.end());
   }
   return nodes;
+}
+
+std::string Layout::dashboard_url() const {
+  return fmt::format("http://{}:{}/", router().address.host, http_port);
 }
 
 std::string Layout::uri() const {

@@ -37,6 +37,7 @@ struct Layout {
   // How many shards have been initiated and added; with the first come the config servers. After
   // that they are the user's to change.
   int assembled = 0;
+  int http_port = 0;  // The router's; 0 for none.
 
   // Empty if the folder records no cluster.
   static std::optional<Layout> load(const std::string& folder);
@@ -52,6 +53,7 @@ struct Layout {
   std::vector<ReplicaSet> sets() const;  // The config servers, then the shards.
   std::vector<Node> nodes() const;       // In the order of their ports.
   std::string uri() const;
+  std::string dashboard_url() const;
 };
 
 }  // namespace ostraca::deploy

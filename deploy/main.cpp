@@ -29,6 +29,7 @@ constexpr Flag kShapeFlags[] = {
     {"shards", "N", "Number of shards (2); a higher one grows an existing cluster"},
     {"members", "N", "Members of each shard (3); 1 also means one config server"},
     {"port", "PORT", "The router's port (27017); the other nodes take the next ones"},
+    {"httpPort", "PORT", "The port of the router's dashboard (1000 above --port); 0 for none"},
 };
 
 struct Subcommand {

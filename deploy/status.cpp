@@ -73,6 +73,9 @@ int run_status(const Arguments& arguments) {
   }
   const std::string trouble = find_trouble(layout, reports);
   fmt::print("\n{}\n", trouble.empty() ? "The cluster is ready at " + layout.uri() : trouble);
+  if (layout.http_port != 0 && reports.front().state == State::kRouting) {
+    fmt::print("The dashboard is at {}\n", layout.dashboard_url());
+  }
   return trouble.empty() ? 0 : 1;
 }
 

@@ -15,6 +15,8 @@ namespace {
 // Leaves time for nodes to replay their logs after a crash.
 constexpr std::chrono::seconds kStartLimit{120};
 constexpr std::chrono::milliseconds kPollInterval{4};
+constexpr int kHttpPortOffset = 1000;
+constexpr int kHttpPortAttempts = 100;
 constexpr double kMinNodeGigabytes = 0.25;
 
 // A flag sets its number in a new cluster, and must agree with it in an existing one.
@@ -28,6 +30,38 @@ void take_flag(std::string_view flag, std::optional<int> given, bool exists, int
   number = given.value_or(number);
 }
 
+bool is_free(const Layout& layout, int port) {
+  try {
+    const net::Listener probe(
+        net::Address{layout.router().address.host, static_cast<std::uint16_t>(port)});
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// Well above the nodes' ports, which grow with --shards. 0 if there is none to be had.
+int default_http_port(const Layout& layout) {
+  const int first = layout.port + kHttpPortOffset;
+  for (int port = first; port < first + kHttpPortAttempts && port <= UINT16_MAX; ++port) {
+    if (is_free(layout, port)) return port;
+  }
+  return 0;
+}
+
+void choose_http_port(std::optional<int> given, bool exists, Layout& layout) {
+  if (given && *given != layout.http_port && exists && running_pid(layout.router())) {
+    fail(ErrorCode::kInvalidOptions, "--httpPort can change only after `ostraca down`");
+  }
+  if (given || !exists) layout.http_port = given ? *given : default_http_port(layout);
+  layout.validate();
+  if (layout.http_port == 0 || running_pid(layout.router()) || is_free(layout, layout.http_port)) {
+    return;
+  }
+  fail(ErrorCode::kSocketException,
+       "the dashboard needs port {}; free it, or give another --httpPort", layout.http_port);
+}
+
 Layout choose_layout(const Arguments& arguments) {
   const std::optional<Layout> recorded = Layout::load(arguments.folder());
   Layout layout = recorded.value_or(Layout{.folder = arguments.folder()});
@@ -35,6 +69,7 @@ Layout choose_layout(const Arguments& arguments) {
   layout.shards = arguments.number("shards").value_or(layout.shards);
   take_flag("--members", arguments.number("members"), recorded.has_value(), layout.members);
   layout.validate();
+  choose_http_port(arguments.number("httpPort"), recorded.has_value(), layout);
   return layout;
 }
 
@@ -62,6 +97,8 @@ std::vector<std::string> flags_of(const Layout& layout, const Node& node) {
                                  node.log_path(), "--logappend"};
   if (node.program == Program::kRouter) {
     flags.insert(flags.end(), {"--configdb", layout.config_set().connection_string()});
+    if (layout.http_port != 0)
+      flags.insert(flags.end(), {"--httpPort", std::to_string(layout.http_port)});
     return flags;
   }
   flags.insert(flags.end(),
@@ -189,7 +226,7 @@ int run_up(const Arguments& arguments) {
   std::erase_if(stopped, [](const Node& node) { return running_pid(node).has_value(); });
   for (const Node& node : stopped) require_free_port(layout, node);
   // Only now, so that after a busy port the folder is still free to take another --port.
-  if (layout.assembled < layout.shards) layout.save();
+  if (layout.assembled < layout.shards || arguments.has("httpPort")) layout.save();
 
   fmt::print("{} the cluster in {} (shards: {}, members of each: {}, ports {} to {})\n",
              layout.assembled > 0 ? "Opening" : "Creating", layout.folder, layout.shards,
@@ -201,6 +238,7 @@ int run_up(const Arguments& arguments) {
     throw;
   }
   fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}\n\n", layout.uri());
+  if (layout.http_port != 0) fmt::print("The dashboard is at {}\n\n", layout.dashboard_url());
   return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "router/router.h"
 
 #include "router/administration.h"
+#include "router/dashboard/dashboard.h"
 #include "router/definitions.h"
 #include "router/explain.h"
 #include "router/presence.h"
@@ -49,13 +50,14 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
                                                             const Arguments& args) {
       return configure_profilers(cache_, context, args);
     };
+    add_dashboard({server, config_, shards_});
     connect_sessions(server, cache_, transactions_);
     server.monitoring().sections.push_back({"sharding", [this] { return describe_sharding(); }});
   }
 
   void start_background_work() {
     tasks_.spawn(server_.background_loop(),
-                 [this] { report_presence(config_, server_.options().port); });
+                 [this] { report_presence(config_, server_.options()); });
     tasks_.spawn(server_.background_loop(), [this] { follow_shards(cache_); });
     tasks_.spawn(server_.background_loop(), [this] {
       for (;; transactions_.forget_idle_sessions()) net::sleep_for(kSessionSweepInterval);

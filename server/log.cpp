@@ -6,12 +6,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <deque>
 #include <mutex>
+#include <utility>
 
 #include "proto/error.h"
 #include "proto/hex.h"
 #include "proto/json.h"
+#include "proto/validate.h"
 
 namespace ostraca::log {
 namespace {
@@ -22,6 +25,12 @@ constexpr spdlog::level::level_enum kLevels[] = {spdlog::level::debug, spdlog::l
                                                  spdlog::level::warn, spdlog::level::err};
 
 constexpr std::string_view kSeverities[] = {"D1", "I", "W", "E"};
+// Beyond ASCII, what ends a line for some readers, drives a terminal or turns the text around.
+constexpr std::pair<std::string_view, std::string_view> kControls[] = {
+    {"\xC2\x80", "\xC2\x9F"},          // U+0080 to U+009F
+    {"\xE2\x80\xA8", "\xE2\x80\xAE"},  // U+2028 to U+202E
+    {"\xE2\x81\xA6", "\xE2\x81\xA9"},  // U+2066 to U+2069
+};
 constexpr std::size_t kRecentLines = 1024;
 constexpr std::size_t kRecentLineBytes = 1024;
 
@@ -64,14 +73,30 @@ Output& output() {
   return *instance;
 }
 
+// The first character's bytes; or its first byte alone, if that starts no valid character.
+std::string_view first_character(std::string_view text) {
+  const std::string_view claimed =
+      text.substr(0, std::max(std::countl_one(static_cast<unsigned char>(text.front())), 1));
+  return is_valid_utf8(claimed) ? claimed : text.substr(0, 1);
+}
+
+bool is_harmless(std::string_view character) {
+  if (character.size() == 1) return character >= " " && character <= "~";
+  return std::ranges::none_of(kControls, [character](const auto& range) {
+    return character >= range.first && character <= range.second;
+  });
+}
+
 std::string escape(std::string_view message) {
   std::string escaped;
   escaped.reserve(message.size());
-  for (const char& c : message) {
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7F') {
-      escaped += "\\x" + to_hex({&c, 1});
+  while (!message.empty()) {
+    const std::string_view character = first_character(message);
+    message.remove_prefix(character.size());
+    if (is_harmless(character)) {
+      escaped += character;
     } else {
-      escaped += c;
+      for (const char& byte : character) escaped += "\\x" + to_hex({&byte, 1});
     }
   }
   return escaped;

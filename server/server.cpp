@@ -1,14 +1,17 @@
 #include "server/server.h"
 
 #include <deque>
+#include <optional>
 
 #include "server/commands/dispatcher.h"
 #include "server/commands/families.h"
 #include "server/conversation.h"
 #include "server/cursors.h"
+#include "server/http/service.h"
 #include "server/log.h"
 #include "server/machine.h"
 #include "server/monitoring/monitoring.h"
+#include "server/monitoring/pages.h"
 #include "server/net/peer.h"
 #include "server/net/sync.h"
 #include "server/parameters.h"
@@ -67,6 +70,7 @@ struct Server::Impl {
   Counters& counters = monitoring.counters;
   Topology topology;
   Node* node = nullptr;
+  std::optional<http::Service> http;
   std::deque<net::Listener> listeners;
   net::TaskGroup tasks;
 };
@@ -86,6 +90,8 @@ Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   add_read_commands(*this);
   add_write_commands(*this);
   add_catalog_commands(*this);
+  impl_->http.emplace(*this);
+  add_monitoring_pages(*this);
 }
 
 Server::~Server() {
@@ -102,10 +108,12 @@ void Server::start(Node& node) {
                        [this, &listener] { impl_->accept_from(*this, listener); });
     log::info("Waiting for connections on {}", address.to_string());
   }
+  http().start();
   impl_->tasks.spawn(background_loop(), [this] { impl_->sweep_cursors(); });
 }
 
 void Server::stop() {
+  http().stop();
   impl_->tasks.stop();
   impl_->listeners.clear();
   net::Event closed;
@@ -133,6 +141,7 @@ Parameters& Server::parameters() { return impl_->parameters; }
 const query::Machine& Server::machine() const { return *impl_->machine; }
 Counters& Server::counters() { return impl_->counters; }
 Monitoring& Server::monitoring() { return impl_->monitoring; }
+http::Service& Server::http() { return *impl_->http; }
 Topology& Server::topology() { return impl_->topology; }
 net::Loop& Server::background_loop() { return impl_->loops.front(); }
 

@@ -11,6 +11,9 @@ namespace ostraca {
 namespace auth {
 class AccessControl;
 }  // namespace auth
+namespace http {
+class Service;
+}  // namespace http
 namespace query {
 class Machine;
 }  // namespace query
@@ -55,6 +58,7 @@ class Server {
   NodeMemory& memory();
   Counters& counters();
   Monitoring& monitoring();
+  http::Service& http();
   Topology& topology();
   net::Loop& background_loop();  // One of the request loops.
 

@@ -11,6 +11,7 @@
 #include "shard/commands/settings.h"
 #include "shard/commands/sharding.h"
 #include "shard/commands/staging_area.h"
+#include "shard/commands/survey.h"
 #include "shard/commands/transactions.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
@@ -87,6 +88,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   add_analyze_shard_key(server(), nullptr);
   add_maintenance_commands(server().commands(), engine());
   add_sharding_commands(server(), impl_->sharding);
+  add_surveys(server(), engine());
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
   engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });

@@ -5,6 +5,7 @@
 #include "server/commands/families.h"
 #include "server/commands/query.h"
 #include "server/monitoring/monitoring.h"
+#include "server/monitoring/node_report.h"
 #include "server/monitoring/server_status.h"
 #include "server/net/peer.h"
 #include "server/server.h"
@@ -52,6 +53,10 @@ Document run_top(Server& server, Context&, const Arguments&) {
     fail(ErrorCode::kBSONObjectTooLarge, "There are too many collections; use $collStats");
   }
   return out.close().finish();
+}
+
+Document run_report_node(Server& server, Context&, const Arguments& args) {
+  return report_node(server, ReportNode::decode(args.all())).encode();
 }
 
 Document run_profile(Server& server, Context& context, const Arguments& args) {
@@ -118,6 +123,10 @@ constexpr Command<Server> kCommands[] = {
      Access::kRead,
      kFileMd5Fields,
      run_file_md5},
+    {.name = ReportNode::kName,
+     .help = "Tells a router's dashboard how this process is.",
+     .privilege = {Action::kInternal, Scope::kCluster},
+     .run = run_report_node},
     {.name = net::kCancelCommand,
      .help = "Interrupts an earlier request of this connection.",
      .privilege = {Action::kInternal, Scope::kCluster},

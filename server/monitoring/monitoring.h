@@ -8,6 +8,7 @@
 #include "server/monitoring/counters.h"
 #include "server/monitoring/operations.h"
 #include "server/monitoring/profiler.h"
+#include "server/monitoring/slow_commands.h"
 #include "server/monitoring/usage.h"
 #include "server/process/options.h"
 
@@ -25,6 +26,7 @@ struct Monitoring {
   OperationTable operations;
   UsageTable usage;
   Profiler profiler;
+  SlowCommands slow_commands;
 
   // The node's own parts of serverStatus.
   struct Section {

@@ -6,7 +6,7 @@
 #include "proto/json.h"
 #include "server/commands/query.h"
 #include "server/log.h"
-#include "server/monitoring/operations.h"
+#include "server/monitoring/monitoring.h"
 #include "server/parameters.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
@@ -150,8 +150,9 @@ void Profiler::observe(const Operation& operation, net::Duration taken, const Do
   const bool chosen = setting.filter ? setting.filter->matches(ending.describe(kMaxCommandBytes))
                                      : slow && !waited && is_sampled();
   if (chosen || verbose) {
-    log::info("{}: {}", chosen ? "Slow command" : "Command",
-              to_json(ending.describe(kMaxLoggedCommandBytes)));
+    const Document entry = ending.describe(kMaxLoggedCommandBytes);
+    log::info("{}: {}", chosen ? "Slow command" : "Command", to_json(entry));
+    if (chosen) operation.context.server.monitoring().slow_commands.add(operation, entry);
   }
   if (setting.level == Level::kAll || (setting.level == Level::kSlow && chosen)) {
     record(operation.context.server, database, ending.describe(kMaxCommandBytes));

@@ -94,6 +94,7 @@ Document metrics(Server& server, Value) {
   const auto cursors = static_cast<std::int64_t>(server.cursors().size());
   return {{"cursor", Document{{"open", Document{{"total", cursors}}}}},
           {"document", Document{{"returned", usage.rows_returned}}},
+          {"operation", Document{{"slow", server.monitoring().slow_commands.total()}}},
           {"queryExecutor", Document{{"scanned", usage.keys_examined},
                                      {"scannedObjects", usage.documents_examined}}},
           {"ttl", Document{{"deletedDocuments", server.counters().total(Count::kExpiredDocuments)},
@@ -117,7 +118,7 @@ constexpr std::pair<std::string_view, Document (*)(Server&, Value)> kSections[] 
 
 }  // namespace
 
-Document run_server_status(Server& server, Context&, const Arguments& args) {
+Document describe_server(Server& server, DocumentView options) {
   const std::int64_t millis = uptime(server) / std::chrono::milliseconds(1);
   const std::int64_t seconds = millis / 1000;
   Builder out;
@@ -126,17 +127,22 @@ Document run_server_status(Server& server, Context&, const Arguments& args) {
   out.add("pid", std::int64_t{getpid()}).add("uptime", static_cast<double>(seconds));
   out.add("uptimeMillis", millis).add("uptimeEstimate", seconds).add("localTime", Date::now());
 
-  const auto is_wanted = [&args](std::string_view name) {
-    return args[name].is_missing() || args[name].truthy();
+  const auto is_wanted = [options](std::string_view name) {
+    return options[name].is_missing() || options[name].truthy();
   };
   for (const auto& [name, read] : kSections) {
     if (!is_wanted(name)) continue;
-    if (const Document section = read(server, args[name]); !section.empty()) out.add(name, section);
+    if (const Document section = read(server, options[name]); !section.empty())
+      out.add(name, section);
   }
   for (const Monitoring::Section& section : server.monitoring().sections) {
     if (is_wanted(section.name)) out.add(section.name, section.read());
   }
   return out.finish();
+}
+
+Document run_server_status(Server& server, Context&, const Arguments& args) {
+  return describe_server(server, args.all());
 }
 
 }  // namespace ostraca

@@ -4,6 +4,7 @@
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <mutex>
+#include <optional>
 
 #include "server/monitoring/operations.h"
 
@@ -11,10 +12,11 @@ namespace ostraca {
 namespace {
 
 constexpr std::size_t kMaxNameBytes = 255;
-// In the orders of Traffic and of Usage::Group.
+// In the order of Traffic.
 constexpr std::string_view kTrafficNames[] = {"queries", "getmore", "insert",
                                               "update",  "remove",  "commands"};
-constexpr std::string_view kGroupNames[] = {"reads", "writes", "commands", "transactions"};
+// For each Usage::Group, its place in Workload::latencies. Other commands are no workload.
+constexpr std::optional<std::size_t> kWorkloadGroups[] = {0, 1, std::nullopt, 2};
 
 Usage::Group group_of(const Operation& operation) {
   if (operation.transaction) return Usage::Group::kTransactions;
@@ -25,6 +27,29 @@ Usage::Group group_of(const Operation& operation) {
   }
 }
 
+std::size_t bucket_of(std::int64_t micros) {
+  return std::bit_width(static_cast<std::uint64_t>(micros) >> 1);
+}
+
+// A hello that waits for a change, or a getMore for an event, would drown the others' latencies.
+bool has_only_waited(const Operation& operation) {
+  return operation.row.privilege.purpose == Purpose::kConnect ||
+         (operation.row.traffic == Traffic::kGetMore &&
+          operation.context.effort.rows_returned == 0);
+}
+
+void add_to(History& history, const Operation& operation, net::Duration taken,
+            std::int64_t micros) {
+  const auto group = kWorkloadGroups[static_cast<std::size_t>(group_of(operation))];
+  if (!group) return;
+  Workload& workload = history.at(operation.began + taken);
+  workload.operations[static_cast<std::size_t>(operation.row.traffic)] +=
+      operation.context.effort.statements;
+  if (micros == 0) return;
+  Workload::Histogram& histogram = workload.latencies[*group];
+  ++histogram[std::min(bucket_of(micros), histogram.size() - 1)];
+}
+
 void add_to(Usage& usage, const Operation& operation, std::int64_t micros) {
   const Tally once{1, micros};
   const auto traffic = static_cast<std::size_t>(operation.row.traffic);
@@ -33,7 +58,7 @@ void add_to(Usage& usage, const Operation& operation, std::int64_t micros) {
 
   Usage::Latencies& latencies = usage.by_group[static_cast<std::size_t>(group_of(operation))];
   latencies.tally += once;
-  const std::size_t bucket = std::bit_width(static_cast<std::uint64_t>(micros) >> 1);
+  const std::size_t bucket = bucket_of(micros);
   if (latencies.histogram.size() <= bucket) latencies.histogram.resize(bucket + 1);
   ++latencies.histogram[bucket];
 
@@ -49,6 +74,7 @@ Document encode(Tally tally) { return {{"time", tally.micros}, {"count", tally.c
 struct Part {
   std::mutex mutex;
   Usage whole;
+  History history;
   boost::unordered_flat_map<std::string, std::unique_ptr<Usage>> collections;
   std::string name;  // Keeps its memory from one look-up to the next.
 
@@ -143,8 +169,9 @@ void UsageTable::record(const Operation& operation, net::Duration taken) {
   const std::string_view collection = impl_->by_collection ? operation.collection() : "";
   Part& part = impl_->parts.mine();
   const std::lock_guard lock(part.mutex);
-  // A hello that waits for a change would drown the other commands' latencies.
-  add_to(part.whole, operation, operation.row.privilege.purpose == Purpose::kConnect ? 0 : micros);
+  const std::int64_t working_micros = has_only_waited(operation) ? 0 : micros;
+  add_to(part.whole, operation, working_micros);
+  add_to(part.history, operation, taken, working_micros);
   if (collection.empty() || collection.size() > kMaxNameBytes) return;
   if (Usage* usage = part.find_or_add(operation.args.database(), collection)) {
     add_to(*usage, operation, micros);
@@ -155,6 +182,7 @@ void UsageTable::count_statements(Traffic kind, std::int64_t count) {
   Part& part = impl_->parts.mine();
   const std::lock_guard lock(part.mutex);
   part.whole.statements[static_cast<std::size_t>(kind)] += count;
+  part.history.at(net::Clock::now()).operations[static_cast<std::size_t>(kind)] += count;
 }
 
 void UsageTable::forget(std::string_view database, std::string_view collection) {
@@ -172,6 +200,12 @@ Usage UsageTable::whole() {
   Usage sum;
   impl_->visit_locked([&](const Part& part) { sum += part.whole; });
   return sum;
+}
+
+std::vector<Workload> UsageTable::history(const Bins& bins) {
+  std::vector<Workload> sums(bins.count());
+  impl_->visit_locked([&](const Part& part) { part.history.add_to(sums, bins); });
+  return sums;
 }
 
 Usage UsageTable::of(const Namespace& name) {

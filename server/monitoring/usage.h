@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/commands/command.h"
+#include "server/monitoring/history.h"
 #include "server/net/task.h"
 
 namespace ostraca {
@@ -22,6 +23,7 @@ struct Tally {
 // What finished commands have cost: of one collection, or of the whole process.
 struct Usage {
   enum class Group { kReads, kWrites, kCommands, kTransactions };
+  static constexpr std::string_view kGroupNames[] = {"reads", "writes", "commands", "transactions"};
   struct Latencies {
     Tally tally;
     std::vector<std::int64_t> histogram;  // Bucket i starts at 2^i microseconds; the first at 0.
@@ -58,6 +60,7 @@ class UsageTable {
   void forget(std::string_view database, std::string_view collection);
 
   Usage whole();
+  std::vector<Workload> history(const Bins& bins);  // Of the whole process; one for each bin.
   Usage of(const Namespace& name);
   std::map<std::string, Usage> by_collection();
 

@@ -81,6 +81,25 @@ void set_bind_hosts(Options& options, std::string_view value) {
   if (value == "*") bind_everywhere(options, value);
 }
 
+void set_http_port(Options& options, std::string_view value) {
+  options.http_port = parse_number<std::uint16_t>(value, 1, UINT16_MAX);
+}
+
+void set_http_hosts(Options& options, std::string_view value) {
+  options.http_hosts = split_list(value);
+  for (const std::string& name : options.http_hosts) {
+    if (name.find_first_of(":/*") == std::string::npos) continue;
+    fail(ErrorCode::kInvalidOptions, "expected whole host names, without ports");
+  }
+}
+
+void set_log_rotation(Options& options, std::string_view value) {
+  options.log_rotate_reopens = value == "reopen";
+  if (value != "reopen" && value != "rename") {
+    fail(ErrorCode::kInvalidOptions, "expected rename or reopen");
+  }
+}
+
 void set_max_connections(Options& options, std::string_view value) {
   options.max_connections = parse_number<std::size_t>(value, 1, kMaxConnections);
 }
@@ -133,6 +152,11 @@ void set_parameter(Options& options, std::string_view value) {
   options.parameters.push_back({name, std::string(value.substr(equals + 1))});
 }
 
+void set_slow_millis(Options& options, std::string_view value) {
+  const auto millis = parse_number<std::int32_t>(value, INT32_MIN, INT32_MAX);
+  set_parameter(options, fmt::format("slowCommandMillis={}", millis));
+}
+
 void set_verbosity(Options& options, std::string_view value) {
   const bool letters = value.find_first_not_of('v') == std::string_view::npos;
   if (letters || parse_number(value, 0, kMaxVerbosity) > 0) options.log_level = log::Level::kDebug;
@@ -155,6 +179,10 @@ constexpr OptionRow kOptions[] = {
      "Most connections to accept at once (20000)", set_max_connections},
     {"networkMessageCompressors", "net.compression.compressors", kList, kAll,
      "Compressors that clients may choose, or disabled (snappy,zstd,zlib)", set_compressors},
+    {"httpPort", "net.http.port", kNumber, kAll,
+     "Port for /metrics, /health and a router's dashboard (none)", set_http_port},
+    {"httpHosts", "net.http.allowedHosts", kList, kAll,
+     "Further host names under which that port is visited, with commas", set_http_hosts},
 
     {"dbpath", "storage.dbPath", kText, kNodes,
      "Data folder, created if missing (/data/db; /data/configdb for a config server)",
@@ -178,6 +206,10 @@ constexpr OptionRow kOptions[] = {
      set_text<&Options::log_path>},
     {"logappend", "systemLog.logAppend", kSwitch, kAll,
      "Add to the old log file instead of renaming it", switch_on<&Options::log_append>},
+    {"logRotate", "systemLog.logRotate", kText, kAll,
+     "What logRotate and SIGUSR1 do with the file: rename, or reopen (rename)", set_log_rotation},
+    {"slowms", "operationProfiling.slowOpThresholdMs", kNumber, kAll,
+     "Log the commands that take this many milliseconds (100)", set_slow_millis},
     {"quiet", "systemLog.quiet", kSwitch, kAll, "Log only warnings and errors", be_quiet},
     {"verbose", "systemLog.verbosity", kVerbosity, kAll, "Log debugging detail", set_verbosity},
     {"fork", "processManagement.fork", kSwitch, kAll,
@@ -211,7 +243,6 @@ constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
                                                      "ldap",
                                                      "listenBacklog",
                                                      "localThreshold",
-                                                     "logRotate",
                                                      "nojournal",
                                                      "noscripting",
                                                      "notablescan",
@@ -221,7 +252,6 @@ constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
                                                      "redactClientLogData",
                                                      "repair",
                                                      "shutdown",
-                                                     "slowms",
                                                      "slowOpSampleRate",
                                                      "ssl",
                                                      "storageEngine",

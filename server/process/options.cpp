@@ -264,6 +264,12 @@ void require_companions(const Options& options, const ValuesByKey& values) {
   if (options.program == Program::kConfigServer && options.replica_set.empty()) {
     fail(kInvalid, "--replSet NAME is required");
   }
+  if (options.log_rotate_reopens && !options.log_append) {
+    fail(kInvalid, "--logRotate reopen needs --logappend");
+  }
+  if (!options.http_hosts.empty() && options.http_port == 0) {
+    fail(kInvalid, "--httpHosts needs --httpPort");
+  }
   if (!options.log_path.empty()) return;
   if (options.fork) fail(kInvalid, "--fork needs --logpath");
   if (values.contains("systemLog.destination")) {

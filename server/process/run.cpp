@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <mutex>
 #include <thread>
 
 #include "proto/error.h"
@@ -54,13 +56,31 @@ std::string one_line(const std::exception& failure) {
 void set_old_log_aside(const std::string& path) {
   struct stat old{};
   if (::lstat(path.c_str(), &old) != 0 || !S_ISREG(old.st_mode) || old.st_size == 0) return;
-  const std::string kept = fmt::format("{}.{}", path, Date::now().millis);
+  std::int64_t millis = Date::now().millis;
+  while (path_exists(fmt::format("{}.{}", path, millis))) ++millis;
+  const std::string kept = fmt::format("{}.{}", path, millis);
   if (std::rename(path.c_str(), kept.c_str()) != 0) fail_with_errno("set aside", path);
 }
 
-void reopen_log(const Options& options) {
+// A failed invariant or a sanitizer reports on standard error.
+void send_errors_to_log(const Options& options) {
+  ::dup2(Descriptor::open(options.log_path, O_WRONLY | O_APPEND).get(), STDERR_FILENO);
+}
+
+// Whether standard error began as the log file, as it does under --fork and `ostraca up`. It then
+// follows each rotation, or the last words of a crash would go to an old file.
+std::atomic<bool> errors_go_to_log = false;
+
+bool is_standard_error(const std::string& path) {
+  struct stat file{};
+  struct stat errors{};
+  return ::stat(path.c_str(), &file) == 0 && ::fstat(STDERR_FILENO, &errors) == 0 &&
+         file.st_dev == errors.st_dev && file.st_ino == errors.st_ino;
+}
+
+void try_rotate_log(const Options& options) {
   try {
-    log::reopen(options.log_path);
+    rotate_log(options);
   } catch (const Error& error) {
     log::error("Keeping the old log file: {}", error.what());
   }
@@ -89,8 +109,7 @@ class Signals {
  private:
   void watch(const std::future<void>& finished) {
     int number = 0;
-    // Log rotation scripts send SIGUSR1 once they have renamed the file.
-    while (::sigwait(&signals_, &number) == 0 && number == SIGUSR1) reopen_log(options_);
+    while (::sigwait(&signals_, &number) == 0 && number == SIGUSR1) try_rotate_log(options_);
     received_.set_value();
     if (finished.wait_for(kShutdownLimit) == std::future_status::ready) return;
     log::error("Not shut down after {} s; exiting without waiting", kShutdownLimit.count());
@@ -123,11 +142,10 @@ int await_child(pid_t child, const Descriptor& ready) {
 
 void leave_terminal(const Options& options, const Descriptor& ready) {
   const Descriptor nothing = Descriptor::open("/dev/null", O_RDWR);
-  // A failed invariant or a sanitizer reports on standard error.
-  const Descriptor log_file = Descriptor::open(options.log_path, O_WRONLY | O_APPEND);
   ::dup2(nothing.get(), STDIN_FILENO);
   ::dup2(nothing.get(), STDOUT_FILENO);
-  ::dup2(log_file.get(), STDERR_FILENO);
+  send_errors_to_log(options);
+  errors_go_to_log = true;
   if (::write(ready.get(), "1", 1) != 1) log::warning("The parent process did not wait");
 }
 
@@ -150,6 +168,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
   Signals signals(options);
   if (!options.log_append) set_old_log_aside(options.log_path);
   log::open(options.log_path, true, options.log_level);
+  errors_go_to_log = is_standard_error(options.log_path);
   try {
     log::info("Starting {} {}, pid {}", program_name(options.program), ostraca_version(),
               ::getpid());
@@ -206,8 +225,12 @@ int run_server(Program program, int argc, const char* const* argv,
 }
 
 void rotate_log(const Options& options) {
-  set_old_log_aside(options.log_path);
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  if (!options.log_rotate_reopens) set_old_log_aside(options.log_path);
   log::reopen(options.log_path);
+  if (errors_go_to_log) send_errors_to_log(options);
+  log::info("Rotated the log of {} {}", program_name(options.program), ostraca_version());
 }
 
 void request_shutdown() { ::kill(::getpid(), SIGTERM); }

@@ -27,7 +27,8 @@ int run_server(Program program, int argc, const char* const* argv,
 // Does what SIGTERM does, and returns at once. Any thread.
 void request_shutdown();
 
-// Renames the log file, if there is one, and starts another. Throws Error.
+// Renames the log file, unless the options leave that to another program, and opens it anew.
+// Throws Error.
 void rotate_log(const Options& options);
 
 }  // namespace ostraca

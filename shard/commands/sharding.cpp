@@ -90,7 +90,7 @@ Document serve(Sharding& sharding, Stamp& last_write, const DeleteOrphans& reque
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const ReceiveRange& request) {
-  receive_range(sharding.engine, sharding.cleaner, last_write, request);
+  receive_range(sharding.engine, sharding.cleaner, sharding.arrivals, last_write, request);
   return {};
 }
 
@@ -187,6 +187,12 @@ constexpr Command<Sharding> kCommands[] = {
     row<DiscardCopies>(Access::kWrite, "Drops the copies that an operation has left."),
 };
 
+std::vector<Document> report_copying(Sharding& sharding) {
+  std::vector<Document> rows = sharding.copy_recipient.report();
+  for (Document& row : sharding.arrivals.report()) rows.push_back(std::move(row));
+  return rows;
+}
+
 }  // namespace
 
 void add_sharding_commands(Server& server, Sharding& sharding) {
@@ -198,7 +204,10 @@ void add_sharding_commands(Server& server, Sharding& sharding) {
                                    [&sharding] { sharding.copy_donor.run(); });
   sharding.engine.add_primary_duty(server.background_loop(),
                                    [&sharding] { sharding.copy_recipient.run(); });
-  server.monitoring().background_work = [&sharding] { return sharding.copy_recipient.report(); };
+  server.monitoring().background_work = [&sharding] { return report_copying(sharding); };
+  if (!server.options().shard_server) return;
+  server.monitoring().sections.push_back(
+      {"shardingStatistics", [&sharding] { return sharding.arrivals.statistics(); }});
 }
 
 }  // namespace ostraca::shard

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/server.h"
+#include "shard/migration/arrivals.h"
 #include "shard/migration/copy_donor.h"
 #include "shard/migration/copy_recipient.h"
 #include "shard/migration/donor.h"
@@ -21,6 +22,7 @@ struct Sharding {
   Engine& engine;
   Donor donor;
   OrphanCleaner cleaner;
+  Arrivals arrivals;
   CopyDonor copy_donor;
   CopyRecipient copy_recipient;
 };

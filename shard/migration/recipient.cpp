@@ -76,7 +76,7 @@ class Recipient {
   }
 
   // Each reply carries the donor's clock, so this shard's ends up above the time of the freeze.
-  void transfer() {
+  void transfer(Arrivals::Arrival& arrival) {
     ask();
     while (true) {
       const cluster::RemoteReply reply = pending_->wait();
@@ -85,6 +85,7 @@ class Recipient {
       const Stamp previous_batch = last_write_;
       if (batch.end == PullRange::End::kNothing) ask();
       net::run_blocking([&] { apply(batch); });
+      arrival.add(batch);
       fail_points::at_migration_phase("copying");
       if (batch.end == PullRange::End::kNothing) {
         // Staying one batch ahead of the applier leaves room in the log for other writers.
@@ -147,13 +148,14 @@ class Recipient {
 
 }  // namespace
 
-void receive_range(Engine& engine, OrphanCleaner& cleaner, Stamp& last_write,
+void receive_range(Engine& engine, OrphanCleaner& cleaner, Arrivals& arrivals, Stamp& last_write,
                    const ReceiveRange& request) {
+  Arrivals::Arrival arrival(arrivals, request.ns);
   Recipient recipient(engine, last_write, request);
   // Not only those in the range: any orphan could hold the _id of a document that is coming.
   cleaner.clean(request.ns, last_write);
   recipient.begin();
-  recipient.transfer();
+  recipient.transfer(arrival);
   fail_points::at_migration_phase("frozen");
 }
 

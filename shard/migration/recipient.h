@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shard/migration/arrivals.h"
 #include "shard/migration/messages.h"
 #include "shard/migration/orphans.h"
 
@@ -7,7 +8,7 @@ namespace ostraca::shard {
 
 // The message of that name, from a fiber. What it has copied stays hidden, as orphans, until the
 // config primary publishes the outcome.
-void receive_range(Engine& engine, OrphanCleaner& cleaner, Stamp& last_write,
+void receive_range(Engine& engine, OrphanCleaner& cleaner, Arrivals& arrivals, Stamp& last_write,
                    const ReceiveRange& request);
 
 }  // namespace ostraca::shard

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/net/sync.h"
+#include "shard/replication/apply_times.h"
 #include "shard/replication/committed_log.h"
 #include "shard/replication/description.h"
 #include "shard/replication/folder.h"
@@ -66,6 +67,9 @@ class Member final : private Transport::Owner {
   // Each throws unless the caller belongs, and returns what is to take over its connection.
   std::function<void(net::Socket)> admit_stream(const Greeting& caller);
   std::function<void(net::Socket)> admit_checkpoint_reader(const Greeting& caller);
+
+  // member_progress.cpp
+  Document progress();
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -144,6 +148,9 @@ class Member final : private Transport::Owner {
   void force_reconfigure(SetConfig config, std::span<const Probe> probes, const Probe& self);
   void impose(Membership next, Term term_step, Lock& lock);
 
+  // member_progress.cpp
+  Document describe_follower(const Followers::Follower& follower, std::string_view host) const;
+
   const ReplicaOptions options_;
   const std::string set_name_;
   StateMachine& machine_;
@@ -199,6 +206,7 @@ class Member final : private Transport::Owner {
   bool is_applier_resting_ = false;
   std::deque<Errand*> errands_;
   Index applying_index_ = 0;  // The last entry given to apply(), which may not have returned.
+  ApplyTimes apply_times_;
   std::uint64_t unflushed_bytes_ = 0;
   Index flush_index_ = 0;  // Where the latest flush will bring the durable index.
   bool is_fetching_checkpoint_ = false;

@@ -132,6 +132,7 @@ bool Member::apply_batch(Lock& lock) {
 
   lock.lock();
   core_->on_applied(applied);
+  apply_times_.note(first, now_millis());
   if (is_flushing) {
     flush_index_ = applied;
     upkeep_wake_.set();

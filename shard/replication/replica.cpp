@@ -192,6 +192,8 @@ void Replica::describe(Builder& out) const {
   impl_->member.description().add_to_hello(impl_->member.machine().applied_time(), out);
 }
 
+Document Replica::progress() const { return impl_->member.progress(); }
+
 void Replica::check_write_concern(Value w) const {
   if (is_always_met(w)) return;
   const MembershipPtr membership = impl_->member.description().membership;

@@ -83,6 +83,9 @@ class Replica {
   std::string connection_string() const;
   // Adds the replica-set fields of a hello reply, all but isWritablePrimary.
   void describe(Builder& out) const;
+  // {state, term, appliedIndex, logBytes}, and on a primary the others, as it last heard of them:
+  // members: [{name, responsive, lagMillis, lagEntries}].
+  Document progress() const;
 
   // `w` is a write concern's field of that name, and may be missing.
   // Throws Error(UnsatisfiableWriteConcern) or Error(UnknownReplWriteConcern).

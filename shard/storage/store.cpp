@@ -24,6 +24,15 @@ constexpr std::int64_t kDroppedBytesWorthAFlush = std::int64_t{16} << 20;
 constexpr std::size_t kBufferBytesPerKey = 64;  // A sequence number, and a slot of the tree.
 constexpr std::size_t kKeptBatchBytes = std::size_t{8} << 20;
 
+// Figures of statistics(), and the properties that give them.
+constexpr std::pair<std::string_view, const char*> kProperties[] = {
+    {"fileBytes", "rocksdb.total-sst-files-size"},
+    {"writeBufferBytes", "rocksdb.cur-size-all-mem-tables"},
+    {"cacheBytes", "rocksdb.block-cache-usage"},
+    {"cacheCapacityBytes", "rocksdb.block-cache-capacity"},
+    {"pendingCompactionBytes", "rocksdb.estimate-pending-compaction-bytes"},
+};
+
 // The store's folder holds one database for each installed checkpoint, under ascending numbers, so
 // that one rename switches to the next. Returns the newest number, and removes the others.
 std::uint64_t keep_newest_generation(const std::string& directory) {
@@ -230,6 +239,21 @@ void Store::drop_table(TableId table, ClusterTime time) {
 
 std::int64_t Store::approximate_bytes(TableId table) const {
   return impl_->current_database()->approximate_bytes(table);
+}
+
+Document Store::statistics() const {
+  const std::shared_ptr<Database> database = impl_->current_database();
+  Builder out;
+  for (const auto& [name, property] : kProperties) {
+    std::uint64_t bytes = 0;
+    if (!database->rocks().GetIntProperty(property, &bytes)) continue;
+    out.add(name, static_cast<std::int64_t>(bytes));
+  }
+  std::error_code error;
+  const std::filesystem::space_info disk = std::filesystem::space(impl_->directory, error);
+  if (error) return out.finish();
+  out.add("diskBytes", static_cast<std::int64_t>(disk.capacity));
+  return out.add("diskAvailableBytes", static_cast<std::int64_t>(disk.available)).finish();
 }
 
 std::int64_t Store::compact(TableId table) const {

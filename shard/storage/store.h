@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "proto/document.h"
 #include "shard/storage/snapshot.h"
 
 namespace ostraca::shard {
@@ -40,6 +41,7 @@ class Store {
   // keep its history.
   static std::string dropped_table_key(TableId table);
   std::int64_t approximate_bytes(TableId table) const;
+  Document statistics() const;  // Sizes of files, buffers, the cache and the disk, in bytes.
   // Rewrites the files that hold the table, without the versions that no read needs any more, and
   // gives the bytes freed. It blocks.
   std::int64_t compact(TableId table) const;
