@@ -14,7 +14,9 @@ pkg_check_modules(spdlog REQUIRED IMPORTED_TARGET spdlog)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 # The adapter's guards and memory rules are those of this one version.
-pkg_check_modules(raft REQUIRED IMPORTED_TARGET raft=0.22.1)
+pkg_check_modules(raft REQUIRED raft=0.22.1)
+# Linked in, so that an upgrade cannot replace it, and the package needs no backports.
+find_library(RAFT_LIBRARY libraft.a REQUIRED)
 
 # The shared library pays for a call at every thread-local variable and internal function.
 find_library(ROCKSDB_LIBRARY librocksdb.a REQUIRED)

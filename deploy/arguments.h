@@ -27,10 +27,15 @@ class Arguments {
   // There are as many as the subcommand's row names.
   const std::string& operand(std::size_t position) const { return operands_.at(position); }
 
+  const Flags& flags() const { return flags_; }
   bool has(std::string_view flag) const { return flags_.contains(flag); }
   std::optional<std::string> text(std::string_view flag) const;
   std::optional<int> number(std::string_view flag) const;
   std::string folder() const;  // --dir, made absolute.
+
+  void set_default(std::string flag, std::string value) {
+    flags_.emplace(std::move(flag), std::move(value));
+  }
 
  private:
   std::vector<std::string> operands_;

@@ -52,6 +52,8 @@ struct Layout {
   std::vector<ReplicaSet> shard_sets() const;
   std::vector<ReplicaSet> sets() const;  // The config servers, then the shards.
   std::vector<Node> nodes() const;       // In the order of their ports.
+  // A file that exists while a restore has yet to finish.
+  std::string restore_mark() const { return folder + "/restore.unfinished"; }
   std::string uri() const;
   std::string dashboard_url() const;
 };

@@ -9,6 +9,8 @@
 #include <span>
 #include <sstream>
 
+#include "deploy/backup/jobs.h"
+#include "deploy/client/flags.h"
 #include "deploy/subcommands.h"
 #include "proto/error.h"
 #include "server/log.h"
@@ -32,12 +34,16 @@ constexpr Flag kShapeFlags[] = {
     {"httpPort", "PORT", "The port of the router's dashboard (1000 above --port); 0 for none"},
 };
 
+constexpr Flag kRestoreFlags[] = {
+    {"to", "URI", "An empty cluster or replica set to fill, instead of creating one in --dir"},
+};
+
 struct Subcommand {
   std::string_view name;
   std::string_view operands;  // Their names, with a space before each.
   std::string_view help;
   int (*run)(const Arguments&);
-  std::array<std::span<const Flag>, 4> flags;
+  std::array<std::span<const Flag>, 8> flags;
 };
 
 constexpr Subcommand kSubcommands[] = {
@@ -52,6 +58,17 @@ constexpr Subcommand kSubcommands[] = {
      run_status,
      {kFolderFlags}},
     {"down", "", "Stop the cluster and keep its data", run_down, {kFolderFlags}},
+    {"backup",
+     " URI BACKUP",
+     "Save one state of a running cluster or replica set in a new folder",
+     run_backup,
+     {kJobsFlags, kClientFlags}},
+    {"verify", " BACKUP", "Check that a backup is whole", run_verify, {kJobsFlags}},
+    {"restore",
+     " BACKUP",
+     "Create a cluster on this machine from a backup, or fill an empty one",
+     run_restore,
+     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags}},
 };
 
 void print_usage(std::FILE* out) {

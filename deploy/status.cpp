@@ -43,6 +43,7 @@ std::vector<Report> survey(const Layout& layout) {
 // Empty if all is well.
 std::string find_trouble(const Layout& layout, const std::vector<Report>& reports) {
   const auto stopped = std::ranges::count(reports, State::kStopped, &Report::state);
+  if (path_exists(layout.restore_mark())) return "The restore into this cluster has not finished.";
   if (stopped == std::ssize(reports)) return "The cluster is down; `ostraca up` starts it.";
   if (stopped > 0) return "Some processes are stopped; `ostraca up` starts them.";
   if (!layout.assembled) return "The first start is not finished; `ostraca up` resumes it.";

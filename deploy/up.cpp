@@ -1,3 +1,5 @@
+#include "deploy/up.h"
+
 #include <algorithm>
 #include <span>
 #include <utility>
@@ -66,6 +68,12 @@ Layout choose_layout(const Arguments& arguments) {
   const std::optional<Layout> recorded = Layout::load(arguments.folder());
   Layout layout = recorded.value_or(Layout{.folder = arguments.folder()});
   take_flag("--port", arguments.number("port"), recorded.has_value(), layout.port);
+  if (path_exists(layout.restore_mark())) {
+    fail(ErrorCode::kIllegalOperation,
+         "the restore into {} has not finished. If it has failed, run `ostraca down`, remove the "
+         "folder and restore again",
+         layout.folder);
+  }
   layout.shards = arguments.number("shards").value_or(layout.shards);
   take_flag("--members", arguments.number("members"), recorded.has_value(), layout.members);
   layout.validate();
@@ -216,7 +224,7 @@ void start(Layout& layout, const std::vector<Node>& stopped) {
 
 }  // namespace
 
-int run_up(const Arguments& arguments) {
+Layout start_cluster(const Arguments& arguments) {
   choose_layout(arguments);  // Bad flags should leave no folder behind.
   create_folder(arguments.folder());
   const Descriptor lock = lock_cluster(arguments.folder());
@@ -237,8 +245,16 @@ int run_up(const Arguments& arguments) {
     stop(stopped);
     throw;
   }
+  return layout;
+}
+
+void announce(const Layout& layout) {
   fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}\n\n", layout.uri());
   if (layout.http_port != 0) fmt::print("The dashboard is at {}\n\n", layout.dashboard_url());
+}
+
+int run_up(const Arguments& arguments) {
+  announce(start_cluster(arguments));
   return 0;
 }
 

@@ -8,12 +8,6 @@ namespace {
 
 constexpr ErrorCode kMalformedOperationId{28625};
 
-std::vector<Target> every_replica_set(RoutingCache& cache) {
-  std::vector<Target> targets = cache.fetch_shards();
-  targets.push_back({&cache.config()});
-  return targets;
-}
-
 // Locks are counted, so neither taking nor releasing one may be repeated.
 std::vector<RemoteReply> ask_once(std::span<const Target> targets, DocumentView command) {
   return Errand{.command = command, .retry = Retry::kIfNotRun}.ask_all(targets);
@@ -49,15 +43,12 @@ Document RouterAdministration::kill_operation(Context& context, const Arguments&
   if (colon == std::string_view::npos || problem != std::errc() || stop != end) {
     fail(kMalformedOperationId, "A shard's operation is named shard:number, not '{}'", text);
   }
-  const std::vector<Target> targets = every_replica_set(cache_);
-  const auto target = std::ranges::find(
-      targets, name, [](const Target& known) { return std::string_view(known.shard->name()); });
-  if (target == targets.end()) fail(ErrorCode::kShardNotFound, "There is no shard '{}'", name);
+  const Target target = require_replica_set(cache_, name);
   const Document command{{"killOp", 1}, {"op", id}, {"$db", "admin"}};
   // After a failover the number would be another operation's.
   Errand errand = Errand::read(command, context.read_preference);
   errand.retry = Retry::kIfNotRun;
-  relay(context, errand.ask(*target));
+  relay(context, errand.ask(target));
   return {{"shard", name}, {"shardid", id}};
 }
 

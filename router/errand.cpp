@@ -78,6 +78,19 @@ std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const 
   return replies;
 }
 
+std::vector<Target> every_replica_set(RoutingCache& cache) {
+  std::vector<Target> targets = cache.fetch_shards();
+  targets.push_back({&cache.config()});
+  return targets;
+}
+
+Target require_replica_set(RoutingCache& cache, std::string_view name) {
+  for (const Target& target : every_replica_set(cache)) {
+    if (target.shard->name() == name) return target;
+  }
+  fail(ErrorCode::kShardNotFound, "There is no shard '{}'", name);
+}
+
 bool any_stale(std::span<const RemoteReply> replies) {
   return std::any_of(replies.begin(), replies.end(), is_stale);
 }

@@ -44,6 +44,11 @@ struct Errand {
   Transaction* transaction = nullptr;  // Overrides the retry and the read preference.
 };
 
+// The shards as of now, and the config servers.
+std::vector<Target> every_replica_set(RoutingCache& cache);
+// One of those, by a shard's name or "config". Throws Error(ShardNotFound).
+Target require_replica_set(RoutingCache& cache, std::string_view name);
+
 inline bool is_stale(const RemoteReply& reply) {
   return reply.failed_with(ErrorCode::kStaleConfig);
 }

@@ -9,6 +9,7 @@
 #include "router/reads.h"
 #include "router/router_commands.h"
 #include "router/sessions.h"
+#include "router/snapshots.h"
 #include "router/staging.h"
 #include "router/statistics.h"
 #include "router/writes.h"
@@ -51,6 +52,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
       return configure_profilers(cache_, context, args);
     };
     add_dashboard({server, config_, shards_});
+    add_snapshot_commands(server.commands(), snapshots_);
     connect_sessions(server, cache_, transactions_);
     server.monitoring().sections.push_back({"sharding", [this] { return describe_sharding(); }});
   }
@@ -168,6 +170,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   RoutingCache cache_;
   Transactions transactions_;
   RouterAdministration administration_{cache_};
+  RouterSnapshots snapshots_{cache_};
   net::TaskGroup tasks_;
 };
 

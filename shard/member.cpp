@@ -10,6 +10,7 @@
 #include "shard/commands/member_role.h"
 #include "shard/commands/settings.h"
 #include "shard/commands/sharding.h"
+#include "shard/commands/snapshots.h"
 #include "shard/commands/staging_area.h"
 #include "shard/commands/survey.h"
 #include "shard/commands/transactions.h"
@@ -78,6 +79,7 @@ struct Member::Impl {
   Sharding sharding{server, engine};
   TransactionCommands transactions{server, engine};
   StagingArea staging{server, engine};
+  MemberSnapshots snapshots{server, engine};
   bool stopped = false;
 };
 

@@ -16,6 +16,7 @@ fi
 folder=build-$preset
 [[ $preset != release ]] || folder=build
 
+need_packages dpkg-dev file # For the test of the package.
 command -v node >/dev/null || need_packages nodejs
 command -v npm >/dev/null || need_packages npm
 if [[ tests/clients/package-lock.json -nt tests/clients/node_modules/.package-lock.json ]]; then

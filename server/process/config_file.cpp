@@ -20,11 +20,11 @@ class Flattener {
       if (++keys_ > kMaxKeys) fail(ErrorCode::kInvalidOptions, "it has too many keys");
       const std::string key = prefix + text_of(item.first);
       const YAML::Node& value = item.second;
-      if (value.IsMap()) {
+      if (value.IsMap() && value.size() > 0) {
         add_map(value, key + ".", depth + 1);
       } else if (value.IsSequence()) {
         entries_.push_back({.key = key, .value = join(value), .is_sequence = true});
-      } else if (value.IsNull()) {
+      } else if (value.IsNull() || value.IsMap()) {
         entries_.push_back({.key = key, .is_null = true});
       } else {
         entries_.push_back({.key = key, .value = text_of(value)});

@@ -61,13 +61,16 @@ std::optional<std::string> read_file(const std::string& path) {
   fail(ErrorCode::kFileStreamFailed, "{} is larger than {} bytes", path, kMaxReadBytes);
 }
 
-void write_file(const std::string& path, std::string_view contents) {
-  const Descriptor file = Descriptor::open(path, O_WRONLY | O_CREAT | O_TRUNC);
+void write_all(const Descriptor& file, const std::string& path, std::string_view contents) {
   while (!contents.empty()) {
     const ssize_t count = ::write(file.get(), contents.data(), contents.size());
     if (count < 0) fail_with_errno("write", path);
     contents.remove_prefix(static_cast<std::size_t>(count));
   }
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  write_all(Descriptor::open(path, O_WRONLY | O_CREAT | O_TRUNC), path, contents);
 }
 
 void replace_file(const std::string& path, std::string_view contents) {

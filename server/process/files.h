@@ -35,6 +35,7 @@ class Descriptor {
 bool path_exists(const std::string& path);
 // Empty if there is no such file.
 std::optional<std::string> read_file(const std::string& path);
+void write_all(const Descriptor& file, const std::string& path, std::string_view contents);
 // In place, and with no promise about crashes.
 void write_file(const std::string& path, std::string_view contents);
 // Durably, and all or nothing.

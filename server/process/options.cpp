@@ -157,6 +157,12 @@ bool parse_switch(const ConfigEntry& entry) {
   fail(kInvalid, "bad value '{}' for {}: expected true or false", entry.value, entry.key);
 }
 
+bool is_section(const std::string& key) {
+  return std::ranges::any_of(option_table(), [prefix = key + "."](const OptionRow& row) {
+    return row.key.starts_with(prefix);
+  });
+}
+
 // Empty for a switch that is off, and for an empty section.
 std::optional<Setting> setting_of_entry(const ConfigEntry& entry) {
   bool known_key = false;
@@ -181,7 +187,7 @@ std::optional<Setting> setting_of_entry(const ConfigEntry& entry) {
     }
     return Setting{&row, entry.key, entry.value};
   }
-  if (entry.is_null) return std::nullopt;
+  if (entry.is_null && (known_key || is_section(entry.key))) return std::nullopt;
   if (known_key) fail(kInvalid, "the setting '{}: {}' is not supported", entry.key, entry.value);
   fail(kInvalid, "the setting '{}' is unknown or not supported", entry.key);
 }

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <charconv>
 #include <filesystem>
+#include <map>
 
 #include "proto/error.h"
 #include "server/process/files.h"
@@ -23,6 +24,7 @@ constexpr std::chrono::seconds kEpochLength{1};
 constexpr std::int64_t kDroppedBytesWorthAFlush = std::int64_t{16} << 20;
 constexpr std::size_t kBufferBytesPerKey = 64;  // A sequence number, and a slot of the tree.
 constexpr std::size_t kKeptBatchBytes = std::size_t{8} << 20;
+constexpr std::size_t kMaxHolds = 16;
 
 // Figures of statistics(), and the properties that give them.
 constexpr std::pair<std::string_view, const char*> kProperties[] = {
@@ -61,6 +63,11 @@ struct Store::Impl {
     Clock::time_point ended;
   };
 
+  struct Hold {
+    std::shared_ptr<const Epoch> epoch;
+    Clock::time_point expiry;
+  };
+
   std::string generation_path() const { return fmt::format("{}/{}", directory, generation); }
 
   Snapshot open_generation() {
@@ -89,9 +96,25 @@ struct Store::Impl {
       if (now - epoch.ended < kMinHistoryAge) break;
       epoch.held.reset();
     }
-    std::erase_if(past, [now](const PastEpoch& epoch) {
-      return epoch.watched.expired() || now - epoch.ended > kMaxHistoryAge;
+    expire_holds(now);
+    std::erase_if(past, [&](const PastEpoch& epoch) {
+      return epoch.watched.expired() || (now - epoch.ended > kMaxHistoryAge && !is_held(epoch));
     });
+  }
+
+  // With the mutex held, as for the next.
+  void expire_holds(Clock::time_point now) {
+    std::erase_if(holds, [now](const auto& hold) { return hold.second.expiry < now; });
+  }
+
+  bool is_held(const PastEpoch& epoch) const {
+    return std::ranges::any_of(
+        holds, [&epoch](const auto& hold) { return hold.second.epoch == epoch.watched.lock(); });
+  }
+
+  bool has_holds() {
+    const std::lock_guard lock(mutex);
+    return !holds.empty();
   }
 
   // With the mutex held. No read is below this time, and none can begin there.
@@ -151,6 +174,7 @@ struct Store::Impl {
   std::shared_ptr<const Epoch> current;
   Clock::time_point epoch_start;
   std::deque<PastEpoch> past;
+  std::map<Uuid, Hold> holds;
   ClusterTime published;
   std::shared_ptr<const UndecidedList> undecided;
   ClusterTime history_floor;
@@ -187,6 +211,22 @@ Snapshot Store::at(ClusterTime time) const {
   }
   fail(ErrorCode::kSnapshotTooOld, "The history at Timestamp({}, {}) is no longer kept",
        time.seconds, time.increment);
+}
+
+void Store::hold(const Uuid& id, Clock::duration lease) const {
+  const Clock::time_point now = Clock::now();
+  const std::lock_guard lock(impl_->mutex);
+  impl_->expire_holds(now);
+  if (impl_->holds.size() >= kMaxHolds && !impl_->holds.contains(id)) {
+    fail(ErrorCode::kOperationFailed, "History is held for {} backups, which is the limit",
+         kMaxHolds);
+  }
+  impl_->holds.try_emplace(id, Impl::Hold{impl_->current}).first->second.expiry = now + lease;
+}
+
+void Store::release(const Uuid& id) const {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->holds.erase(id);
 }
 
 void Store::stage(const Change& change, ClusterTime time) {
@@ -228,13 +268,17 @@ std::string Store::dropped_table_key(TableId table) {
 
 void Store::drop_table(TableId table, ClusterTime time) {
   const std::string key = dropped_table_key(table);
-  if (std::string unused; newest().get(key, unused)) {
-    impl_->retired.emplace_back(table, time);
-    return;
+  std::string unused;
+  const bool marked = newest().get(key, unused);
+  if (!marked) {
+    stage({key, ""}, time);
+    commit();
   }
-  stage({key, ""}, time);
-  commit();
-  impl_->drop(table);
+  if (marked || impl_->has_holds()) {
+    impl_->retired.emplace_back(table, time);
+  } else {
+    impl_->drop(table);
+  }
 }
 
 std::int64_t Store::approximate_bytes(TableId table) const {
@@ -310,9 +354,11 @@ void Store::resume(std::uint64_t marker, ClusterTime time,
 
   // Declared before the lock, since ending the last epoch of a database closes it.
   std::deque<Impl::PastEpoch> past;
+  std::map<Uuid, Impl::Hold> holds;
   auto epoch = std::make_shared<const Epoch>(Epoch{impl_->database, time});
   const std::lock_guard lock(impl_->mutex);
   impl_->past.swap(past);
+  impl_->holds.swap(holds);
   impl_->current.swap(epoch);
   impl_->epoch_start = Clock::now();
   impl_->published = time;

@@ -9,7 +9,7 @@
 
 namespace ostraca::shard {
 
-// History is kept this long for any read, and this long for a snapshot that is in use.
+// History is kept this long for any read, and this long for a snapshot that is in use but not held.
 inline constexpr std::chrono::seconds kMinHistoryAge{60};
 inline constexpr std::chrono::hours kMaxHistoryAge{1};
 
@@ -27,6 +27,11 @@ class Store {
   Snapshot newest() const;
   // Throws Error(SnapshotTooOld) if that history is gone.
   Snapshot at(ClusterTime time) const;
+
+  // Keeps all history from now on, that of dropped tables too, until release() or for as long as
+  // the lease. Holding the same id again only renews the lease. Throws if there are too many.
+  void hold(const Uuid& id, std::chrono::steady_clock::duration lease) const;
+  void release(const Uuid& id) const;
 
   // A key's times must never decrease.
   void stage(const Change& change, ClusterTime time);

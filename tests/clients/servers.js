@@ -19,7 +19,7 @@ const PORT_ATTEMPTS = 100;
 const CLUSTER_PORTS = 10; // A router, three config servers and two shards of three.
 
 export const localPath = (path) => fileURLToPath(new URL(path, import.meta.url));
-const programPath = (name) => join(process.env.OSTRACA_BIN ?? localPath("../../build/bin"), name);
+export const programPath = (name) => join(process.env.OSTRACA_BIN ?? localPath("../../build/bin"), name);
 const uriOf = (port) => `mongodb://${HOST}:${port}`;
 
 // Resolves to the program's output, or rejects with it.
@@ -45,7 +45,7 @@ async function listening(port) {
 
 // The first of some consecutive free ports, kept until this process ends. As in
 // tests/support/machine.cpp, the UDP port of the same number keeps other test runs away.
-async function reservePorts(count) {
+export async function reservePorts(count) {
   const [low, high] = (process.env.OSTRACA_TEST_PORTS ?? "21000-26999").split("-").map(Number);
   for (let attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
     const first = randomInt(low, high + 2 - count);

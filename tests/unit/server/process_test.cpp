@@ -151,6 +151,9 @@ TEST_CASE("a bad configuration file is refused with the reason") {
   const auto [yaml, message] = GENERATE(table<std::string, std::string>({
       {"security: {authorization: enabled}", "'security.authorization: enabled' is not supported"},
       {"net: {tls: {mode: requireTLS}}", "'net.tls.mode' is unknown or not supported"},
+      {"net: {prot: 1}", "'net.prot' is unknown"},
+      {"\xEF\xBB\xBFnett:\r\n", "'nett' is unknown"},
+      {"net: {prot: {}}", "'net.prot' is unknown"},
       {"net: {port: many}", "bad value 'many' for net.port"},
       {"net: {port: [1]}", "takes one value"},
       {"net: {port: 1}\nnet.port: 2", "given twice"},

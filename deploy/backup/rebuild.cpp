@@ -1,0 +1,278 @@
+#include "deploy/backup/rebuild.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "deploy/backup/jobs.h"
+#include "deploy/backup/placement.h"
+#include "deploy/backup/progress.h"
+#include "proto/error.h"
+#include "proto/fields.h"
+#include "proto/json.h"
+
+namespace ostraca::deploy {
+namespace {
+
+// Inserts in order, as retryable writes, so that a failover neither loses nor repeats a document.
+class Inserter {
+ public:
+  explicit Inserter(const Uri& uri) : client_(uri) {}
+
+  void insert(const Namespace& name, std::vector<DocumentView> documents) {
+    // The documents may be older than the validator, and an empty Timestamp is data here.
+    const Document command{{"insert", name.collection()},
+                           {"bypassDocumentValidation", true},
+                           {"bypassEmptyTsReplacement", true},
+                           {"lsid", Document{{"id", session_}}},
+                           {"txnNumber", ++last_number_}};
+    const wire::Sequence batch[] = {{"documents", std::move(documents)}};
+    client_.insist(name.database(), command, batch);
+  }
+
+ private:
+  Client client_;
+  Uuid session_ = Uuid::generate();
+  std::int64_t last_number_ = 0;
+};
+
+[[noreturn]] void fail_restoring(const Namespace& name, const Error& error) {
+  fail(error.code(), "restoring {} failed: {}", name.full(), error.what());
+}
+
+void create(Client& client, const SavedCollection& collection) {
+  Builder command;
+  command.add("create", collection.name.collection()).add_all(collection.options);
+  client.insist(collection.name.database(), command.finish_view());
+}
+
+// An index that could serve the shard key comes early, or sharding would make another.
+bool is_early(DocumentView index, DocumentView shard_key) {
+  return !shard_key.empty() &&
+         Fields(index, "index").document("key").front().name == shard_key.front().name;
+}
+
+void create_indexes(Client& client, const SavedCollection& collection,
+                    FunctionRef<bool(DocumentView)> is_wanted) {
+  Builder specs;
+  for (const Document& index : collection.indexes) {
+    const bool is_implied = index.has("clustered") || index["name"].identical("_id_");
+    if (is_implied || !is_wanted(index)) continue;
+    specs.push_document().add_all(index);
+    // It would otherwise take the collection's.
+    if (collection.options.has("collation") && !index.has("collation")) {
+      specs.add("collation", Document{{"locale", "simple"}});
+    }
+    specs.close();
+  }
+  if (specs.empty()) return;
+  client.insist(
+      collection.name.database(),
+      Document{{"createIndexes", collection.name.collection()}, {"indexes", specs.finish_array()}});
+}
+
+class Rebuild {
+ public:
+  Rebuild(Client& target, Backup& backup, std::size_t workers)
+      : target_(target), backup_(backup), contents_(backup.contents), workers_(workers) {}
+
+  void run() {
+    if (!contents_.rows("shards").empty()) begin_placement();
+    for_each_collection([this](Client& client, const SavedCollection& collection) {
+      create(client, collection);
+      if (!placer_) return;
+      create_indexes(client, collection,
+                     [&](DocumentView index) { return is_early(index, shard_key(collection)); });
+      placer_->place(client, collection);
+    });
+    // Sharding an empty collection would cut it by its zones, so those come after.
+    if (placer_) placer_->create_zones();
+    load_documents();
+    // Late, since a build is quicker than upkeep, and a TTL index would delete as it goes.
+    fmt::print("  building indexes and views\n");
+    for_each_collection([this](Client& client, const SavedCollection& collection) {
+      create_indexes(client, collection,
+                     [&](DocumentView index) { return !is_early(index, shard_key(collection)); });
+    });
+    create_views();
+    add_logins();
+    if (placer_) placer_->restore_balancer();
+    restore_default_concerns();
+  }
+
+ private:
+  void begin_placement() {
+    if (!target_.is_router()) return fmt::print("  a replica set has no use for the placement\n");
+    placer_.emplace(target_, contents_);
+    const std::string changes = placer_->describe_changed_shards();
+    fmt::print("  placing collections{}{}\n", changes.empty() ? "" : ", from shard ", changes);
+    placer_->create_databases();
+  }
+
+  DocumentView shard_key(const SavedCollection& collection) const {
+    return placer_ ? placer_->shard_key(collection.name) : DocumentView();
+  }
+
+  // Not for views, users or roles.
+  void for_each_collection(FunctionRef<void(Client&, const SavedCollection&)> work) {
+    Jobs jobs(contents_.collections.size());
+    jobs.run(workers_, [&](std::size_t /*number*/) {
+      Client client(target_.uri());
+      while (const std::optional<std::size_t> item = jobs.take()) {
+        const SavedCollection& collection = contents_.collections[*item];
+        try {
+          if (!collection.is_view() && !collection.holds_logins()) work(client, collection);
+        } catch (const Error& error) {
+          fail_restoring(collection.name, error);
+        }
+      }
+    });
+  }
+
+  BlockReader open(const Part& part) const {
+    return {backup_.folder + "/" + backup_.manifest.data[part.file].name, part.extent};
+  }
+
+  void load_documents() {
+    std::vector<PartOf> parts = parts_by_size(contents_);
+    std::erase_if(parts, [](PartOf of) { return of.collection->holds_logins(); });
+    Progress progress("loading", contents_.count_documents());
+    Jobs jobs(parts.size());
+    jobs.run(workers_, [&](std::size_t /*number*/) {
+      Inserter inserter(target_.uri());
+      while (const std::optional<std::size_t> item = jobs.take()) {
+        load_part(parts[*item], inserter, jobs, progress);
+      }
+    });
+    progress.finish();
+  }
+
+  void load_part(PartOf of, Inserter& inserter, const Jobs& jobs, Progress& progress) const {
+    BlockReader reader = open(*of.part);
+    for (auto block = reader.next(); !block.empty(); block = reader.next()) {
+      jobs.throw_if_failed();
+      const Tally tally = Tally::of(block);
+      try {
+        inserter.insert(of.collection->name, std::move(block));
+      } catch (const Error& error) {
+        fail_restoring(of.collection->name, error);
+      }
+      progress.add(tally);
+    }
+  }
+
+  // A plain view may name what does not exist yet, but one that is kept up to date has to read it.
+  void create_views() {
+    for (const bool materialized : {false, true}) {
+      for (const SavedCollection& view : contents_.collections) {
+        if (!view.is_view() || view.options["materialized"].truthy() != materialized) continue;
+        try {
+          create(target_, view);
+        } catch (const Error& error) {
+          fail_restoring(view.name, error);
+        }
+      }
+    }
+  }
+
+  // Last, since a first user ends the localhost exception.
+  void add_logins() {
+    Inserter inserter(target_.uri());
+    for (const SavedCollection& collection : contents_.collections) {
+      if (!collection.holds_logins()) continue;
+      BlockReader reader = open(collection.parts.at(0));
+      for (auto block = reader.next(); !block.empty(); block = reader.next()) {
+        for (const DocumentView login : block) add_login(inserter, collection.name, login);
+      }
+    }
+  }
+
+  // One that the target has is kept: it may be the one that this restore runs as.
+  static void add_login(Inserter& inserter, const Namespace& name, DocumentView login) {
+    try {
+      inserter.insert(name, {login});
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kDuplicateKey) fail_restoring(name, error);
+      fmt::print("  {} is already in {}, and stays as it is\n", describe(login["_id"]),
+                 name.full());
+    }
+  }
+
+  // They may name tags or a number of members that the new sets lack.
+  void restore_default_concerns() {
+    for (const Document& setting : contents_.rows("settings")) {
+      if (!setting["_id"].identical("ReadWriteConcernDefaults")) continue;
+      const Document command{{"setDefaultRWConcern", 1},
+                             {"defaultReadConcern", setting["defaultReadConcern"]},
+                             {"defaultWriteConcern", setting["defaultWriteConcern"]}};
+      try {
+        if (command.view().count() > 1) target_.insist("admin", command);
+      } catch (const Error& error) {
+        fmt::print("  the default concerns were refused, and are left out: {}\n", error.what());
+      }
+    }
+  }
+
+  Client& target_;
+  const Backup& backup_;
+  Contents& contents_;
+  std::size_t workers_;
+  std::optional<Placer> placer_;
+};
+
+[[noreturn]] void fail_occupied(const Client& target, std::string_view what, Value name) {
+  fail(ErrorCode::kNamespaceExists, "{} is not empty: it has the {} {}. Nothing was changed",
+       target.uri().to_string(), what, describe(name));
+}
+
+}  // namespace
+
+Backup Backup::verify(const std::string& folder, std::size_t workers) {
+  Backup backup{.folder = folder, .manifest = Manifest::load(folder)};
+  const Manifest& manifest = backup.manifest;
+  backup.contents = Contents::load(folder, manifest);
+  fmt::print("{} is a backup of {} as of {}: {}\n", folder, manifest.source,
+             manifest.describe_time(), backup.contents.describe());
+  Progress progress("verifying", backup.contents.count_documents());
+  Jobs jobs(manifest.data.size());
+  jobs.run(workers, [&](std::size_t /*number*/) {
+    while (const std::optional<std::size_t> item = jobs.take()) {
+      verify_file(folder, manifest.data[*item], [&](std::span<const DocumentView> block) {
+        jobs.throw_if_failed();
+        progress.add(Tally::of(block));
+      });
+    }
+  });
+  progress.finish();
+  return backup;
+}
+
+void require_fresh(Client& target) {
+  if (target.hello().has("configsvr")) {
+    fail(ErrorCode::kIllegalOperation, "this is a config server; connect to a router");
+  }
+  // A user who may see only some databases is refused, rather than shown none.
+  const Document reply = target.insist(
+      "admin", Document{{"listDatabases", 1}, {"nameOnly", true}, {"authorizedDatabases", false}});
+  for (const DocumentView database : Fields(reply, "listDatabases").documents("databases")) {
+    if (is_internal_database(Fields(database, "database").string("name"))) continue;
+    fail_occupied(target, "database", database["name"]);
+  }
+  const Document list{{"listCollections", 1}, {"nameOnly", true}};
+  target.query("admin", list).for_each([&](DocumentView collection) {
+    if (Fields(collection, "collection").string("name").starts_with("system.")) return;
+    fail_occupied(target, "admin collection", collection["name"]);
+  });
+  if (!target.is_router()) return;
+  target.query("config", Document{{"find", "databases"}}).for_each([&](DocumentView database) {
+    fail_occupied(target, "database", database["_id"]);
+  });
+  target.query("config", Document{{"find", "tags"}}).for_each([&](DocumentView range) {
+    fail_occupied(target, "zone ranges of", range["ns"]);
+  });
+}
+
+void rebuild(Client& target, Backup& backup, std::size_t workers) {
+  Rebuild(target, backup, workers).run();
+}
+
+}  // namespace ostraca::deploy
