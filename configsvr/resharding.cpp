@@ -231,7 +231,7 @@ shard::Definition definition_after(const Resharding& resharding, shard::Collecti
   const shard::PrepareSharding keyed{
       .ns = original.name, .key = resharding.key, .unique = resharding.unique};
   if (shard::check_indexes(original, keyed)) return definition;
-  Document spec = shard::key_index_spec(keyed);
+  Document spec = shard::key_index_spec(original, keyed);
   if (original.find_index(spec["name"].as_string()) != nullptr ||
       shard::find_same_index(original, spec) != nullptr) {
     fail(ErrorCode::kInvalidOptions,

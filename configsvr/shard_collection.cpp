@@ -9,7 +9,9 @@
 #include "proto/json.h"
 #include "server/cluster/shard_key.h"
 #include "server/query/collation.h"
+#include "server/query/pipeline/time_series_options.h"
 #include "shard/index/spec.h"
+#include "shard/migration/inspection.h"
 
 namespace ostraca::configsvr {
 namespace {
@@ -23,10 +25,14 @@ struct Sharding {
   std::vector<ChunkEntry> first_chunks;  // If the collection is empty.
   bool needs_empty = false;
   bool names_collation = false;
+  Document time_series;
 
   Document encode() const {
     Builder out;
-    out.add("key", key).add("unique", unique).add("primary", primary);
+    out.add("key", key)
+        .add("unique", unique)
+        .add("primary", primary)
+        .add("timeseries", time_series);
     out.add("needsEmpty", needs_empty).add("namesCollation", names_collation).open_array("chunks");
     for (const ChunkEntry& chunk : first_chunks) {
       out.push_document().add("min", chunk.min).add("shard", chunk.shard).close();
@@ -39,7 +45,8 @@ struct Sharding {
                       .unique = fields.flag("unique"),
                       .primary = std::string(fields.string("primary")),
                       .needs_empty = fields.flag("needsEmpty"),
-                      .names_collation = fields.flag("namesCollation")};
+                      .names_collation = fields.flag("namesCollation"),
+                      .time_series = Document(fields.document("timeseries"))};
     const Document global_max = ShardKey(sharding.key).global_max();
     std::vector<ChunkEntry>& chunks = sharding.first_chunks;
     for (const DocumentView listed : fields.documents("chunks")) {
@@ -60,7 +67,7 @@ DocumentView default_collation(const shard::Definition& definition) {
 Document prepare(Cluster& cluster, const Operation& operation) {
   const Sharding sharding = Sharding::decode(operation.details);
   const shard::PrepareSharding request{operation.ns(), operation.fence, sharding.key,
-                                       sharding.unique};
+                                       sharding.unique, sharding.time_series};
   const shard::PrepareSharding::Reply reply = cluster.ask(sharding.primary, request);
   if (!reply.definition) fail(ErrorCode::kNamespaceNotFound, "{} was dropped", operation.name);
   if (!sharding.names_collation && !default_collation(*reply.definition).empty()) {
@@ -127,7 +134,12 @@ void check_request(const Arguments& args, const Namespace& ns, const ShardKey& k
     fail(ErrorCode::kIllegalOperation, "can't shard the system collection {}", ns.full());
   }
   check_key_options(args, key);
-  if (args.has("timeseries")) unsupported("a time-series collection");
+}
+
+// Empty if the command has none.
+Document time_series_of(const Arguments& args) {
+  if (!args.has("timeseries")) return {};
+  return query::TimeSeriesOptions::parse(args.document("timeseries")).encode();
 }
 
 FirstChunks first_chunk_options(const CatalogView& view, const Arguments& args,
@@ -160,6 +172,7 @@ Document shard_collection(Runner& runner, const Arguments& args) {
   const ShardKey key(args.document("key"));
   check_request(args, ns, key);
   const bool unique = args.flag("unique");
+  const Document time_series = time_series_of(args);
   Document reply{{"collectionsharded", ns.full()}};
 
   ensure_database(runner, ns.database());
@@ -167,6 +180,11 @@ Document shard_collection(Runner& runner, const Arguments& args) {
   Cluster& cluster = runner.cluster();
   const CatalogView view = cluster.catalog();
   if (const std::optional<CollectionEntry> existing = view.collection(ns)) {
+    if (!time_series.empty()) {
+      const std::string primary = view.require_database(ns.database()).primary;
+      shard::require_time_series(inspect(cluster, ns, primary).entry.require_collection(ns).options,
+                                 {.ns = ns, .time_series = time_series});
+    }
     if (existing->unsplittable) {
       shard_in_place(runner, std::move(turn), *existing, args);
       return reply;
@@ -184,7 +202,8 @@ Document shard_collection(Runner& runner, const Arguments& args) {
       .primary = primary,
       .first_chunks = plan_first_chunks(key, ZoneRanges(view, ns, key), options),
       .needs_empty = options.wanted > 1 || options.presplit_zones,
-      .names_collation = !args.document_or_empty("collation").empty()};
+      .names_collation = !args.document_or_empty("collation").empty(),
+      .time_series = time_series};
   refuse_forgotten(cluster, ns, primary);
   for (const ShardEntry& shard : options.shards) {
     if (shard.name != primary &&

@@ -71,10 +71,15 @@ std::vector<Document> shard_operations(RoutingCache& cache, const NodeSourceRequ
 Document shard_share(DocumentView coll_stats) {
   const Fields storage(Fields(coll_stats, "$collStats").document("storageStats"), "storageStats");
   const std::int64_t orphans = storage.optional_integer("numOrphanDocs").value_or(0);
-  const std::int64_t orphan_bytes = orphans * storage.optional_integer("avgObjSize").value_or(0);
+  const std::int64_t owned =
+      storage.has("timeseries")
+          ? Fields(storage.document("timeseries"), "timeseries").integer("measurementCount")
+          : storage.integer("count");
+  const std::int64_t orphan_bytes =
+      orphans == 0 ? 0 : orphans * (storage.integer("size") / (owned + orphans));
   return {{"shardName", coll_stats["shard"]},
           {"numOrphanedDocs", Value::narrowest(orphans)},
-          {"numOwnedDocuments", Value::narrowest(storage.integer("count"))},
+          {"numOwnedDocuments", Value::narrowest(owned)},
           {"ownedSizeBytes", Value::narrowest(storage.integer("size") - orphan_bytes)},
           {"orphanedSizeBytes", Value::narrowest(orphan_bytes)}};
 }

@@ -7,7 +7,7 @@ namespace {
 
 Document run_stage_output(RoutingCache& cache, Context& context, const Arguments& args) {
   using Step = StagingRequest::Step;
-  const auto [target, uuid, step] = StagingRequest::decode(args);
+  const auto [target, uuid, step, time_series] = StagingRequest::decode(args);
   // The temporary collection can be reached even if the target has been sharded meanwhile.
   const bool needs_target = step == Step::kBegin || step == Step::kCommit;
   const Namespace name = needs_target ? target : staging_name(target.database(), uuid);

@@ -43,11 +43,12 @@ Value sum_of(std::span<const DocumentView> parts, std::string_view name) {
   return any_long ? Value(whole) : Value::narrowest(whole);
 }
 
-Value average_object_size(std::span<const DocumentView> parts, std::string_view count_name) {
+Value average_of(std::span<const DocumentView> parts, std::string_view name,
+                 std::string_view count_name) {
   double bytes = 0;
   bool whole = true;
   for (const DocumentView part : parts) {
-    const Value average = part["avgObjSize"];
+    const Value average = part[name];
     if (!average.is_number() || !part[count_name].is_number()) continue;
     bytes += average.to_double() * part[count_name].to_double();
     whole = whole && average.is_integer();
@@ -56,13 +57,20 @@ Value average_object_size(std::span<const DocumentView> parts, std::string_view 
   return whole ? Value::narrowest(average.to_long()) : average;
 }
 
-Document sum_index_sizes(std::span<const DocumentView> parts) {
-  std::vector<DocumentView> sizes;
+// Of the numbers in an embedded document.
+Document sum_section(std::span<const DocumentView> parts, std::string_view section) {
+  std::vector<DocumentView> sections;
   for (const DocumentView part : parts) {
-    sizes.push_back(Fields(part, "collStats").document_or_empty("indexSizes"));
+    sections.push_back(Fields(part, "collStats").document_or_empty(section));
   }
   Builder sums;
-  for (const Element& index : sizes.front()) sums.add(index.name, sum_of(sizes, index.name));
+  for (const auto& [name, value] : sections.front()) {
+    if (section == "timeseries" && name == "avgBucketSize") {
+      sums.add(name, average_of(sections, name, "bucketCount"));
+    } else {
+      sums.add(name, value.is_number() ? sum_of(sections, name) : value);
+    }
+  }
   return sums.finish();
 }
 
@@ -70,8 +78,8 @@ void add_totals(Builder& out, const std::vector<Document>& answers, std::string_
   if (answers.empty()) return;
   const std::vector<DocumentView> parts(answers.begin(), answers.end());
   for (const auto& [name, value] : parts.front()) {
-    if (name == "indexSizes") {
-      out.add(name, sum_index_sizes(parts));
+    if (name == "indexSizes" || name == "timeseries") {
+      out.add(name, sum_section(parts, name));
     } else if (std::ranges::find(kSummedFields, name) != std::end(kSummedFields)) {
       out.add(name, sum_of(parts, name));
     } else if (name != "avgObjSize") {
@@ -79,7 +87,8 @@ void add_totals(Builder& out, const std::vector<Document>& answers, std::string_
     }
   }
   // A shard with no documents may leave it out.
-  out.add("avgObjSize", average_object_size(parts, count_name));
+  if (parts.front().has(count_name))
+    out.add("avgObjSize", average_of(parts, "avgObjSize", count_name));
 }
 
 std::vector<Document> relay_all(Context& context, std::span<const RemoteReply> replies) {

@@ -5,6 +5,7 @@
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
 #include "server/commands/metadata_check.h"
+#include "server/commands/raw_buckets.h"
 #include "server/query/match/filter.h"
 #include "server/server.h"
 
@@ -56,8 +57,8 @@ Document run_list_databases(Server& server, Context& context, const Arguments& a
   return out.finish();
 }
 
-Document run_list_collections(Server& server, Context& context, const Arguments& args) {
-  std::vector<Document> collections = server.node().data().list_collections(context, args);
+Document run_list_collections(Server& /*server*/, Context& context, const Arguments& args) {
+  std::vector<Document> collections = list_with_raw_buckets(context, args);
   if (args.flag("nameOnly")) {
     for (Document& entry : collections) entry = {{"name", entry["name"]}, {"type", entry["type"]}};
   }

@@ -2,6 +2,7 @@
 
 #include "proto/limits.h"
 #include "server/commands/arguments_check.h"
+#include "server/commands/raw_buckets.h"
 #include "server/commands/refused_commands.h"
 #include "server/commands/transaction_commands.h"
 #include "server/fail_points.h"
@@ -57,7 +58,8 @@ Document run_admitted(const CommandTable::Row& row, Context& context, const Argu
   node.admit(context, row.access);
   Document body;
   try {
-    body = row.run(context, args);
+    body = names_raw_buckets(args.subject()) ? run_on_raw_buckets(row, context, args)
+                                             : row.run(context, args);
   } catch (const Error& error) {
     context.failure = error.code();
     // An error may rest on writes that are not committed yet, as a duplicate key does.

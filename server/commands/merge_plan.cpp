@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "server/clock.h"
 #include "server/commands/write_request.h"
 #include "server/query/collation.h"
+#include "server/query/pipeline/time_series_options.h"
 
 namespace ostraca {
 namespace {
@@ -44,6 +46,29 @@ std::vector<Document> indexes_of(const Namespace& name, const PrimaryLink& link)
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNamespaceNotFound) throw;
     return {};
+  }
+}
+
+std::vector<std::string> series_fields_of(const Namespace& name, const PrimaryLink& link) {
+  const Document filter{{"name", name.collection()}, {"type", "timeseries"}};
+  const Document reply =
+      link.run(Document{{"listCollections", 1}, {"filter", filter}, {"$db", name.database()}});
+  std::vector<std::string> fields;
+  for (const DocumentView listed : first_batch(reply)) {
+    const auto options = query::TimeSeriesOptions::parse(
+        Fields(listed["options"].as_document(), "options").document("timeseries"));
+    fields.emplace_back(options.time_field.as_string());
+    if (options.meta_field.is_string()) fields.emplace_back(options.meta_field.as_string());
+  }
+  return fields;
+}
+
+void add_equality(Builder& filter, std::string_view path, Value value) {
+  // Left bare, these two could be read as operators.
+  if (value.is_document() || value.type() == Type::kRegex) {
+    filter.add(path, Document{{"$eq", value}});
+  } else {
+    filter.add(path, value.is_missing() ? Value::null() : value);
   }
 }
 
@@ -90,7 +115,14 @@ DocumentView pipeline_for(const query::Output& output) {
 
 MergePlan::MergePlan(const query::Output& output, const Collator* collator, const PrimaryLink& link,
                      bool is_router)
-    : output_(output), collator_(collator), on_(output.on) {
+    : output_(output),
+      collator_(collator),
+      on_(output.on),
+      series_fields_(series_fields_of(output.target, link)) {
+  if (!series_fields_.empty()) {
+    if (on_.empty()) on_.emplace_back("_id");
+    return;
+  }
   std::vector<FieldPath> identity;
   if (is_router) identity = shard_key_of(output.target, link);
   const auto is_given = [this](const FieldPath& path) { return includes(on_, path.dotted()); };
@@ -126,14 +158,25 @@ Document MergePlan::filter_for(DocumentView row) const {
     if (value.type() == Type::kUndefined || (value.is_nullish() && !allows_null_)) {
       fail(ErrorCode{51132}, "$merge needs a value in '{}'", path.dotted());
     }
-    // Left bare, these two could be read as operators.
-    if (value.is_document() || value.type() == Type::kRegex) {
-      filter.add(path.dotted(), Document{{"$eq", value}});
-    } else {
-      filter.add(path.dotted(), value.is_missing() ? Value::null() : value);
-    }
+    add_equality(filter, path.dotted(), value);
+  }
+  if (!output_.on.empty()) return filter.finish();
+  // By its _id alone, each measurement would be sought in every bucket.
+  for (const std::string& field : series_fields_) {
+    if (field != "_id" && !row[field].is_nullish()) add_equality(filter, field, row[field]);
   }
   return filter.finish();
+}
+
+void MergePlan::check_reply(DocumentView reply, std::int64_t count) const {
+  if (output_.when_not_matched == query::WhenNotMatched::kFail && reply["n"].to_long() < count) {
+    fail(ErrorCode{13113}, "$merge found no match for a document in {}", output_.target.full());
+  }
+  if (output_.when_matched != WhenMatched::kFail || inserts_only()) return;
+  if (std::cmp_less(Fields(reply, "reply").array_or_empty("upserted").count(), count)) {
+    fail(ErrorCode::kDuplicateKey, "$merge found a match for a document in {}",
+         output_.target.full());
+  }
 }
 
 void MergePlan::add_pipeline(DocumentView row, Builder& statement) const {

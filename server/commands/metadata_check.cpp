@@ -64,7 +64,7 @@ class MetadataCheck {
     for (const Document& entry : data_.list_collections(context_, Arguments(command, database))) {
       const Namespace name(database, entry["name"].as_string());
       check_options(name, Fields(entry["options"].as_document(), "options"));
-      if (entry["type"].identical("collection")) check_indexes(name);
+      if (!entry["type"].identical("view")) check_indexes(name);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "server/commands/merge_plan.h"
+#include "server/commands/raw_buckets.h"
 #include "server/commands/staging.h"
 #include "server/log.h"
 #include "server/net/sync.h"
@@ -78,8 +79,8 @@ void for_each_batch(query::Source& source, FunctionRef<void(DocumentView, Builde
 // alive, and drops it, since the query's task may be busy for long and may end interrupted.
 class Staging {
  public:
-  Staging(const PrimaryLink& link, const Namespace& target, net::Loop& loop)
-      : link_(link), target_(target) {
+  Staging(const PrimaryLink& link, const query::Output& output, net::Loop& loop)
+      : link_(link), output_(output) {
     keeper_.spawn(loop, [this] { keep(); });
   }
   ~Staging() {
@@ -89,7 +90,9 @@ class Staging {
   }
 
   Uuid uuid() const { return uuid_; }
-  Document request(Step step) const { return StagingRequest{target_, uuid_, step}.encode(); }
+  Document request(Step step) const {
+    return StagingRequest{output_.target, uuid_, step, output_.time_series}.encode();
+  }
   void note_committed() { is_committed_ = true; }
 
  private:
@@ -107,13 +110,13 @@ class Staging {
       const net::TimeLimit limit(net::Clock::now() + kRenewalPeriod);
       link_.run(request(step));
     } catch (const Error& error) {
-      log::info("Could not reach the temporary collection for {}: {}", target_.full(),
+      log::info("Could not reach the temporary collection for {}: {}", output_.target.full(),
                 error.what());
     }
   }
 
   const PrimaryLink& link_;
-  const Namespace& target_;
+  const query::Output& output_;
   const Uuid uuid_ = Uuid::generate();
   bool is_committed_ = false;  // The keeper reads it only after released_ is set.
   net::Event released_;
@@ -124,9 +127,9 @@ class Staging {
 };
 
 void replace_target(ClientWrites& writes, const Query& query, net::Loop& loop) {
-  const Namespace& target = query.pipeline->output()->target;
-  Staging staging(writes.link(), target, loop);
-  const Namespace temporary = staging_name(target.database(), staging.uuid());
+  const query::Output& output = *query.pipeline->output();
+  Staging staging(writes.link(), output, loop);
+  const Namespace temporary = staging_name(output.target.database(), staging.uuid());
   writes.run(staging.request(Step::kBegin));
   const auto insert = [&](Value documents, std::int64_t) {
     // With the uuid, a collection that has been dropped is not made anew and filled in part.
@@ -154,9 +157,7 @@ void merge_into_target(ClientWrites& writes, const Query& query, bool on_router)
                             {"let", inserts ? Value() : Value(variables)},
                             {"bypassDocumentValidation", writes.bypass()},
                             {"$db", output.target.database()}});
-    if (output.when_not_matched == query::WhenNotMatched::kFail && reply["n"].to_long() < count) {
-      fail(ErrorCode{13113}, "$merge found no match for a document in {}", output.target.full());
-    }
+    plan.check_reply(reply, count);
   };
   for_each_batch(
       *query.source, [&](DocumentView row, Builder& batch) { plan.push_entry(row, batch); }, write);
@@ -173,7 +174,7 @@ void write_output(Context& context, const Arguments& args, Query& query) {
     fail(ErrorCode::kInvalidOptions, "$out and $merge do not take the read concern linearizable");
   }
   ClientWrites writes(context, args);
-  context.server.node().data().open(context, query);
+  open_query_or_buckets(context, query);
   if (query.pipeline->output()->replaces_target) {
     replace_target(writes, query, context.server.background_loop());
   } else {

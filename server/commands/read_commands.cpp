@@ -5,6 +5,7 @@
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
 #include "server/commands/output.h"
+#include "server/commands/raw_buckets.h"
 #include "server/commands/tail.h"
 #include "server/commands/view_reading.h"
 #include "server/monitoring/plan_summary.h"
@@ -21,9 +22,9 @@ constexpr std::pair<std::string_view, query::Verbosity> kVerbosities[] = {
     {"allPlansExecution", query::Verbosity::kAllPlansExecution},
 };
 
-std::unique_ptr<Query> open_query(Server& server, Context& context, const Arguments& args) {
+std::unique_ptr<Query> open_query(Context& context, const Arguments& args) {
   std::unique_ptr<Query> query = Query::parse(context, args);
-  server.node().data().open(context, *query);
+  open_query_or_buckets(context, *query);
   return query;
 }
 
@@ -31,11 +32,11 @@ Value snapshot_time(const Context& context) {
   return context.read_concern.at ? Value(*context.read_concern.at) : Value();
 }
 
-Document run_find(Server& server, Context& context, const Arguments& args) {
+Document run_find(Server&, Context& context, const Arguments& args) {
   const FirstBatch batch{.size = args.optional_count("batchSize"),
                          .is_last = args.flag("singleBatch"),
                          .never_times_out = args.flag("noCursorTimeout")};
-  return reply_with_cursor(context, open_query(server, context, args), batch);
+  return reply_with_cursor(context, open_query(context, args), batch);
 }
 
 Document run_explain(Server& server, Context& context, const Arguments& args) {
@@ -104,7 +105,7 @@ Document run_aggregate(Server& server, Context& context, const Arguments& args) 
   const bool is_stream = query->pipeline->change_stream() != nullptr;
   if (is_stream) check_change_stream(context, args);
   try {
-    server.node().data().open(context, *query);
+    open_query_or_buckets(context, *query);
     return reply_with_cursor(context, std::move(query), batch);
   } catch (const Error& error) {
     if (is_stream) label_stream_error(context, error);
@@ -112,8 +113,8 @@ Document run_aggregate(Server& server, Context& context, const Arguments& args) 
   }
 }
 
-Document run_count(Server& server, Context& context, const Arguments& args) {
-  std::unique_ptr<Query> query = open_query(server, context, args);
+Document run_count(Server&, Context& context, const Arguments& args) {
+  std::unique_ptr<Query> query = open_query(context, args);
   if (context.route) return reply_with_cursor(context, std::move(query), {});
   std::int64_t count = 0;
   query::for_each_row(*query->source,
@@ -123,8 +124,8 @@ Document run_count(Server& server, Context& context, const Arguments& args) {
   return {{"n", Value::narrowest(count)}};
 }
 
-Document run_distinct(Server& server, Context& context, const Arguments& args) {
-  std::unique_ptr<Query> query = open_query(server, context, args);
+Document run_distinct(Server&, Context& context, const Arguments& args) {
+  std::unique_ptr<Query> query = open_query(context, args);
   if (context.route) return reply_with_cursor(context, std::move(query), {.size = INT64_MAX});
   Builder out;
   out.open_array("values");

@@ -10,13 +10,15 @@ StagingRequest StagingRequest::decode(const Arguments& args) {
   if (step < 0 || step > static_cast<int>(Step::kAbandon)) {
     fail(ErrorCode::kBadValue, "{} has no step {}", kName, step);
   }
-  return {args.collection(), args.uuid("uuid"), static_cast<Step>(step)};
+  return {args.collection(), args.uuid("uuid"), static_cast<Step>(step),
+          args.document_or_empty("timeseries")};
 }
 
 Document StagingRequest::encode() const {
   return {{kName, target.collection()},
           {"uuid", uuid},
           {"step", static_cast<int>(step)},
+          {"timeseries", time_series},
           {"$db", target.database()}};
 }
 

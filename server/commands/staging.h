@@ -15,7 +15,8 @@ inline constexpr std::chrono::seconds kStagingLease{30};
 struct StagingRequest {
   static constexpr std::string_view kName = "_stageOutput";
   static constexpr Field kFields[] = {{"uuid", FieldType::kAny, true},
-                                      {"step", FieldType::kNumber, true}};
+                                      {"step", FieldType::kNumber, true},
+                                      {"timeseries", FieldType::kDocument}};
 
   enum class Step : std::uint8_t {
     kBegin,  // Creates it, with the target's options and indexes.
@@ -30,6 +31,7 @@ struct StagingRequest {
   Namespace target;
   Uuid uuid;  // Of the temporary collection.
   Step step = Step::kBegin;
+  DocumentView time_series;  // Unless it is empty, the option that the target must have or get.
 };
 
 // The name holds the uuid, so no other collection can be taken for a temporary one.

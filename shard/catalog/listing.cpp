@@ -8,11 +8,12 @@ namespace ostraca::shard {
 namespace {
 
 Document describe(const Collection& collection) {
+  const bool has_id_index = !collection.is_clustered() && !collection.series;
   return {{"name", collection.name.collection()},
-          {"type", "collection"},
+          {"type", collection.series ? "timeseries" : "collection"},
           {"options", collection.options},
           {"info", Document{{"readOnly", false}, {"uuid", collection.uuid}}},
-          {"idIndex", collection.is_clustered() ? Value() : Value(collection.id_index().spec)}};
+          {"idIndex", has_id_index ? Value(collection.id_index().spec) : Value()}};
 }
 
 Document describe(const View& view) {
@@ -23,6 +24,11 @@ Document describe(const View& view) {
 }
 
 }  // namespace
+
+std::span<const Index> listed_indexes(const Collection& collection) {
+  // One that is not yet published has its options, but no `series`.
+  return std::span(collection.indexes).subspan(collection.options.has("timeseries") ? 1 : 0);
+}
 
 std::vector<Document> describe_database(const Catalog& catalog, std::string_view database) {
   std::vector<Document> rows;

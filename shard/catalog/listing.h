@@ -1,11 +1,15 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "shard/catalog/catalog.h"
 
 // Collections and views as listCollections shows them.
 namespace ostraca::shard {
+
+// The indexes that clients know of: all but the first of a time series, which is its directory.
+std::span<const Index> listed_indexes(const Collection& collection);
 
 std::vector<Document> describe_database(const Catalog& catalog, std::string_view database);
 std::vector<Document> describe_name(const Catalog& catalog, const Namespace& name);  // One or none.

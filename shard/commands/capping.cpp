@@ -21,7 +21,10 @@ const Collection& open_source(Writer& writer, const Context& context, const Name
     fail(ErrorCode::kIllegalOperation, "{} is sharded or has been moved, and so cannot be capped",
          name.full());
   }
-  return entry.require_collection(name);
+  if (entry.require_collection(name).series) {
+    fail(ErrorCode::kCommandNotSupportedOnView, "The time series {} cannot be capped", name.full());
+  }
+  return *entry.collection;
 }
 
 void require_same(const CatalogEntry& entry, const Namespace& name, const Uuid& uuid) {

@@ -1,11 +1,13 @@
 #include "shard/commands/collection_options.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "proto/error.h"
 #include "proto/json.h"
 #include "server/query/collation.h"
 #include "server/query/match/validator.h"
+#include "server/query/pipeline/time_series_options.h"
 #include "shard/index/spec.h"
 
 namespace ostraca::shard {
@@ -33,6 +35,7 @@ struct Given {
   const Namespace& ns;
   const Fields& command;
   std::string_view field;
+  std::optional<DocumentView> earlier;  // For collMod: the options as they are.
 
   Value value() const { return command[field]; }
 };
@@ -97,12 +100,17 @@ OwnedValue index_defaults(const Given& given) {
   return OwnedValue(given.value());
 }
 
+void refuse_internal(const Given& given) {
+  if (is_internal_database(given.ns.database()) || given.ns.collection().starts_with("system.")) {
+    fail(ErrorCode::kInvalidOptions, "The internal {} cannot have the option {}", given.ns.full(),
+         given.field);
+  }
+}
+
 OwnedValue validator(const Given& given) {
   const DocumentView filter = given.command.document(given.field);
   if (filter.empty()) return {};
-  if (is_internal_database(given.ns.database()) || given.ns.collection().starts_with("system.")) {
-    fail(ErrorCode::kInvalidOptions, "The internal {} cannot have a validator", given.ns.full());
-  }
+  refuse_internal(given);
   query::check_validator(filter);
   return OwnedValue(filter);
 }
@@ -147,13 +155,26 @@ OwnedValue clustered_index(const Given& given) {
 }
 
 OwnedValue expiry(const Given& given) {
-  if (given.value().identical("off")) return {};
-  const std::int64_t seconds = given.value().is_string() ? -1 : given.command.integer(given.field);
+  const bool is_word = given.earlier && given.value().is_string();
+  if (is_word && given.value().identical("off")) return {};
+  const std::int64_t seconds = is_word ? -1 : given.command.integer(given.field);
   if (seconds < 0 || seconds > Date::now().millis / 1000) {
     fail(ErrorCode::kInvalidOptions, "{} must be from 0 to the seconds since 1970, or \"off\"",
          given.field);
   }
   return OwnedValue(seconds);
+}
+
+OwnedValue time_series(const Given& given) {
+  using query::TimeSeriesOptions;
+  const DocumentView asked = given.command.document(given.field);
+  refuse_internal(given);
+  if (!given.earlier) return OwnedValue(TimeSeriesOptions::parse(asked).encode());
+  const Value current = (*given.earlier)[given.field];
+  if (current.is_missing()) {
+    fail(ErrorCode::kInvalidOptions, "{} is not a time-series collection", given.ns.full());
+  }
+  return OwnedValue(TimeSeriesOptions::parse(current.as_document()).modified(asked).encode());
 }
 
 OwnedValue view_source(const Given& given) {
@@ -179,6 +200,11 @@ struct Option {
   std::string_view in_coll_mod;  // Its name there; empty if it cannot be changed.
   std::string_view needs;        // Another option, without which it is refused.
   Of of = Of::kCollections;
+  std::string_view or_needs;  // One that will do in place of `needs`.
+
+  bool is_allowed_by(DocumentView options) const {
+    return needs.empty() || options.has(needs) || (!or_needs.empty() && options.has(or_needs));
+  }
 };
 
 constexpr Option kOptions[] = {
@@ -195,7 +221,9 @@ constexpr Option kOptions[] = {
     {"pipeline", view_stages, "pipeline", "viewOn", Of::kViews},
     {"collation", collation, "", "", Of::kBoth},
     {"clusteredIndex", clustered_index},
-    {"expireAfterSeconds", expiry, "expireAfterSeconds", "clusteredIndex"},
+    {"expireAfterSeconds", expiry, "expireAfterSeconds", "clusteredIndex", Of::kCollections,
+     "timeseries"},
+    {"timeseries", time_series, "timeseries"},
 };
 
 // Fields of a create command that may not come together.
@@ -211,11 +239,14 @@ constexpr Conflict kConflicts[] = {
     {"clusteredIndex", "viewOn", kClusteredView},
     {"clusteredIndex", "idIndex"},
     {"viewOn", "idIndex"},
+    {"timeseries", "clusteredIndex"},
+    {"timeseries", "idIndex"},
+    {"timeseries", "size"},
+    {"timeseries", "viewOn"},
 };
 
 // Other kinds of collection, and what only they take.
-constexpr std::string_view kRefusedOptions[] = {"timeseries", "materialized", "encryptedFields",
-                                                "temp", "flags"};
+constexpr std::string_view kRefusedOptions[] = {"materialized", "encryptedFields", "temp", "flags"};
 
 bool suits(const Option& option, bool is_view) {
   return option.of != (is_view ? Of::kCollections : Of::kViews);
@@ -276,7 +307,7 @@ Document options_for_create(const Namespace& name, const Fields& command) {
     fail(code, "The options {} and {} cannot go together", first, second);
   }
   for (const Option& option : kOptions) {
-    if (option.needs.empty() || !options.has(option.name) || options.has(option.needs)) continue;
+    if (!options.has(option.name) || option.is_allowed_by(options)) continue;
     fail(ErrorCode::kInvalidOptions, "The option {} needs {}", option.name, option.needs);
   }
   check_id_index(command, options);
@@ -285,7 +316,10 @@ Document options_for_create(const Namespace& name, const Fields& command) {
 
 Document modify_options(const Namespace& name, DocumentView options, const Fields& command) {
   const bool is_view = options.has("viewOn");
-  if (command.has("timeseries") || (is_view && command.has("index"))) {
+  if (command["expireAfterSeconds"].is_null()) {
+    command.fail_type("expireAfterSeconds", Value::null(), "[string, number]");
+  }
+  if (is_view && command.has("index")) {
     fail(ErrorCode::kInvalidOptions, "{} is not of a kind that takes this change", name.full());
   }
   // Any one of these three spells out the defaults of the last two.
@@ -298,8 +332,8 @@ Document modify_options(const Namespace& name, DocumentView options, const Field
       const bool takes_default = validates && !options.has(option.name);
       return OwnedValue(takes_default ? defaults[option.name] : options[option.name]);
     }
-    OwnedValue value = option.normalize({name, command, option.in_coll_mod});
-    if (!suits(option, is_view) || (!option.needs.empty() && !options.has(option.needs))) {
+    OwnedValue value = option.normalize({name, command, option.in_coll_mod, options});
+    if (!suits(option, is_view) || !option.is_allowed_by(options)) {
       fail(ErrorCode::kInvalidOptions, "{} is not of a kind that takes {}", name.full(),
            option.in_coll_mod);
     }

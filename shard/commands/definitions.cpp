@@ -9,6 +9,7 @@
 #include "shard/commands/collection_options.h"
 #include "shard/commands/routing.h"
 #include "shard/index/modify.h"
+#include "shard/index/series_rules.h"
 #include "shard/index/spec.h"
 #include "shard/migration/renaming.h"
 #include "shard/replication/replica.h"
@@ -80,7 +81,7 @@ class IndexSelection {
 
   // Returns whether it removed any.
   bool remove_from(Collection& collection, const std::optional<DocumentView>& shard_key) const {
-    const auto selected = [this](const Index& index) { return includes(index); };
+    const auto selected = [this](const Index& index) { return includes(index) && !index.is_id(); };
     const Index* supporting = shard_key ? find_shard_key_index(collection, *shard_key) : nullptr;
     if (is_everything()) {
       const TableId id_table = collection.id_index().table;
@@ -89,7 +90,7 @@ class IndexSelection {
                return index.table != id_table && index.table != kept;
              }) != 0;
     }
-    if (includes(collection.id_index())) {
+    if (!collection.series && includes(collection.id_index())) {
       fail(collection.is_clustered() ? kCannotDropClusteredIndex : ErrorCode::kInvalidOptions,
            "cannot drop _id index");
     }
@@ -130,7 +131,7 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
            name.full());
     }
     if (options.has("viewOn")) return define_view(writer, name, options);
-    writer.set_collection(writer.new_collection(name, options));
+    writer.set_collection(new_user_collection(writer, name, options));
   });
   return {};
 }
@@ -184,8 +185,9 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
     }
     if (!entry.collection) return;
     if (name.collection() == kViewsCollection) drop_all_views(writer, name.database());
-    reply = Document{{"nIndexesWas", Value::narrowest(std::ssize(entry.collection->indexes))},
-                     {"ns", name.full()}};
+    reply =
+        Document{{"nIndexesWas", Value::narrowest(std::ssize(listed_indexes(*entry.collection)))},
+                 {"ns", name.full()}};
     writer.drop_collection(name);
   });
   return reply;
@@ -237,9 +239,12 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
   const Fields fields(command, "createIndexes");
   fields.required("indexes");
   check_commit_quorum(engine, fields["commitQuorum"]);
+  const auto existing = engine.catalog().find(name).collection;
+  const bool has_id_index = !existing || !existing->series;
   std::vector<Document> specs;
   for (const DocumentView spec : fields.documents("indexes")) {
-    specs.push_back(normalize_index_spec(spec, fields.flag("ignoreUnknownIndexOptions")));
+    specs.push_back(
+        normalize_index_spec(spec, fields.flag("ignoreUnknownIndexOptions"), has_id_index));
   }
   if (specs.empty()) fail(ErrorCode::kBadValue, "Must specify at least one index to create");
 
@@ -299,7 +304,7 @@ std::vector<Document> list_indexes(Engine& engine, Context& context, const Argum
   const Collection& collection = entry.require_collection(name);
   const bool wrapped = args.flag("includeIndexBuildInfo");
   std::vector<Document> rows;
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     const Uuid build = build_uuid(collection, index);
     if (index.ready) {
       rows.push_back(wrapped ? Document{{"spec", index.spec}} : index.spec);
@@ -314,7 +319,7 @@ std::vector<Document> list_indexes(Engine& engine, Context& context, const Argum
 
 std::vector<Document> index_specs(const Collection& collection) {
   std::vector<Document> specs;
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     if (index.ready) specs.push_back(index.spec);
   }
   return specs;

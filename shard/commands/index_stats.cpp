@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "server/net/socket.h"
+#include "shard/catalog/listing.h"
 
 namespace ostraca::shard {
 
@@ -10,7 +11,7 @@ std::vector<Document> index_stats(const Options& options, const CatalogEntry& en
   std::vector<Document> rows;
   if (!entry.collection) return rows;
   const std::string host = fmt::format("{}:{}", net::host_name(), options.port);
-  for (const Index& index : entry.collection->indexes) {
+  for (const Index& index : listed_indexes(*entry.collection)) {
     const Document accesses{{"ops", index.usage->operations.load()}, {"since", index.usage->since}};
     rows.push_back({{"name", index.name},
                     {"key", index.key_pattern()},

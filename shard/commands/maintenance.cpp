@@ -7,6 +7,7 @@
 #include "server/commands/query.h"
 #include "server/query/match/validator.h"
 #include "server/server.h"
+#include "shard/catalog/listing.h"
 #include "shard/commands/routing.h"
 #include "shard/index/audit.h"
 #include "shard/planner/records.h"
@@ -85,11 +86,13 @@ void add_indexes(Builder& out, const Audit& audit) {
   out.add("keysPerIndex", counts.finish()).add("indexDetails", details.finish());
 }
 
-// In the order of _id, so that members and MongoDB agree whatever the order of insertion.
+// In the order of _id, so that members and MongoDB agree whatever the order of insertion. A time
+// series has no such index, and the same natural order on every member.
 std::string hash_documents(const ReadView& view) {
   const Document by_id{{"_id", 1}};
   Digest digest(Digest::Kind::kMd5);
-  RecordStream records = find_records(view.snapshot, view.entry.collection, {.hint = by_id});
+  const Value hint = view.entry.collection->series ? Value() : Value(by_id);
+  RecordStream records = find_records(view.snapshot, view.entry.collection, {.hint = hint});
   for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
     for (const Record& record : batch) digest.add(record.document.bytes());
   }
@@ -194,7 +197,7 @@ Document validate(Engine& engine, Context& context, const Arguments& args) {
   Audit audit;
   std::int64_t noncompliant = 0;
   if (args["metadata"].truthy()) {
-    for (const Index& index : collection.indexes) audit.indexes.push_back({&index});
+    for (const Index& index : listed_indexes(collection)) audit.indexes.push_back({&index});
   } else {
     net::run_blocking([&] {
       audit = audit_collection(view.snapshot, collection, [&](DocumentView document) {

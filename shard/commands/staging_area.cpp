@@ -5,13 +5,17 @@
 #include <vector>
 
 #include "server/server.h"
-#include "shard/commands/definitions.h"
 #include "shard/commands/routing.h"
+#include "shard/index/series_rules.h"
+#include "shard/migration/inspection.h"
 
 namespace ostraca::shard {
 namespace {
 
 using Step = StagingRequest::Step;
+
+constexpr ErrorCode kTargetIsNoTimeSeries{7268700};
+constexpr ErrorCode kTargetHasOtherOptions{7406103};
 
 constexpr std::chrono::seconds kSweepPeriod = kStagingLease / 3;
 
@@ -19,11 +23,9 @@ bool is_temporary(const Collection& collection) {
   return collection.name == staging_name(collection.name.database(), collection.uuid);
 }
 
-// The one on _id follows from the options.
+// The first follows from the options.
 std::vector<Document> secondary_indexes(const Collection& collection) {
-  std::vector<Document> specs = index_specs(collection);
-  specs.erase(specs.begin());
-  return specs;
+  return definition_of(collection).indexes;
 }
 
 bool have_same_definition(const Collection& left, const Collection& right) {
@@ -42,13 +44,27 @@ const CatalogEntry& open_target(Writer& writer, const Context& context, const Na
   return entry;
 }
 
+void require_time_series(const CatalogEntry& entry, const StagingRequest& request) {
+  if (request.time_series.empty() || (!entry.collection && !entry.view)) return;
+  if (!entry.collection || !entry.collection->series) {
+    fail(kTargetIsNoTimeSeries, "{} is not a time-series collection", request.target.full());
+  }
+  if (!entry.collection->options["timeseries"].identical(request.time_series)) {
+    fail(kTargetHasOtherOptions, "{} has other timeseries options", request.target.full());
+  }
+}
+
 void begin(Writer& writer, const Context& context, const StagingRequest& request,
            const Namespace& name) {
+  require_time_series(open_routed(writer, context, request.target), request);
   const auto model = open_target(writer, context, request.target).collection;
   if (writer.open(name).collection) return;
-  Collection temporary =
-      writer.new_collection(name, model ? model->options.view() : DocumentView(), request.uuid);
-  for (const Document& spec : model ? secondary_indexes(*model) : std::vector<Document>()) {
+  if (!model) {
+    const Document options = series_collection_options(request.time_series);
+    return writer.set_collection(new_user_collection(writer, name, options, request.uuid));
+  }
+  Collection temporary = writer.new_collection(name, model->options, request.uuid);
+  for (const Document& spec : secondary_indexes(*model)) {
     temporary.indexes.emplace_back(spec, writer.new_table());
   }
   writer.set_collection(std::move(temporary));

@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include <algorithm>
 #include <map>
 
 #include "proto/key.h"
@@ -9,6 +10,7 @@
 #include "server/monitoring/monitoring.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/server.h"
+#include "shard/catalog/listing.h"
 #include "shard/catalog/view.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
@@ -35,7 +37,8 @@ struct Sizes {
     // The store's estimate overlooks a table that is smaller than its blocks.
     const std::int64_t estimate = engine.approximate_bytes(collection.table);
     stored_bytes += estimate != 0 ? estimate : bytes;
-    for (const Index& index : collection.indexes) {
+    if (collection.series) stored_bytes += engine.approximate_bytes(collection.id_index().table);
+    for (const Index& index : listed_indexes(collection)) {
       index_bytes +=
           bytes_by_index.emplace_back(index.clustered ? 0 : engine.approximate_bytes(index.table));
     }
@@ -87,15 +90,26 @@ std::int64_t count_owned(const Engine& engine, const ReadView& view) {
                                                     : count_within(view, entry.placement->owned);
 }
 
+// Clients look for the collection in config.collections under bucketsNs.
+Document series_stats(const ReadView& view, Value owned_measurements) {
+  const Collection& collection = *view.entry.collection;
+  return {{"bucketsNs", collection.name.full()}, {"measurementCount", owned_measurements}};
+}
+
 // A collection that does not exist has zeros.
 void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
                        std::int64_t scale) {
   const Sizes sizes = measure(engine, {&view.entry, 1});
   const auto scaled = [scale](std::int64_t bytes) { return Value::narrowest(bytes / scale); };
-  out.add("size", scaled(sizes.data_bytes))
-      .add("count", Value::narrowest(count_owned(engine, view)));
-  if (sizes.documents > 0) {
-    out.add("avgObjSize", Value::narrowest(sizes.data_bytes / sizes.documents));
+  out.add("size", scaled(sizes.data_bytes));
+  const Value count = Value::narrowest(count_owned(engine, view));
+  if (view.entry.collection && view.entry.collection->series) {
+    out.add("timeseries", series_stats(view, count));
+  } else {
+    out.add("count", count);
+    if (sizes.documents > 0) {
+      out.add("avgObjSize", Value::narrowest(sizes.data_bytes / sizes.documents));
+    }
   }
   out.add("numOrphanDocs", Value::narrowest(count_orphans(view)));
   out.add("storageSize", scaled(sizes.stored_bytes));
@@ -108,7 +122,7 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
   }
 
   std::span<const Index> indexes;
-  if (view.entry.collection) indexes = view.entry.collection->indexes;
+  if (view.entry.collection) indexes = listed_indexes(*view.entry.collection);
   out.add("nindexes", Value::narrowest(std::ssize(indexes))).open_array("indexBuilds");
   for (const Index& index : indexes) {
     if (!index.ready) out.push(index.name);
@@ -214,6 +228,7 @@ Document catalog_stats(const Engine& engine) {
   int collections = 0;
   int capped = 0;
   int clustered = 0;
+  int time_series = 0;
   int views = 0;
   int internal_collections = 0;
   int internal_views = 0;
@@ -231,11 +246,12 @@ Document catalog_stats(const Engine& engine) {
     ++collections;
     if (collection.is_capped()) ++capped;
     if (collection.is_clustered()) ++clustered;
+    if (collection.series) ++time_series;
   }
   return {{"collections", collections},
           {"capped", capped},
           {"clustered", clustered},
-          {"timeseries", 0},
+          {"timeseries", time_series},
           {"views", views},
           {"internalCollections", internal_collections},
           {"internalViews", internal_views}};

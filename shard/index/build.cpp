@@ -7,6 +7,7 @@
 #include "server/log.h"
 #include "server/net/sync.h"
 #include "shard/index/backfill.h"
+#include "shard/index/series_rules.h"
 #include "shard/index/spec.h"
 #include "shard/storage/table_ranges.h"
 #include "shard/transaction/sequencer.h"
@@ -200,6 +201,7 @@ Addition add_indexes(Writer& writer, const Namespace& name, const std::vector<Do
            kMaxIndexes);
     }
     Index& index = collection.indexes.emplace_back(spec, writer.new_table());
+    check_series_index(collection, index);
     if (entry.sharded()) require_enforceable(index, entry.placement->key->pattern());
     // A collection that merely looks empty may have an insert stamped just before this step.
     index.ready = is_new || (in_transaction && is_empty(writer.snapshot(), collection.table));

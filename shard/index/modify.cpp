@@ -113,6 +113,9 @@ IndexModification::IndexModification(DocumentView option, bool dry_run) : dry_ru
 Document IndexModification::apply(Writer& writer, const CatalogEntry& entry,
                                   Collection& collection) const {
   Index& index = select(collection);
+  if (collection.series && (seconds_ || prepare_unique_ || make_unique_)) {
+    refuse("an index of a time-series collection can only be hidden or shown");
+  }
   const bool converts = make_unique_ && !index.unique && !index.is_converted();
   if (converts) require_convertible(writer, collection, index);
   if (dry_run_) return {};
@@ -130,8 +133,9 @@ Document IndexModification::apply(Writer& writer, const CatalogEntry& entry,
 
 Index& IndexModification::select(Collection& collection) const {
   const Value selector = name_.is_missing() ? key_pattern_ : name_;
-  const auto selected = [selector](const Index& index) {
-    return index.ready && (equal(selector, index.name) || equal(selector, index.key_pattern()));
+  const auto selected = [selector, &collection](const Index& index) {
+    return index.ready && !(collection.series && index.is_id()) &&
+           (equal(selector, index.name) || equal(selector, index.key_pattern()));
   };
   if (std::ranges::count_if(collection.indexes, selected) > 1) {
     fail(ErrorCode::kAmbiguousIndexKeyPattern, "several indexes have the key {}; give a name",

@@ -8,6 +8,7 @@
 #include "server/query/collation.h"
 #include "server/query/match/filter.h"
 #include "server/query/match/implication.h"
+#include "shard/catalog/listing.h"
 #include "shard/catalog/wildcard.h"
 #include "shard/index/spec_options.h"
 
@@ -67,12 +68,15 @@ bool is_key_on_id(DocumentView key, int direction) {
   return equal(key, Document{{"_id", direction}});
 }
 
-void check_name(std::string_view name, DocumentView key) {
+void check_name(std::string_view name, DocumentView key, bool has_id_index) {
   if (name.empty() || name.find('\0') != std::string_view::npos) {
     fail(ErrorCode::kCannotCreateIndex, "an index name cannot be empty or hold a NUL");
   }
   if (name == "*") fail(ErrorCode::kBadValue, "'*' is not a valid index name");
-  if (is_key_on_id(key, -1) || (name == kIdIndexName && !is_key_on_id(key, 1))) {
+  if (!has_id_index && name == kIdIndexName) {
+    fail(ErrorCode::kBadValue, "the name {} is kept for the _id index of a collection", name);
+  }
+  if (has_id_index && (is_key_on_id(key, -1) || (name == kIdIndexName && !is_key_on_id(key, 1)))) {
     fail(ErrorCode::kBadValue, "the key of the _id index must be {{_id: 1}}, not {}",
          describe(key));
   }
@@ -141,12 +145,12 @@ bool starts_with_paths(const Index& index, DocumentView shard_key_pattern) {
 
 }  // namespace
 
-Document normalize_index_spec(DocumentView spec, bool ignore_unknown) {
+Document normalize_index_spec(DocumentView spec, bool ignore_unknown, bool has_id_index) {
   const DocumentView key = required_field(spec, "key", Type::kDocument).as_document();
   const std::string_view name = required_field(spec, "name", Type::kString).as_string();
-  const bool of_id_index = is_key_on_id(key, 1);
+  const bool of_id_index = has_id_index && is_key_on_id(key, 1);
   check_key_pattern(key);
-  check_name(name, key);
+  check_name(name, key, has_id_index);
   check_option_names(spec, of_id_index, ignore_unknown);
   Document normal = normalize_options(spec);
   const IndexKind& kind = index_kind_of(key);
@@ -185,7 +189,7 @@ const Index* find_same_index(const Collection& collection, DocumentView spec) {
          "existing index: {}",
          describe(spec), describe(namesake->spec));
   }
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     if (same_signature(index, wanted)) {
       fail(ErrorCode::kIndexOptionsConflict, "Index already exists with a different name: {}",
            index.name);
@@ -195,7 +199,7 @@ const Index* find_same_index(const Collection& collection, DocumentView spec) {
 }
 
 std::size_t count_indexes(const Collection& collection) {
-  return collection.indexes.size() - (collection.is_clustered() ? 1 : 0);
+  return listed_indexes(collection).size() - (collection.is_clustered() ? 1 : 0);
 }
 
 void require_hideable(const Namespace& name) {
@@ -220,7 +224,7 @@ bool supports_shard_key(const Index& index, DocumentView shard_key_pattern) {
 }
 
 const Index* find_shard_key_index(const Collection& collection, DocumentView shard_key_pattern) {
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     if (index.ready && supports_shard_key(index, shard_key_pattern)) return &index;
   }
   return nullptr;

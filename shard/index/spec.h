@@ -8,8 +8,10 @@ inline constexpr std::size_t kMaxIndexes = 64;  // In one collection.
 inline constexpr std::string_view kIdIndexName = "_id_";
 
 // Checks an entry of createIndexes, and gives it in the form that listIndexes shows. Options that
-// MongoDB does not know either are dropped if `ignore_unknown`.
-Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false);
+// MongoDB does not know either are dropped if `ignore_unknown`. Without `has_id_index`, as in a
+// time series, _id is a field like any other.
+Document normalize_index_spec(DocumentView spec, bool ignore_unknown = false,
+                              bool has_id_index = true);
 
 // Settles a normalised spec's collation: one that it does not give is `fallback`, the collection's.
 Document with_collation(DocumentView spec, const Collator* fallback);

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "proto/json.h"
+#include "shard/catalog/listing.h"
 #include "shard/index/build.h"
 #include "shard/index/entries.h"
+#include "shard/index/series_rules.h"
 #include "shard/index/spec.h"
 #include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
@@ -31,12 +33,14 @@ bool freeze_for_sharding(Engine& engine, Stamp& last_write, const PrepareShardin
     const CatalogEntry& entry = writer.open(name);
     require_below_fence(entry, name, request.fence);
     if (!entry.collection) {
-      Collection collection = writer.new_collection(name);
+      Collection collection =
+          new_user_collection(writer, name, series_collection_options(request.time_series));
       if (!check_indexes(collection, request)) {
-        collection.indexes.emplace_back(key_index_spec(request), writer.new_table());
+        collection.indexes.emplace_back(key_index_spec(collection, request), writer.new_table());
       }
       writer.set_collection(std::move(collection));
     }
+    require_time_series(entry.collection->options, request);
     if (entry.collection->is_capped()) {
       fail(ErrorCode::kInvalidOptions, "can't shard the capped collection {}", name.full());
     }
@@ -101,7 +105,13 @@ bool has_unready_index(const Collection& collection) {
   return !std::ranges::all_of(collection.indexes, &Index::ready);
 }
 
-Document key_index_spec(const PrepareSharding& request) {
+void require_time_series(DocumentView options, const PrepareSharding& request) {
+  if (request.time_series.empty() || options["timeseries"].identical(request.time_series)) return;
+  fail(ErrorCode::kInvalidOptions, "{} does not have the timeseries options {}", request.ns.full(),
+       describe(request.time_series));
+}
+
+Document key_index_spec(const Collection& collection, const PrepareSharding& request) {
   std::string name;
   for (const auto& [path, kind] : request.key) {
     name +=
@@ -110,13 +120,15 @@ Document key_index_spec(const PrepareSharding& request) {
   return normalize_index_spec(Document{{"key", request.key},
                                        {"name", name},
                                        {"collation", Document{{"locale", "simple"}}},
-                                       {"unique", request.unique ? Value(true) : Value()}});
+                                       {"unique", request.unique ? Value(true) : Value()}},
+                              false, !collection.options.has("timeseries"));
 }
 
 bool check_indexes(const Collection& collection, const PrepareSharding& request) {
+  check_series_shard_key(collection, request.key, request.unique);
   bool supported = false;
   bool unique = false;
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     try {
       require_enforceable(index, request.key);
     } catch (const Error& error) {
@@ -159,7 +171,9 @@ PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,
            "Please create an index that starts with the proposed shard key before sharding the "
            "collection");
     }
-    build_indexes(engine, last_write, name, {key_index_spec(request)}, [&](Writer& writer) {
+    const Document spec =
+        key_index_spec(engine.catalog().find(name).require_collection(name), request);
+    build_indexes(engine, last_write, name, {spec}, [&](Writer& writer) {
       require_below_fence(writer.open(name), name, request.fence);
     });
   }

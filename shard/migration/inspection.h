@@ -10,7 +10,10 @@ Definition definition_of(const Collection& collection);
 bool has_unready_index(const Collection& collection);
 // Returns whether an index supports the key. Throws if the indexes rule the key out.
 bool check_indexes(const Collection& collection, const PrepareSharding& request);
-Document key_index_spec(const PrepareSharding& request);  // Of one that would.
+// Of one that would.
+Document key_index_spec(const Collection& collection, const PrepareSharding& request);
+// Throws if the request has a `timeseries` that a collection with these options has not.
+void require_time_series(DocumentView options, const PrepareSharding& request);
 
 DescribeCollection::Reply describe_collection(Engine& engine, const DescribeCollection& request);
 PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,

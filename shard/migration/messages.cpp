@@ -149,7 +149,12 @@ DescribeCollection::Reply DescribeCollection::Reply::decode(DocumentView reply) 
 }
 
 Document PrepareSharding::encode() const {
-  return start(kName, ns).add("fence", fence).add("key", key).add("unique", unique).finish();
+  return start(kName, ns)
+      .add("fence", fence)
+      .add("key", key)
+      .add("unique", unique)
+      .add("timeseries", time_series)
+      .finish();
 }
 
 PrepareSharding PrepareSharding::decode(DocumentView command) {
@@ -157,7 +162,8 @@ PrepareSharding PrepareSharding::decode(DocumentView command) {
   return {.ns = request.ns(),
           .fence = request.time("fence"),
           .key = Document(request.document("key")),
-          .unique = request.flag("unique")};
+          .unique = request.flag("unique"),
+          .time_series = Document(request.document_or_empty("timeseries"))};
 }
 
 Document ChangeIndexes::encode() const {

@@ -106,6 +106,7 @@ struct PrepareSharding {
   ClusterTime fence;
   Document key;
   bool unique = false;
+  Document time_series;  // Unless it is empty, the option that the collection must have or get.
 
   Document encode() const;
   static PrepareSharding decode(DocumentView command);

@@ -120,8 +120,10 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
     log::warning("Replacing a collection {} that the cluster does not know", name.full());
   }
   Collection collection = writer.new_collection(name, definition.options, definition.uuid);
+  const bool has_id_index = !definition.options.has("timeseries");
   for (const Document& spec : definition.indexes) {
-    collection.indexes.emplace_back(normalize_index_spec(spec), writer.new_table());
+    collection.indexes.emplace_back(normalize_index_spec(spec, false, has_id_index),
+                                    writer.new_table());
   }
   writer.copy_collection(std::move(collection));
 }

@@ -3,6 +3,7 @@
 #include "proto/error.h"
 #include "proto/json.h"
 #include "server/query/collation.h"
+#include "shard/catalog/listing.h"
 #include "shard/planner/candidate.h"
 
 namespace ostraca::shard {
@@ -52,7 +53,7 @@ const Index* hinted_index(const Collection& collection, Value hint) {
   if (hint.is_document() && hint.as_document()["$hint"].is_string())
     hint = hint.as_document()["$hint"];
   const Index* hinted = nullptr;
-  for (const Index& index : collection.indexes) {
+  for (const Index& index : listed_indexes(collection)) {
     if (!index.ready || index.hidden) continue;
     if (!equal(hint, index.name) && !equal(hint, index.key_pattern())) continue;
     if (hinted != nullptr) {

@@ -22,8 +22,10 @@ struct Output {
   };
 
   Namespace target;
-  bool replaces_target = false;  // $out. The rest is for $merge.
+  bool replaces_target = false;  // $out.
+  Document time_series;          // Its `timeseries` as a collection stores it; empty for none.
 
+  // For $merge.
   std::vector<FieldPath> on;  // Empty for the fields that identify a document of the target.
   WhenMatched when_matched = WhenMatched::kMerge;
   WhenNotMatched when_not_matched = WhenNotMatched::kInsert;

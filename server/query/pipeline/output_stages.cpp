@@ -145,8 +145,7 @@ void parse_out(const StageSpec& spec) {
     fields.allow_only({"db", "coll", "timeseries"});
     output.target = checked_target(spec, fields.string("db"), fields.string("coll"), kCodes);
     if (fields.has("timeseries")) {
-      check_time_series_options(fields.document("timeseries"));
-      unsupported("$out to a time-series collection");
+      output.time_series = TimeSeriesOptions::parse(fields.document("timeseries")).encode();
     }
   }
   spec.out.push_back(std::make_shared<OutputStage>(spec, std::move(output)));

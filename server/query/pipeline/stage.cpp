@@ -10,6 +10,7 @@
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
+#include "server/query/pipeline/raw_bucket.h"
 #include "server/query/pipeline/stage_names.h"
 
 namespace ostraca::query {
@@ -90,6 +91,7 @@ constexpr StageType kStageTypes[] = {
     {"$listLocalSessions", parse_list_local_sessions, kWithoutCollection},
     {"$listSessions", parse_list_sessions, kFirst},
     {"$shardedDataDistribution", parse_node_source<Origin::kMerger>, kOnAdmin},
+    {kPackBucketsStage, parse_pack_buckets},
     {kMaterializedStage, parse_materialized, kFirst},
 };
 
