@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "shard/storage/gap_cache.h"
 #include "shard/storage/row_cache.h"
 
 // Private to shard/storage: the only header that shows RocksDB.
@@ -39,6 +40,7 @@ class Database {
 
   rocksdb::DB& rocks() const { return *rocks_; }
   RowCache& rows() { return rows_; }
+  GapCache& gaps() { return gaps_; }
   std::size_t write_buffer_limit() const { return write_buffer_limit_; }
 
   // flushed_marker() gives `marker` once all that has been written so far is on disk.
@@ -72,6 +74,7 @@ class Database {
   std::size_t write_buffer_limit_;
   std::shared_ptr<rocksdb::Cache> cache_;
   RowCache rows_;
+  GapCache gaps_;
   std::atomic<bool> obsolete_ = false;
   std::atomic<std::uint64_t> flushed_marker_ = 0;
 

@@ -1,5 +1,7 @@
 #include "shard/storage/snapshot.h"
 
+#include <rocksdb/perf_context.h>
+
 #include <algorithm>
 
 #include "proto/error.h"
@@ -13,6 +15,9 @@ namespace {
 
 // One step may have to pass any number of erased keys. More than this count as a miss.
 constexpr std::uint64_t kMaxSkipsOnLoop = 4096;
+
+// Erased keys hurt the scans that want only a few, and looking for gaps would slow the others.
+constexpr int kStepsMindingGaps = 2;
 
 // A cursor over more overlays than this merges them first. A transaction's are fewer, and may be
 // too large to merge for every scan.
@@ -39,12 +44,14 @@ class StoreCursor final : public Cursor {
   StoreCursor(std::shared_ptr<const Epoch> epoch, ClusterTime time, std::string_view lower,
               std::string_view upper, Direction direction)
       : epoch_(std::move(epoch)),
+        read_time_(time),
         time_(time),
         lower_(lower),
         upper_(upper),
         lower_slice_(lower_),
         upper_slice_(upper_),
-        ascending_(direction == Direction::kAscending) {
+        ascending_(direction == Direction::kAscending),
+        minds_gaps_(ascending_ && time <= epoch_->database->rows().settled_time()) {
     open(on_event_loop());
     seek(ascending_ ? lower_ : upper_);
   }
@@ -59,6 +66,12 @@ class StoreCursor final : public Cursor {
   bool missed_cache() const override { return !cache_only_; }
 
   void next() override {
+    if (steps_minding_gaps_ > 0) {
+      --steps_minding_gaps_;
+      target_ = key();
+      target_.push_back('\0');
+      return cross_gap([this] { iterator_->Next(); });
+    }
     if (cache_only_) {
       // Where to seek if the step misses: just past this key.
       target_ = key();
@@ -69,7 +82,11 @@ class StoreCursor final : public Cursor {
 
   void seek(std::string_view key) override {
     target_ = key;
-    move([this] { seek_target(); });
+    const auto step = [this] { seek_target(); };
+    if (!minds_gaps_) return move(step);
+    if (target_ < lower_) target_ = lower_;
+    steps_minding_gaps_ = kStepsMindingGaps;
+    cross_gap(step);
   }
 
  private:
@@ -90,6 +107,25 @@ class StoreCursor final : public Cursor {
     if (iterator_->Valid() && key() == target_) iterator_->Prev();
   }
 
+  // `step` moves to the first key at or above the target.
+  template <class Step>
+  void cross_gap(const Step& step) {
+    GapCache& gaps = epoch_->database->gaps();
+    start_ = target_;
+    const bool jumps = gaps.skip(target_, read_time_);
+    erased_ = 0;
+    move([&] { count_erased([&] { jumps ? seek_target() : step(); }); });
+    if (erased_ != 0) gaps.offer(start_, valid_ ? key() : upper_, read_time_, erased_);
+  }
+
+  template <class Step>
+  void count_erased(const Step& step) {
+    const std::uint64_t& count = rocksdb::get_perf_context()->internal_delete_skipped_count;
+    const std::uint64_t before = count;
+    step();
+    erased_ += count - before;
+  }
+
   template <class Step>
   void move(const Step& step) {
     if (cache_only_ || !on_event_loop()) {
@@ -101,19 +137,24 @@ class StoreCursor final : public Cursor {
     if (valid_) return;
     if (cache_only_ && iterator_->status().IsIncomplete()) {
       open(false);
-      net::run_blocking([this] { seek_target(); });
+      net::run_blocking([this] { count_erased([this] { seek_target(); }); });
       valid_ = iterator_->Valid();
     }
     require(iterator_->status());
   }
 
   std::shared_ptr<const Epoch> epoch_;
+  ClusterTime read_time_;
   Timestamp time_;
   std::string lower_;
   std::string upper_;
   rocksdb::Slice lower_slice_;
   rocksdb::Slice upper_slice_;
   bool ascending_;
+  bool minds_gaps_;
+  int steps_minding_gaps_ = 0;
+  std::uint64_t erased_ = 0;  // That the last of those has passed.
+  std::string start_;         // Of that step.
   bool cache_only_ = false;
   bool valid_ = false;
   std::string target_;

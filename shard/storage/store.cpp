@@ -232,6 +232,7 @@ void Store::release(const Uuid& id) const {
 void Store::stage(const Change& change, ClusterTime time) {
   rocksdb::ColumnFamilyHandle* family = impl_->database->rocks().DefaultColumnFamily();
   impl_->database->rows().note(change, time);
+  impl_->database->gaps().note(change, time);
   const Timestamp stamp(time);
   require(change.value ? impl_->batch.Put(family, change.key, stamp.slice(), *change.value)
                        : impl_->batch.Delete(family, change.key, stamp.slice()));
@@ -251,6 +252,7 @@ void Store::commit() {
 
 void Store::publish(ClusterTime time, std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
+  impl_->database->gaps().settle(time);
   const Clock::time_point now = Clock::now();
   std::unique_lock lock(impl_->mutex);
   impl_->published = time;
@@ -348,6 +350,7 @@ Snapshot Store::install_checkpoint(const std::string& directory) {
 void Store::resume(std::uint64_t marker, ClusterTime time,
                    std::shared_ptr<const UndecidedList> undecided) {
   impl_->database->rows().settle(time);
+  impl_->database->gaps().settle(time);
   impl_->flushes.clear();
   impl_->retired.clear();
   impl_->flushed_time = time;
