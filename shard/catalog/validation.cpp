@@ -6,6 +6,7 @@
 #include "server/commands/query.h"
 #include "server/log.h"
 #include "server/query/match/validator.h"
+#include "server/query/needed_fields.h"
 
 namespace ostraca::shard {
 namespace {
@@ -50,6 +51,13 @@ void Validation::check(const Namespace& name, DocumentView before, DocumentView 
   if (action == "warn") return;
   throw Error(ErrorCode::kDocumentValidationFailure, "Document failed validation",
               Document{{"errInfo", explanation}});
+}
+
+query::NeededFields Validation::needed_fields() const {
+  if (reads_clock_) return query::NeededFields::everything();
+  query::NeededFields needed;
+  kept().add_needed_fields(needed);
+  return needed;
 }
 
 std::unique_ptr<const query::Validator> Validation::parse(ClusterTime now) const {

@@ -7,8 +7,9 @@
 #include "proto/namespace.h"
 
 namespace ostraca::query {
+class NeededFields;
 class Validator;
-}
+}  // namespace ostraca::query
 
 namespace ostraca::shard {
 
@@ -25,6 +26,9 @@ class Validation {
   // Throws Error(DocumentValidationFailure), or logs, as validationAction says. `before` is empty
   // for a new document. `now` is for $$NOW and $$CLUSTER_TIME.
   void check(const Namespace& name, DocumentView before, DocumentView after, ClusterTime now) const;
+  // What check() reads of `after`, and if it spares invalid documents, of `before`.
+  query::NeededFields needed_fields() const;
+  bool spares_invalid_documents() const { return spares_invalid_documents_; }
 
  private:
   std::unique_ptr<const query::Validator> parse(ClusterTime now) const;

@@ -82,7 +82,7 @@ class CommitReader {
     return {commit_.time, shard, commit_.logged_at, ordinal_};
   }
   EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
-    if (event.record == RecordId{}) return {token, commit_.transaction};
+    if (event.record == RecordId{}) return {token, commit_.transaction, event.new_document};
     return {token, commit_.transaction, record_.read(event.subject, event.record)};
   }
 

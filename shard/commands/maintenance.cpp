@@ -58,6 +58,9 @@ bool add_errors(Builder& out, const Audit& audit) {
   if (audit.invalid_records != 0) {
     errors.push(fmt::format("{} records are corrupt", audit.invalid_records));
   }
+  if (audit.stray_segments != 0) {
+    errors.push(fmt::format("{} segments of arrays belong to no record", audit.stray_segments));
+  }
   for (const Audit::OfIndex& found : audit.indexes) {
     if (found.valid()) continue;
     errors.push(fmt::format("The index {} lacks {} entries and has {} too many{}",
@@ -156,13 +159,15 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
   const std::optional<std::int64_t> target = args.optional_integer("freeSpaceTargetMB");
   if (target && *target < 1) fail(ErrorCode::kBadValue, "freeSpaceTargetMB must be at least 1");
   const CatalogEntry entry = read_routed(engine, context, name).entry;
-  std::vector<TableId> tables{entry.require_collection(name).table};
+  std::vector<TableId> tables{entry.require_collection(name).table,
+                              entry.collection->segment_table};
   for (const Index& index : entry.collection->indexes) {
     if (!index.clustered) tables.push_back(index.table);
   }
 
   // Records are compressed, so this falls short.
-  const std::int64_t stored = engine.approximate_bytes(tables.front());
+  const std::int64_t stored =
+      engine.approximate_bytes(tables[0]) + engine.approximate_bytes(tables[1]);
   const bool is_large = stored >= kWorthCompactingBytes;
   const std::int64_t estimate =
       is_large ? std::max<std::int64_t>(stored - entry.collection->totals->bytes, 0) : 0;

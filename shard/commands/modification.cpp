@@ -211,7 +211,8 @@ RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ow
                        .hint = hint_,
                        .ownership = ownership,
                        .limit = statement_.multi ? std::nullopt : std::optional<std::int64_t>(1),
-                       .collator = environment_.collator});
+                       .collator = environment_.collator,
+                       .omits_long_arrays = true});
 }
 
 bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
@@ -246,14 +247,15 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
       if (changed_at != entry.changed_at) writer_.retry_after_catalog_change(name_);
       continue;
     }
-    if (!sort_ || target.searched.bytes() == first.front().document.bytes()) return true;
+    if (!sort_ || sorts_as(target, first.front().document)) return true;
   }
 }
 
 bool Modification::lock_and_check(const Collection& collection, const Ownership& ownership,
                                   Target& target) {
   if (!target.record.lock(collection, target.id)) return false;
-  target.searched = target.record.whole();
+  target.searched = target.record.is_segmented() ? read_searched(target.record, ownership)
+                                                 : target.record.whole();
   if (!ownership.contains(target.searched)) return false;
   target.position = query::kNoPosition;
   if (update_ && update_->needs_position())
@@ -272,6 +274,10 @@ std::string Modification::upsert_lock() const {
 
 bool Modification::change(const CatalogEntry& entry, Target& target,
                           std::optional<Document>& returned) {
+  const bool is_segmented = target.record.is_segmented();
+  if (is_segmented) {
+    if (const std::optional<bool> changed = change_head(entry, target, returned)) return *changed;
+  }
   const DocumentView before = target.record.whole();
   require_staying(writer_, command_.context, entry, before);
   note_touch(entry, before);
@@ -283,11 +289,7 @@ bool Modification::change(const CatalogEntry& entry, Target& target,
     return true;
   }
 
-  updated_.reserve(before.byte_size() + kUpdateHeadroomBytes);
-  query::UpdateContext context = update_context(target.position);
-  edits_.clear();
-  context.edits = &edits_;
-  auto [after, changed] = update_->apply(before, context, updated_);
+  auto [after, changed] = apply_update(before, target.position);
   Document rebuilt;
   if (update_->is_replacement()) {
     after = prepare_new_document(after, command_.timestamp_clock(), rebuilt);
@@ -306,10 +308,27 @@ bool Modification::change(const CatalogEntry& entry, Target& target,
     writer_.events().add_delete(entry, before);
     return true;
   }
-  replace_document(writer_, name_, target.id, before, after,
-                   [this](const query::FieldPath& path) { return update_->may_change(path); });
-  writer_.events().add_update(entry, target.id, before, edits_.view());
+  const bool excerpts = is_segmented && suits_excerpt(entry, after);
+  replace_document(
+      writer_, name_, target.id, before, after,
+      [this](const query::FieldPath& path) { return update_->may_change(path); },
+      excerpts ? Rewrite::kChangedSegments : Rewrite::kEverything);
+  if (excerpts) {
+    log_excerpt(entry, after);
+  } else {
+    writer_.events().add_update(entry, target.id, before, edits_.view());
+  }
   return true;
+}
+
+query::Update::Result Modification::apply_update(DocumentView document, int position,
+                                                 std::span<const query::OmittedArray> omitted) {
+  updated_.reserve(document.byte_size() + kUpdateHeadroomBytes);
+  query::UpdateContext context = update_context(position);
+  edits_.clear();
+  context.edits = &edits_;
+  context.omitted = omitted;
+  return update_->apply(document, context, updated_);
 }
 
 bool Modification::changes_shard_key(const CatalogEntry& entry, DocumentView before,

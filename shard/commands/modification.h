@@ -38,7 +38,7 @@ class Modification {
 
     RecordId id{};
     LockedRecord record;
-    DocumentView searched;  // With what search_needs() asks for.
+    DocumentView searched;  // With the elements of long arrays that the search reads.
     int position = query::kNoPosition;
   };
 
@@ -58,7 +58,21 @@ class Modification {
   bool hand_over(const CatalogEntry& entry, DocumentView document);
   void upsert(const CatalogEntry& entry, StatementResult& result);
   query::UpdateContext update_context(int position);
+  query::Update::Result apply_update(DocumentView document, int position,
+                                     std::span<const query::OmittedArray> omitted = {});
   Document project(DocumentView document) const;
+
+  // For segmented documents.
+  DocumentView read_searched(StoredRecord& record, const Ownership& ownership) const;
+  bool sorts_as(const Target& target, DocumentView candidate) const;
+  // As change(), but empty, with nothing written, if it takes the whole document.
+  std::optional<bool> change_head(const CatalogEntry& entry, Target& target,
+                                  std::optional<Document>& returned);
+  Document project(StoredRecord& record, const Head& head) const;
+  void validate(const CatalogEntry& entry, StoredRecord& record, const Head& updated) const;
+  // Whether the change event had better have the edited values than refer to the whole document.
+  bool suits_excerpt(const CatalogEntry& entry, DocumentView after) const;
+  void log_excerpt(const CatalogEntry& entry, DocumentView after);
 
   WriteCommand& command_;
   Writer& writer_;

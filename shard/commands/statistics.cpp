@@ -35,7 +35,8 @@ struct Sizes {
     documents += collection.totals->documents;
     data_bytes += bytes;
     // The store's estimate overlooks a table that is smaller than its blocks.
-    const std::int64_t estimate = engine.approximate_bytes(collection.table);
+    const std::int64_t estimate = engine.approximate_bytes(collection.table) +
+                                  engine.approximate_bytes(collection.segment_table);
     stored_bytes += estimate != 0 ? estimate : bytes;
     if (collection.series) stored_bytes += engine.approximate_bytes(collection.id_index().table);
     for (const Index& index : listed_indexes(collection)) {

@@ -67,10 +67,10 @@ DocumentView prepare_new_document(DocumentView document, ClusterClock* clock, Do
   return document;
 }
 
-void check_size_and_nesting(DocumentView document) {
-  if (document.byte_size() > kMaxDocumentBytes) {
-    fail(ErrorCode::kBSONObjectTooLarge, "A document of {} bytes is over the limit of {}",
-         document.byte_size(), kMaxDocumentBytes);
+void check_size_and_nesting(DocumentView document, std::size_t omitted_bytes) {
+  if (const std::size_t bytes = document.byte_size() + omitted_bytes; bytes > kMaxDocumentBytes) {
+    fail(ErrorCode::kBSONObjectTooLarge, "A document of {} bytes is over the limit of {}", bytes,
+         kMaxDocumentBytes);
   }
   if (nests_deeper_than(document, kMaxStoredNesting)) {
     fail(ErrorCode::kOverflow, "A stored document may have at most {} levels of nesting",

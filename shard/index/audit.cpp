@@ -36,6 +36,7 @@ class Auditor {
       });
       if (document && find_entries(trailing_record_id(record->key()), *document)) {
         visit(*document);
+        claim_segments();
       } else {
         ++audit_.invalid_records;
         add_example(audit_.corrupt_records, nullptr, record->key());
@@ -43,6 +44,10 @@ class Auditor {
     }
     for (std::size_t at = 0; at < found_.size(); ++at)
       count_entries(audit_.indexes[at], found_[at]);
+    for (const auto segment = scan(collection_.segment_table); segment->valid(); segment->next()) {
+      net::check_interrupt();
+      ++audit_.stray_segments;
+    }
     snapshot_.require_live(collection_.table);
     return std::move(audit_);
   }
@@ -50,6 +55,11 @@ class Auditor {
  private:
   std::unique_ptr<Cursor> scan(TableId table) const {
     return snapshot_.scan(table_prefix(table), table_end(table));
+  }
+
+  void claim_segments() {
+    if (!reader_.is_segmented()) return;
+    for (const LongArray& array : reader_.head().arrays) audit_.stray_segments -= array.segments;
   }
 
   // Of the record that `find` makes the reader hold. Empty if there is none, or it is damaged.

@@ -25,6 +25,7 @@ struct Audit {
 
   std::int64_t records = 0;
   std::int64_t invalid_records = 0;
+  std::int64_t stray_segments = 0;  // Those of no sound record.
   std::vector<OfIndex> indexes;
   std::vector<Document> corrupt_records;
   std::vector<Document> missing_entries;

@@ -57,7 +57,9 @@ class Stretch {
         collection_(backfill.require_present(entry_)),
         watcher_(backfill.engine.watch_records(collection_.table)) {
     for (const Index& index : collection_.indexes) {
-      if (std::ranges::count(job_.indexes, index.table) != 0) indexes_.push_back({&index});
+      if (std::ranges::count(job_.indexes, index.table) == 0) continue;
+      indexes_.push_back({&index});
+      add_needed_fields(index, needed_);
     }
   }
 
@@ -97,7 +99,8 @@ class Stretch {
       RecordId id = trailing_record_id(cursor->key());
       if (sorted_bytes_ >= kStretchBytes) return id;
       net::cooperate();
-      if (!add_entries(id, reader.read(*cursor))) index_alone(id);
+      reader.take(*cursor);
+      if (!add_entries(id, reader.with(needed_))) index_alone(id);
     }
     return end;
   }
@@ -217,6 +220,7 @@ class Stretch {
   const Collection& collection_;
   std::unique_ptr<ChangedRecords> watcher_;
   std::vector<Filled> indexes_;
+  query::NeededFields needed_;
 
   std::string first_key_;
   std::string end_key_;

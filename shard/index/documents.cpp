@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "server/query/match/filter.h"
-#include "server/query/match/predicate.h"
-#include "shard/catalog/index_kind.h"
 #include "shard/index/capped.h"
 #include "shard/index/entries.h"
-#include "shard/index/stored_record.h"
 
 namespace ostraca::shard {
 namespace {
@@ -133,18 +129,6 @@ class EntryWriter {
   std::unique_ptr<Collection> changed_;
 };
 
-bool depends_on(const Index& index, FunctionRef<bool(const query::FieldPath&)> may_change) {
-  const auto reads_changed = [may_change](const query::Predicate& test) {
-    return !test.has_path() || may_change(test.path);
-  };
-  if (index.partial_filter && !index.partial_filter->empty() &&
-      query::any_leaf(*index.partial_filter->root(), reads_changed)) {
-    return true;
-  }
-  if (index.key_maker) return index.key_maker->depends_on(may_change);
-  return std::ranges::any_of(index.paths, may_change);
-}
-
 const Collection& open_existing(Writer& writer, const Namespace& name) {
   const CatalogEntry& entry = writer.open(name);
   INVARIANT(entry.collection != nullptr);
@@ -174,7 +158,7 @@ void claim_clustered_id(Writer& writer, const Collection& collection, DocumentVi
 RecordId insert_with_entries(Writer& writer, const Collection& collection, DocumentView document,
                              Origin origin) {
   if (collection.is_clustered()) claim_clustered_id(writer, collection, document);
-  RecordId id = writer.insert_record(collection, document);
+  RecordId id = insert_record(writer, collection, document);
   EntryWriter entries(writer, collection, id, origin);
   for (const Index& index : indexes_with_entries(collection)) entries.insert(index, document);
   entries.publish_multikey();
@@ -205,13 +189,13 @@ void insert_document(Writer& writer, const Namespace& name, DocumentView documen
 }
 
 void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
-                      DocumentView old_document, DocumentView new_document,
-                      FunctionRef<bool(const query::FieldPath&)> may_change) {
+                      DocumentView old_document, DocumentView new_document, MayChange may_change,
+                      Rewrite rewrite) {
   const Collection& collection = open_existing(writer, name);
   if (collection.is_capped()) {
     note_capped_change(writer, name, 0, size_of(new_document) - size_of(old_document));
   }
-  writer.replace_record(collection, id, old_document, new_document);
+  replace_record(writer, collection, id, old_document, new_document, rewrite);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
     if (depends_on(index, may_change)) entries.replace(index, old_document, new_document);
@@ -225,8 +209,32 @@ void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
 
 void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
                       DocumentView old_document, DocumentView new_document) {
-  replace_document(writer, name, id, old_document, new_document,
-                   [](const query::FieldPath&) { return true; });
+  replace_document(
+      writer, name, id, old_document, new_document, [](const query::FieldPath&) { return true; },
+      Rewrite::kChangedSegments);
+}
+
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      LockedRecord& record, const UpdatedHead& updated, MayChange may_change) {
+  const Collection& collection = open_existing(writer, name);
+  const Head& before = record.head();
+  const Head& after = updated.head();
+  if (collection.is_capped()) {
+    note_capped_change(writer, name, 0, size_of(updated.updated()) - size_of(before.skeleton));
+  }
+  replace_head(writer, collection, id, record, updated);
+  EntryWriter entries(writer, collection, id);
+  for (const Index& index : std::span(collection.indexes).subspan(1)) {
+    if (!depends_on(index, may_change)) continue;
+    const auto read = std::ranges::find_if(
+        after.arrays, [&index](const LongArray& array) { return reads_array(index, array); });
+    if (read == after.arrays.end()) {
+      entries.replace(index, before.skeleton, after.skeleton);
+    } else if (read->size() != before.find(read->path)->size()) {
+      entries.insert(index, updated.updated());
+    }
+  }
+  entries.publish_multikey();
 }
 
 void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
@@ -238,7 +246,7 @@ void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
 
 void erase_with_entries(Writer& writer, const Collection& collection, const RecordId& id,
                         DocumentView old_document) {
-  writer.erase_record(collection, id, old_document);
+  erase_record(writer, collection, id, old_document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : indexes_with_entries(collection)) entries.erase(index, old_document);
 }

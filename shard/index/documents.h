@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "shard/index/dependence.h"
+#include "shard/index/record_writing.h"
 #include "shard/transaction/writer.h"
 
 // Changing a document together with its index entries, inside a Writer step. The caller has checked
@@ -21,13 +23,15 @@ void insert_document(Writer& writer, const Namespace& name, DocumentView documen
                      Origin origin = Origin::kServer);
 
 // For these the caller holds the record's lock, and has read `old_document` under it.
-// `may_change` is false only for a path whose keys are the same in both documents.
 // The _id must be the same.
 void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
-                      DocumentView old_document, DocumentView new_document,
-                      FunctionRef<bool(const query::FieldPath&)> may_change);
+                      DocumentView old_document, DocumentView new_document, MayChange may_change,
+                      Rewrite rewrite = Rewrite::kEverything);
 void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
                       DocumentView old_document, DocumentView new_document);
+// Reads no segment but the last. No view reads the long arrays, and indexes_can_follow() holds.
+void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
+                      LockedRecord& record, const UpdatedHead& updated, MayChange may_change);
 void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
                     DocumentView old_document);
 // The same without the upkeep of a capped collection's size.

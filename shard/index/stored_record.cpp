@@ -104,7 +104,7 @@ Segment StoredRecord::find_segment(const LongArray& array, std::uint32_t positio
   while (low.ordinal < high.ordinal) {
     ordinal = low.ordinal + std::uint64_t{position - low.position} * (high.ordinal - low.ordinal) /
                                 (high.position - low.position);
-    const Segment guess = segment(array, ordinal, false);
+    const Segment guess = segment(array, ordinal);
     if (position < guess.first) {
       high = {ordinal, guess.first};
     } else if (position >= guess.end()) {
@@ -136,7 +136,7 @@ void StoredRecord::append_extent(const LongArray& array, const Extent& extent) {
     Segment next = find_segment(array, from, ordinal);
     assembled_.append(part_of(next, from, to));
     while (next.end() < to && ++ordinal < array.segments) {
-      next = segment(array, ordinal, false);
+      next = segment(array, ordinal);
       assembled_.append(part_of(next, from, to));
     }
   }

@@ -38,6 +38,8 @@ class StoredRecord {
   DocumentView assemble(const Head& head, const query::NeededFields* needed);
   // The whole document. It trusts none of the bytes, and throws Error for any damage.
   DocumentView validated();
+  // One of an array's segments, which lasts until the next is read.
+  Segment segment(const LongArray& array, std::uint32_t ordinal, bool in_run = false);
 
  protected:
   StoredRecord() = default;
@@ -57,7 +59,6 @@ class StoredRecord {
 
   DocumentView plain() const { return DocumentView(value_.data() + sizeof(RecordFormat)); }
   void hold_head(TableId segment_table, std::string_view key);
-  Segment segment(const LongArray& array, std::uint32_t ordinal, bool in_run);
   Segment find_segment(const LongArray& array, std::uint32_t position, std::uint32_t& ordinal);
   void append_all(const LongArray& array);
   void append_extent(const LongArray& array, const Extent& extent);

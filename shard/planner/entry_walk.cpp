@@ -65,7 +65,8 @@ Value EntryWalk::scalar_at(std::size_t field) const {
 
 std::optional<DocumentView> CandidateReader::read(const RecordId& id) {
   ++context_.examined.documents;
-  return reader_.read(id);
+  if (!reader_.find(id)) return std::nullopt;
+  return reader_.with(context_.needed);
 }
 
 DocumentView CandidateReader::annotate(DocumentView document, DocumentView metadata) {

@@ -34,8 +34,11 @@ class EntryWalk {
 // Holds the record that such a stage is looking at.
 class CandidateReader {
  public:
-  explicit CandidateReader(ScanContext& context)
-      : context_(context), reader_(context.snapshot, context.collection) {}
+  // The stage tests documents against `filter`.
+  CandidateReader(ScanContext& context, const query::Filter& filter)
+      : context_(context), reader_(context.snapshot, context.collection) {
+    filter.add_needed_fields(context.needed);
+  }
 
   // Empty only if the table has been dropped, which the runner reports.
   std::optional<DocumentView> read(const RecordId& id);

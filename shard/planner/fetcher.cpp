@@ -12,9 +12,8 @@ bool Fetcher::accept_segmented(DocumentView& document) {
   const auto has_all = [this](const LongArray& array) {
     return filter_needs_->needs_elements(array.path) && !filter_needs_->windows(array.path);
   };
-  const Head& head = reader_.head();
-  if (!std::ranges::all_of(head.arrays, has_all))
-    document = reader_.assemble(head, context_.needed);
+  if (!std::ranges::all_of(reader_.head().arrays, has_all))
+    document = reader_.with(context_.needed);
   return true;
 }
 

@@ -49,7 +49,8 @@ class NearScan final : public Scan {
         context_(context),
         access_(std::move(access)),
         square_(square_of(*access_.index)),
-        reader_(context) {
+        reader_(context, access_.filter) {
+    context.needed.add(access_.index->paths[access_.field].before_position());
     for (const Cell root : square_ ? std::span(&Square::kRoot, 1) : query::geo::faces_of_sphere()) {
       enqueue(root, Kind::kCell);
     }

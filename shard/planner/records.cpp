@@ -5,6 +5,7 @@
 #include "server/cluster/key_ranges.h"
 #include "server/cluster/shard_key.h"
 #include "server/net/task.h"
+#include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/runner.h"
 
 namespace ostraca::shard {
@@ -97,6 +98,8 @@ RecordStream find_records(const Snapshot& snapshot, std::shared_ptr<const Collec
   const bool sorted = plan.sorted;
   auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
   ScanContext& context = runner->context();
+  if (search.omits_long_arrays) context.needed = {};
+  if (search.sort != nullptr) search.sort->add_needed_fields(context.needed);
   std::unique_ptr<Scan> scan = start_plan(context, std::move(plan), search.ownership, true);
   if (!sorted) scan = fetch(context, sort_records(std::move(scan), *search.sort, search.limit), {});
   runner->start(std::move(scan), search.limit);

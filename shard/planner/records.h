@@ -35,6 +35,9 @@ struct RecordSearch {
   std::span<const std::string_view> distinct_paths;
   query::MetadataSet metadata = 0;
 
+  // For find_records(): a long array may come empty unless the sort or the ownership reads it.
+  bool omits_long_arrays = false;
+
   bool has_key_range() const { return !min.empty() || !max.empty(); }
 };
 

@@ -185,6 +185,7 @@ std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownershi
     case Plan::Kind::kCustom:
       scan = plan.start(context);
       if (!plan.residual.empty()) {
+        plan.residual.add_needed_fields(context.needed);
         scan = std::make_unique<RecordFilter>(std::move(scan), std::move(plan.residual));
       }
       break;
@@ -193,6 +194,8 @@ std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownershi
                            needs_documents || !plan.residual.empty() || ownership.filters());
       break;
   }
+  ownership.add_needed_fields(context.needed);
+  if (has(plan.metadata, Meta::kIndexKey)) context.needed.add_everything();
   if (ownership.filters()) scan = std::make_unique<OwnershipFilter>(std::move(scan), ownership);
   if (has(plan.metadata, Meta::kRecordId) || has(plan.metadata, Meta::kIndexKey)) {
     scan = std::make_unique<NoteOrigin>(std::move(scan), plan.metadata);

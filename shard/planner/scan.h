@@ -12,8 +12,8 @@ namespace ostraca::shard {
 struct ScanContext {
   const Snapshot& snapshot;
   const Collection& collection;
-  // What is needed of a document besides what the filters read. Null for all of it.
-  const query::NeededFields* needed = nullptr;
+  // Decides how much of long arrays is fetched. Set it before the stages are made, which add to it.
+  query::NeededFields needed = query::NeededFields::everything();
   query::Examined examined;
   bool missed_cache = false;
   std::uint64_t indexes_read = 0;  // A bit for each of the collection's indexes.

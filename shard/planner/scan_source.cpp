@@ -22,7 +22,9 @@ class PlanSource final : public query::Source {
  public:
   PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request)
       : Source("LIMIT"), runner_(scope.view.snapshot, scope.view.entry.collection) {
-    // A lone record is not copied, so the list of fields need not be either.
+    runner_.context().needed = request.needed;
+    if (request.sort) request.sort->add_needed_fields(runner_.context().needed);
+    // A lone record is not copied, so it need not be trimmed.
     needed_ = plan.kind == Plan::Kind::kId ? query::NeededFields::everything() : request.needed;
     if (plan.sorted) {
       limit_ = request.limit;

@@ -42,7 +42,7 @@ class TextScan final : public Scan {
       : Scan("TEXT_MATCH"),
         access_(std::move(access)),
         score_field_(term_field_of(*access_.index) + 1),
-        reader_(context) {
+        reader_(context, access_.residual) {
     if (std::ranges::none_of(access_.bounds, &IntervalSet::empty)) {
       walk_.emplace(context, *access_.index, access_.bounds);
     }

@@ -3,6 +3,7 @@
 
 #include "server/net/task.h"
 #include "server/query/collation.h"
+#include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/access_path.h"
 #include "shard/planner/scan.h"
 
@@ -77,7 +78,8 @@ Plan best_plan(const Snapshot& snapshot, const Collection& collection, const Rec
   std::vector<Plan> plans = candidate_plans(collection, search, rejected);
   std::size_t winner = 0;
   if (plans.size() > 1) {
-    ScanContext context{snapshot, collection};
+    ScanContext context{snapshot, collection, {}};
+    if (search.sort != nullptr) search.sort->add_needed_fields(context.needed);
     const std::optional<std::size_t> first = race(context, plans, search.limit);
     winner = first ? *first : sample(context, plans);
   }

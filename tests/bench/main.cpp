@@ -32,11 +32,9 @@ struct Family {
   std::string_view name;
   std::span<const Row> (*rows)();
 };
-constexpr Family kFamilies[] = {{"idle", idle_rows},
-                                {"operations", operation_rows},
-                                {"analytics", analytic_rows},
-                                {"upkeep", upkeep_rows},
-                                {"disturbances", disturbance_rows}};
+constexpr Family kFamilies[] = {{"idle", idle_rows},         {"operations", operation_rows},
+                                {"arrays", long_array_rows}, {"analytics", analytic_rows},
+                                {"upkeep", upkeep_rows},     {"disturbances", disturbance_rows}};
 
 struct Options {
   std::vector<Programs> peers;

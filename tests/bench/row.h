@@ -27,6 +27,7 @@ inline constexpr Unit kDocumentsPerSecond{" docs/s", true};
 inline constexpr Unit kMilliseconds{" ms", false};
 inline constexpr Unit kSeconds{" s", false};
 inline constexpr Unit kMebibytes{" MiB", false};
+inline constexpr Unit kTimes{"x", false};
 inline constexpr Unit kPercentOfCore{"% of a core", false};
 
 // Either how many times better than the best peer Ostraca must be, or a value to stay under.
@@ -47,6 +48,7 @@ struct Row {
 // The families, in the order in which they run.
 std::span<const Row> idle_rows();
 std::span<const Row> operation_rows();
+std::span<const Row> long_array_rows();
 std::span<const Row> analytic_rows();
 std::span<const Row> upkeep_rows();
 std::span<const Row> disturbance_rows();

@@ -203,18 +203,32 @@ NodePtr parse_zip(const Operator& self, Value spec, Parser& parser) {
   return make_call(self, std::move(arguments), parser);
 }
 
+using Ints = std::span<const std::int32_t>;
+
+ArrayWindow element_window(Ints index) { return {index[0], 1}; }
+
+template <int kStart, int kCount>
+ArrayWindow fixed_window(Ints) {
+  return {kStart, kCount};
+}
+
+ArrayWindow slice_window(Ints numbers) {
+  if (numbers.size() == 2) return {numbers[0], std::max(numbers[1], 0)};
+  return {std::min(numbers[0], 0), std::abs(std::int64_t{numbers[0]})};
+}
+
 constexpr Operator kOperators[] = {
-    {"$arrayElemAt", array_element, {2, 2}},
+    {.name = "$arrayElemAt", .evaluate = array_element, .arity = {2, 2}, .window = element_window},
     {"$concatArrays", concatenate_arrays},
-    {"$first", end_element<0>, {1, 1}},
+    {.name = "$first", .evaluate = end_element<0>, .arity = {1, 1}, .window = fixed_window<0, 1>},
     {"$in", contains, {2, 2}},
     {"$indexOfArray", index_of, {2, 4}},
     {"$isArray", is_array, {1, 1}},
-    {"$last", end_element<-1>, {1, 1}},
+    {.name = "$last", .evaluate = end_element<-1>, .arity = {1, 1}, .window = fixed_window<-1, 1>},
     {"$range", range, {2, 3}},
     {"$reverseArray", reverse, {1, 1}},
-    {"$size", size, {1, 1}},
-    {"$slice", slice, {2, 3}},
+    {.name = "$size", .evaluate = size, .arity = {1, 1}, .window = fixed_window<0, 0>},
+    {.name = "$slice", .evaluate = slice, .arity = {2, 3}, .window = slice_window},
     {.name = "$zip", .evaluate = zip, .parse = parse_zip},
 };
 

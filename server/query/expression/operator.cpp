@@ -52,12 +52,26 @@ class CallNode final : public Node {
     return operator_.evaluate({operator_.name, arguments_, frame});
   }
   void add_needed_fields(NeededFields& needed) const override {
+    if (operator_.window != nullptr && add_window(needed)) return;
     for (const NodePtr& argument : arguments_) {
       if (argument != nullptr) argument->add_needed_fields(needed);
     }
   }
 
  private:
+  bool add_window(NeededFields& needed) const {
+    const std::optional<std::string_view> path = arguments_.front()->field_path();
+    if (!path) return false;
+    std::vector<std::int32_t> others;
+    for (const NodePtr& argument : std::span(arguments_).subspan(1)) {
+      const auto number = argument->constant().value_or(Value()).to_exact_long();
+      if (!number || *number != static_cast<std::int32_t>(*number)) return false;
+      others.push_back(static_cast<std::int32_t>(*number));
+    }
+    needed.add_elements(*path, operator_.window(others));
+    return true;
+  }
+
   const Operator& operator_;
   Arguments arguments_;
 };

@@ -2,6 +2,7 @@
 
 #include "server/query/expression/expression.h"
 #include "server/query/match/parser.h"
+#include "server/query/match/schema.h"
 
 namespace ostraca::query {
 namespace {
@@ -123,7 +124,10 @@ void Filter::add_needed_fields(NeededFields& fields) const {
   if (empty()) return;
   any_leaf(*root_, [&fields](const Predicate& leaf) {
     if (leaf.has_path()) fields.add(leaf.path.before_position());
-    if (leaf.test == Test::kSchema) fields.add_everything();
+    if (leaf.test == Test::kText) fields.add_everything();
+    if (leaf.test == Test::kSchema) {
+      std::get<std::shared_ptr<const Schema>>(leaf.prepared)->add_needed_fields(fields);
+    }
     if (leaf.test == Test::kExpression) {
       std::get<std::shared_ptr<const Expression>>(leaf.prepared)->add_needed_fields(fields);
     }

@@ -5,6 +5,7 @@
 #include "proto/error.h"
 #include "proto/key.h"
 #include "server/query/match/schema_keyword.h"
+#include "server/query/needed_fields.h"
 #include "server/query/stable_sort.h"
 
 namespace ostraca::query {
@@ -63,6 +64,21 @@ bool is_beside_the_point(const SchemaKeyword& keyword, const std::vector<SchemaR
   return true;
 }
 
+// Whether the keyword looks at no more than a value's type.
+bool is_shallow(const Element& keyword) {
+  constexpr std::string_view kShallow[] = {"bsonType", "description", "title", "type"};
+  return std::ranges::count(kShallow, keyword.name) != 0;
+}
+
+// Of an array, one element is as good as any for a test of its type or its presence.
+void add_property(std::string_view name, DocumentView schema, NeededFields& needed) {
+  if (name.empty() || name.find('.') != std::string_view::npos) return needed.add_everything();
+  for (const Element& keyword : schema) {
+    if (!is_shallow(keyword)) return needed.add(name);
+  }
+  needed.add_elements(name, {0, 1});
+}
+
 void append_schema_key(std::string& key, Value value) {
   if (!value.is_document() && !value.is_array()) {
     key += '=';
@@ -111,6 +127,21 @@ bool Schema::matches(Value value) const {
 bool Schema::admits(Type type) const {
   const TypeSet* types = stated_types(rules_);
   return types == nullptr || (*types)[static_cast<std::size_t>(type)];
+}
+
+void Schema::add_needed_fields(NeededFields& needed) const {
+  for (const Element& keyword : spec_) {
+    if (is_shallow(keyword)) continue;
+    const bool lists_names = keyword.name == "required";
+    if (!lists_names && keyword.name != "properties") return needed.add_everything();
+    for (const auto& [name, value] : keyword.value.as_document()) {
+      if (lists_names) {
+        add_property(value.as_string(), {}, needed);
+      } else {
+        add_property(name, value.as_document(), needed);
+      }
+    }
+  }
 }
 
 void Schema::add_annotations(Builder& out) const {

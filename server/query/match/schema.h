@@ -6,6 +6,7 @@
 
 namespace ostraca::query {
 
+class NeededFields;
 struct SchemaRule;
 
 // A $jsonSchema, or a schema inside one: draft 4 of JSON Schema, with bsonType and without
@@ -22,6 +23,9 @@ class Schema {
   bool matches(Value value) const;
   // Whether its type keyword lets in any value of this type.
   bool admits(Type type) const;
+
+  // For a schema of whole documents.
+  void add_needed_fields(NeededFields& needed) const;
 
   // For a validator's errInfo: adds the title and the description.
   void add_annotations(Builder& out) const;

@@ -17,6 +17,7 @@ class Validator {
   bool accepts(DocumentView document) const;
   // The errInfo for a document that is not accepted.
   Document explain(DocumentView document) const;
+  void add_needed_fields(NeededFields& needed) const { filter_.add_needed_fields(needed); }
 
   struct Clause;
 

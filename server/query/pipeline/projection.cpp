@@ -126,6 +126,27 @@ void keep_position(const Projection::Tree& tree, DocumentView original, Document
   copy_with_field(projected, FieldPath(path.prefix(depth)), Array{element}, out);
 }
 
+// A long array need not be read to be dropped or overwritten, nor all of it to be sliced.
+void limit_needs(const ProjectedFields& level, bool includes, std::string& path,
+                 NeededFields& needed) {
+  for (const ProjectedField& field : level.all()) {
+    const std::size_t outer_size = path.size();
+    path.append(field.name);
+    const auto* slice = action_of<SliceArray>(field);
+    const bool is_lost =
+        action_of<DropField>(field) != nullptr || action_of<Expression>(field) != nullptr;
+    if (const auto* inner = action_of<ProjectedFields>(field)) {
+      limit_needs(*inner, includes, path.append("."), needed);
+    } else if (slice != nullptr && (includes || needed.overlaps(path))) {
+      needed.leave_out(path);
+      needed.add_elements(path, *slice);
+    } else if (is_lost && needed.overlaps(path)) {
+      needed.leave_out(path);
+    }
+    path.resize(outer_size);
+  }
+}
+
 void add_needs(const ProjectedFields& level, bool includes, std::string& path,
                NeededFields& needed) {
   for (const ProjectedField& field : level.all()) {
@@ -138,7 +159,7 @@ void add_needs(const ProjectedFields& level, bool includes, std::string& path,
       if (field.computes) needed.add(path);
       add_needs(*inner, includes, path.append("."), needed);
     } else if (action_of<FirstMatch>(field) != nullptr ||
-               (includes && action_of<DropField>(field) == nullptr)) {
+               (includes && action_of<KeepField>(field) != nullptr)) {
       needed.add(path);
     }
     path.resize(outer_size);
@@ -184,8 +205,9 @@ void Projection::apply(DocumentView document, Builder& out, Arena& scratch) cons
 void Projection::trace_needs(NeededFields& needed) const {
   const bool includes = tree_->kind == ProjectionKind::kInclusion;
   if (includes) needed = {};
-  if (tree_->positional) needed.add_everything();
   std::string path;
+  limit_needs(tree_->fields, includes, path, needed);
+  if (tree_->positional) needed.add_everything();
   add_needs(tree_->fields, includes, path, needed);
 }
 

@@ -32,10 +32,7 @@ class ProjectedFields {
 struct KeepField {};
 struct DropField {};
 
-struct SliceArray {
-  std::int64_t start;  // From the end if negative.
-  std::int64_t count;
-};
+using SliceArray = ArrayWindow;
 
 struct FirstMatch {
   Document spec;  // {field: {$elemMatch: ...}}

@@ -80,15 +80,21 @@ class Rewriter {
   }
 
   // Just before the result is written.
-  void note_new_value(const Element& element, Value result, const Modifier& modifier) {
+  void note_new_value(const Element& element, Value result, const Change& change) {
+    const Modifier& modifier = *change.modifier;
     if (modifier.always_rewrites()) application_.rewrote = true;
     if (edits_ == nullptr || result.is_missing()) return;
     if (result.identical(element.value) && !modifier.always_rewrites()) return;
-    if (!modifier.only_appends() || element.value.as_document().empty()) {
+    if (!modifier.only_appends() || !has_elements(element.value, change.path)) {
       return edits_->set(out_.byte_size());
     }
     const std::size_t value_offset = out_.byte_size() + sizeof(Type) + element.name.size() + 1;
     edits_->append(element.value.as_document(), result.as_document(), value_offset);
+  }
+
+  bool has_elements(Value array, const FieldPath& path) const {
+    return array.is_array() &&
+           (!array.as_document().empty() || application_.context.omitted_elements(path) != 0);
   }
 
   // Adds the element in its new form and returns true, unless it is to be removed. If its value is
@@ -99,7 +105,7 @@ class Rewriter {
       const auto& [path, modifier] = *node.change;
       const bool applies = modifier->applies(application_);
       const Value result = applies ? modifier->apply(current, path, application_) : current;
-      if (applies) note_new_value(element, result, *modifier);
+      if (applies) note_new_value(element, result, *node.change);
       out_.add(name, result);
       return !result.is_missing();
     }

@@ -35,10 +35,11 @@ Value keep_array(std::span<const Value> values, Application& application) {
 }
 
 // The elements that are there keep their names, so they are copied as one block.
-Value append(DocumentView array, std::span<const Value> values, Application& application) {
+Value append(DocumentView array, std::span<const Value> values, const FieldPath& path,
+             Application& application) {
   Builder elements;
   elements.add_all(array);
-  std::size_t position = array.count();
+  std::size_t position = application.context.omitted_elements(path) + array.count();
   for (const Value value : values) elements.add(std::to_string(position++), value);
   return keep_array(elements, application);
 }
@@ -126,11 +127,12 @@ class Push final : public Modifier {
   }
 
   bool only_appends() const override { return !position_ && !slice_ && !order_; }
+  bool appends_blindly() const override { return only_appends(); }
   bool always_rewrites() const override { return !values_.empty() || order_; }
 
   Value apply(Value current, const FieldPath& path, Application& application) const override {
     const DocumentView array = array_at(current, path, "$push");
-    if (only_appends()) return append(array, values_, application);
+    if (only_appends()) return append(array, values_, path, application);
     std::vector<Value> elements = elements_of(array);
     const std::int64_t position = position_.value_or(std::numeric_limits<std::int64_t>::max());
     elements.insert(elements.begin() + offset_in(elements, position), values_.begin(),
@@ -189,7 +191,7 @@ class AddToSet final : public Modifier {
     for (const Value value : values_) {
       if (mark(value)) added.push_back(value);
     }
-    return added.empty() ? Value::array(array) : append(array, added, application);
+    return added.empty() ? Value::array(array) : append(array, added, path, application);
   }
 
  private:

@@ -118,6 +118,18 @@ struct EditPath {
   bool is_ambiguous = false;
 };
 
+// For each edit that has an element: where in `edits` its offset is, and the element's value.
+void for_each_edited(std::string_view edits, DocumentView after,
+                     FunctionRef<void(std::size_t, Value)> visit) {
+  for (ByteReader reader(edits); !reader.done();) {
+    const auto kind = reader.get<Kind>();
+    const std::size_t place = edits.size() - reader.rest().size();
+    const char* element = after.data() + reader.get<std::uint32_t>();
+    reader.get_sized();
+    if (kind != Kind::kRemove) visit(place, DocumentView::Iterator(element)->value);
+  }
+}
+
 }  // namespace
 
 std::size_t EditWriter::enter(std::string_view name, bool is_position) {
@@ -146,6 +158,22 @@ void find_edits(DocumentView before, DocumentView after, Buffer& edits) {
   const std::size_t start = edits.size();
   const Comparison::Cost cost = Comparison(after, edits).compare_fields(before, after);
   if (!cost || *cost + kDescriptionBytes >= after.byte_size()) edits.truncate(start);
+}
+
+std::size_t edited_bytes(std::string_view edits, DocumentView after) {
+  constexpr std::size_t kNamelessElementBytes = 2;
+  std::size_t bytes = 0;
+  for_each_edited(edits, after, [&bytes](std::size_t, Value value) {
+    bytes += kNamelessElementBytes + value.encoded_size();
+  });
+  return bytes;
+}
+
+void excerpt_edits(Buffer& edits, DocumentView after, Builder& excerpt) {
+  for_each_edited(edits.view(), after, [&](std::size_t place, Value value) {
+    store(edits.data() + place, static_cast<std::uint32_t>(excerpt.byte_size()));
+    excerpt.add({}, value);
+  });
 }
 
 void describe_edits(std::string_view edits, DocumentView after, bool disambiguates, Builder& out) {

@@ -37,6 +37,11 @@ class EditWriter {
 // none if the new document says it more briefly.
 void find_edits(DocumentView before, DocumentView after, Buffer& edits);
 
+// The size of the elements that the edits refer to.
+std::size_t edited_bytes(std::string_view edits, DocumentView after);
+// Adds those elements to `excerpt`, and makes the edits refer to that document instead.
+void excerpt_edits(Buffer& edits, DocumentView after, Builder& excerpt);
+
 // Adds the fields of an event's updateDescription.
 void describe_edits(std::string_view edits, DocumentView after, bool disambiguates, Builder& out);
 

@@ -14,9 +14,7 @@ class Set final : public Modifier {
 
   Set(Value value, When when) : Modifier(Absence::kCreate), value_(value), when_(when) {}
 
-  bool applies(const Application& application) const override {
-    return when_ == When::kAlways || application.inserting;
-  }
+  bool only_inserts() const override { return when_ == When::kOnInsert; }
   Value apply(Value, const FieldPath&, Application&) const override { return value_; }
 
  private:

@@ -15,6 +15,7 @@ class Update::Form {
   virtual bool needs_position() const { return false; }
   virtual bool needs_time() const { return false; }
   virtual bool may_change(const FieldPath& path) const { return path.front() != "_id"; }
+  virtual bool reads_array(std::string_view /*dotted_path*/) const { return true; }
   // Fills the empty `out` and finishes it. `changed` is set only for a result that counts as a
   // change whatever its bytes.
   virtual Result write(DocumentView document, const UpdateContext& context, Purpose purpose,

@@ -35,10 +35,16 @@ class Modifier {
   virtual bool needs_time() const { return false; }
   // Whether it never does more to an array than add to its end.
   virtual bool only_appends() const { return false; }
+  // Whether it does that without looking at the elements that are there.
+  virtual bool appends_blindly() const { return false; }
   // Whether its result counts as a change even where it equals what was there.
   virtual bool always_rewrites() const { return false; }
+  // Whether it leaves the field alone, whatever is there, unless the document is being inserted.
+  virtual bool only_inserts() const { return false; }
   // If false, the field is left alone, whatever is there.
-  virtual bool applies(const Application&) const { return true; }
+  virtual bool applies(const Application& application) const {
+    return application.inserting || !only_inserts();
+  }
   // The new value, or a missing one to remove the field. `current` is missing only for kCreate.
   virtual Value apply(Value current, const FieldPath& path, Application& application) const = 0;
 

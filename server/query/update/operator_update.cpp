@@ -151,7 +151,18 @@ class OperatorUpdate final : public Update::Form {
 
   bool may_change(const FieldPath& path) const override {
     return std::any_of(changes_.begin(), changes_.end(), [&path](const Change& change) {
-      return paths_overlap(fixed_prefix(change.path), path.dotted());
+      return !change.modifier->only_inserts() &&
+             paths_overlap(fixed_prefix(change.path), path.dotted());
+    });
+  }
+
+  bool reads_array(std::string_view dotted_path) const override {
+    return std::any_of(changes_.begin(), changes_.end(), [dotted_path](const Change& change) {
+      const std::string_view path = change.path.dotted();
+      // A positional component may stand for any name.
+      if (!paths_overlap(path.substr(0, path.find(".$")), dotted_path)) return false;
+      return path != dotted_path ||
+             !(change.modifier->appends_blindly() || change.modifier->only_inserts());
     });
   }
 

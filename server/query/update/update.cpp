@@ -154,6 +154,13 @@ Document build_seed(std::span<const Predicate* const> equalities) {
 
 }  // namespace
 
+std::size_t UpdateContext::omitted_elements(const FieldPath& path) const {
+  for (const OmittedArray& array : omitted) {
+    if (array.path == path.dotted()) return array.size;
+  }
+  return 0;
+}
+
 Update::Update(Value update, const UpdateOptions& options, const Environment& environment)
     : form_(parse_form(update, options, environment)) {
   if (!options.upserts_supplied) return;
@@ -169,6 +176,9 @@ bool Update::is_replacement() const { return form_->is_replacement(); }
 bool Update::needs_position() const { return form_->needs_position(); }
 bool Update::needs_time() const { return form_->needs_time(); }
 bool Update::may_change(const FieldPath& path) const { return form_->may_change(path); }
+bool Update::reads_array(std::string_view dotted_path) const {
+  return form_->reads_array(dotted_path);
+}
 
 Update::Result Update::apply(DocumentView document, const UpdateContext& context,
                              Builder& out) const {
