@@ -129,11 +129,15 @@ Floor floor_to_double(Decimal number) {
   return {value, (flags & BID_INEXACT_EXCEPTION) == 0};
 }
 
+Normalized split(Decimal number) {
+  const int shift = kExponentShift - ((number.high & kLargeFormBits) == kLargeFormBits ? 2 : 0);
+  return {.negative = is_negative(number),
+          .exponent = static_cast<int>(number.high >> shift & kExponentMask) - kExponentBias,
+          .digits = coefficient(number)};
+}
+
 Normalized normalize(Decimal number) {
-  Normalized result{
-      .negative = is_negative(number),
-      .exponent = static_cast<int>(number.high >> kExponentShift & kExponentMask) - kExponentBias,
-      .digits = coefficient(number)};
+  Normalized result = split(number);
   while (result.digits != 0 && result.digits < kTenToThe33) {
     result.digits *= 10;
     --result.exponent;

@@ -31,6 +31,7 @@ struct Normalized {
   unsigned __int128 digits;
 };
 Normalized normalize(Decimal number);
+Normalized split(Decimal number);  // Any finite number, with the digits that it was given.
 
 bool is_nan(Decimal number);
 bool is_infinite(Decimal number);

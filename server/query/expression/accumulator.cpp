@@ -6,10 +6,10 @@
 
 #include "proto/fields.h"
 #include "proto/key.h"
-#include "server/query/arithmetic.h"
 #include "server/query/expression/field_map.h"
 #include "server/query/expression/number_run.h"
 #include "server/query/expression/quantile_sketch.h"
+#include "server/query/sum.h"
 
 namespace ostraca::query {
 namespace {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "server/query/arithmetic.h"
+#include "server/query/sum.h"
 
 namespace ostraca::query::window {
 
