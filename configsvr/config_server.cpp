@@ -17,7 +17,9 @@
 #include "configsvr/shard_collection.h"
 #include "configsvr/shards.h"
 #include "configsvr/survey.h"
+#include "configsvr/views.h"
 #include "configsvr/zones.h"
+#include "server/cluster/view_messages.h"
 #include "server/log.h"
 #include "shard/commands/settings.h"
 
@@ -106,6 +108,8 @@ constexpr Command<Runner> kRouterCommands[] = {
     row<cluster::CheckMetadata, check_metadata>(Access::kRead,
                                                 "Compares the catalog with the shards."),
     row<cluster::DropDatabase, drop_database>(Access::kWrite, "Drops a database on every shard."),
+    row<cluster::RefreshViews, refresh_views>(
+        Access::kWrite, "Tells a collection's shards of the materialized views on it."),
 };
 
 void keep_catalog_tidy(Cluster& cluster, SharedSettings& settings) {

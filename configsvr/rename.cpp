@@ -1,6 +1,7 @@
 #include "configsvr/rename.h"
 
 #include "configsvr/placement.h"
+#include "configsvr/views.h"
 #include "configsvr/zones.h"
 #include "server/commands/rename_request.h"
 
@@ -120,6 +121,7 @@ Document rename_collection(Runner& runner, DocumentView command) {
   renaming.target_shards = shards_with(view, request.to);
   if (const auto target = view.collection(request.to)) renaming.replaced = target->uuid;
   runner.run(std::move(turn), kRenameCollection, renaming.encode());
+  spread_rollups(runner, request.to);
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include "router/catalog_listing.h"
 #include "router/profiling.h"
+#include "server/cluster/view_messages.h"
 #include "server/commands/rename_request.h"
 #include "server/monitoring/profiler.h"
 
@@ -83,6 +84,20 @@ Document run_on_each(RoutingCache& cache, Context& context, const Arguments& arg
   fail_no_collection(ns);
 }
 
+// Finishes a shard's change of materialized views, if its reply tells of one.
+Document refresh_views(RoutingCache& cache, Context& context, Document reply) {
+  if (!reply.has(cluster::kViewSourcesField)) return reply;
+  for (const std::string_view source : Fields(reply, "reply").strings(cluster::kViewSourcesField)) {
+    const Document command = cluster::RefreshViews{Namespace::parse(source)}.encode();
+    relay(context, Errand::write(context, command, Retry::kAlways).ask({&cache.config()}));
+  }
+  Builder rest;
+  for (const auto& [name, value] : reply) {
+    if (name != cluster::kViewSourcesField) rest.add(name, value);
+  }
+  return rest.finish();
+}
+
 // A new database is placed beside the source, so that no document has to travel.
 void place_database(RoutingCache& cache, std::string_view database, const Target& beside) {
   if (cache.find(database, {}, IfNoDatabase::kReturnNull) != nullptr) return;
@@ -145,19 +160,20 @@ Document create_collection(RoutingCache& cache, Context& context, const Argument
   for (Routing routing(cache, ns, IfNoDatabase::kCreate);; routing.refresh()) {
     const RemoteReply reply =
         Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
-    if (!is_stale(reply)) return relay(context, reply);
+    if (!is_stale(reply)) return refresh_views(cache, context, relay(context, reply));
   }
 }
 
 Document modify_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  return change_existing(cache, context, args);
+  return refresh_views(cache, context, change_existing(cache, context, args));
 }
 
 Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
   if (args.subject().identical(Profiler::kCollection)) return define_profiles(cache, context, args);
   // Resharding and moveCollection give a collection a new id, perhaps while its drop waits.
   while (true) {
-    if (std::optional<Document> reply = try_drop(cache, context, args)) return std::move(*reply);
+    std::optional<Document> reply = try_drop(cache, context, args);
+    if (reply) return refresh_views(cache, context, std::move(*reply));
   }
 }
 

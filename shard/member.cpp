@@ -16,6 +16,7 @@
 #include "shard/commands/transactions.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
+#include "shard/view/rollup_duties.h"
 
 namespace ostraca::shard {
 namespace {
@@ -94,6 +95,8 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
   engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });
+  engine().add_primary_duty(loop, [this] { build_rollups(engine()); });
+  engine().add_primary_duty(loop, [this] { tidy_rollups(engine()); });
   engine().add_primary_duty(loop, [this] { expire_documents(server(), engine()); });
 }
 

@@ -219,6 +219,7 @@ constexpr Option kOptions[] = {
     {"validationAction", one_of<kValidationActions>, "validationAction"},
     {"viewOn", view_source, "viewOn", "", Of::kViews},
     {"pipeline", view_stages, "pipeline", "viewOn", Of::kViews},
+    {"materialized", true_or_nothing, "materialized", "viewOn", Of::kViews},
     {"collation", collation, "", "", Of::kBoth},
     {"clusteredIndex", clustered_index},
     {"expireAfterSeconds", expiry, "expireAfterSeconds", "clusteredIndex", Of::kCollections,
@@ -246,7 +247,7 @@ constexpr Conflict kConflicts[] = {
 };
 
 // Other kinds of collection, and what only they take.
-constexpr std::string_view kRefusedOptions[] = {"materialized", "encryptedFields", "temp", "flags"};
+constexpr std::string_view kRefusedOptions[] = {"encryptedFields", "temp", "flags"};
 
 bool suits(const Option& option, bool is_view) {
   return option.of != (is_view ? Of::kCollections : Of::kViews);

@@ -1,8 +1,10 @@
 #include "shard/commands/definitions.h"
 
 #include <algorithm>
+#include <set>
 
 #include "proto/json.h"
+#include "server/cluster/view_messages.h"
 #include "server/commands/rename_request.h"
 #include "server/server.h"
 #include "shard/catalog/listing.h"
@@ -14,6 +16,7 @@
 #include "shard/migration/renaming.h"
 #include "shard/replication/replica.h"
 #include "shard/transaction/transaction_table.h"
+#include "shard/view/rollup_duties.h"
 #include "shard/view/views.h"
 
 namespace ostraca::shard {
@@ -59,6 +62,30 @@ Uuid build_uuid(const Collection& collection, const Index& index) {
   std::ranges::copy(table_prefix(index.table), build.bytes.end() - kTablePrefixSize);
   return build;
 }
+
+// The collections whose materialized views a command changes.
+class ViewSources {
+ public:
+  void add(const std::shared_ptr<const View>& view) {
+    if (view && view->is_materialized()) names_.insert(view->source());
+  }
+
+  // Waits for their builds, or has the router do that, since other shards may need to be told.
+  Document finish(Engine& engine, const Context& context, Document reply) const {
+    if (names_.empty()) return reply;
+    if (!context.route) {
+      for (const Namespace& name : names_) await_rollups(engine, name);
+      return reply;
+    }
+    Builder out;
+    out.add_all(reply).open_array(cluster::kViewSourcesField);
+    for (const Namespace& name : names_) out.push(name.full());
+    return out.close().finish();
+  }
+
+ private:
+  std::set<Namespace> names_;
+};
 
 // The indexes that a dropIndexes command names. One that does not exist counts as dropped.
 class IndexSelection {
@@ -133,13 +160,18 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
     if (options.has("viewOn")) return define_view(writer, name, options);
     writer.set_collection(new_user_collection(writer, name, options));
   });
-  return {};
+  ViewSources sources;
+  sources.add(engine.catalog().find(name).view);
+  return sources.finish(engine, context, {});
 }
 
 Document modify_collection(Engine& engine, Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  return modify_collection(engine, context.last_write, name, args.all(),
-                           [&](Writer& writer) { open_routed(writer, context, name); });
+  ViewSources sources;
+  const auto open = [&](Writer& writer) { sources.add(open_routed(writer, context, name).view); };
+  Document reply = modify_collection(engine, context.last_write, name, args.all(), open);
+  sources.add(engine.catalog().find(name).view);
+  return sources.finish(engine, context, std::move(reply));
 }
 
 Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
@@ -173,6 +205,7 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
   const Namespace name = args.collection();
   refuse_catalog(context, name.database());
   Document reply;
+  ViewSources sources;
   Writer writer(engine, context.last_write);
   writer.run([&] {
     reply = Document();
@@ -181,16 +214,20 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
     refuse_sharded(entry, name);
     if (entry.view) {
       reply = Document{{"ns", name.full()}};
+      sources.add(entry.view);
       return drop_view(writer, name);
     }
     if (!entry.collection) return;
-    if (name.collection() == kViewsCollection) drop_all_views(writer, name.database());
+    if (name.collection() == kViewsCollection) {
+      for (const auto& view : engine.catalog().list_views(name.database())) sources.add(view);
+      drop_all_views(writer, name.database());
+    }
     reply =
         Document{{"nIndexesWas", Value::narrowest(std::ssize(listed_indexes(*entry.collection)))},
                  {"ns", name.full()}};
     writer.drop_collection(name);
   });
-  return reply;
+  return sources.finish(engine, context, std::move(reply));
 }
 
 Document rename_collection(Engine& engine, Context& context, const Arguments& args) {

@@ -14,6 +14,7 @@
 #include "shard/migration/load.h"
 #include "shard/planner/scan_source.h"
 #include "shard/transaction/transaction_table.h"
+#include "shard/view/rollup_source.h"
 #include "shard/view/views.h"
 
 namespace ostraca::shard {
@@ -36,7 +37,11 @@ class LocalCollections final : public query::Collections {
     const query::Environment& environment = pipeline.environment();
     ReadView view = read(environment.ns);
     if (view.entry.view) return open_nested_view(pipeline, resolve_view(engine_, view));
-    return pipeline.run(open_scan({std::move(view)}, *pipeline.scan(), environment));
+    const ReadScope scope{std::move(view)};
+    if (auto kept = open_kept_groups(scope, pipeline, pipeline)) {
+      return kept->rest.run(std::move(kept->rows));
+    }
+    return pipeline.run(open_scan(scope, *pipeline.scan(), environment));
   }
 
   std::unique_ptr<Source> provide(const query::NodeSourceRequest& request) override {
@@ -147,9 +152,21 @@ const Pipeline& local_part(const Context& context, const Query& query,
   return part.emplace(query.pipeline->split().shard);
 }
 
+// The groups of a materialized view, if it keeps them. `part` is then what follows those.
+std::unique_ptr<Source> take_kept_groups(const ReadScope& scope, const Query& query,
+                                         std::optional<Pipeline>& part) {
+  auto kept = open_kept_groups(scope, *query.pipeline, part ? *part : *query.pipeline);
+  if (!kept) return nullptr;
+  part.emplace(std::move(kept->rest));
+  return std::move(kept->rows);
+}
+
 // Sets query.source, and returns the source of its scan, if it has one.
 const Source* start(Engine& engine, Context& context, Query& query, const ReadScope& scope,
-                    const Pipeline& pipeline, Sources* rejected) {
+                    std::optional<Pipeline>& part, Sources* rejected) {
+  local_part(context, query, part);
+  std::unique_ptr<Source> scan = take_kept_groups(scope, query, part);
+  const Pipeline& pipeline = part ? *part : *query.pipeline;
   if (scope.view.entry.view && pipeline.scan() != nullptr) resolve_view(engine, scope.view).raise();
   if (pipeline.has_stages()) {
     const Transaction* transaction = transaction_of(context);
@@ -157,7 +174,6 @@ const Source* start(Engine& engine, Context& context, Query& query, const ReadSc
         engine, context.server,
         transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot});
   }
-  std::unique_ptr<Source> scan;
   if (query.tailable) {
     if (context.transaction || context.read_concern.at) {
       fail(ErrorCode::kInvalidOptions, "A tailable cursor cannot keep to a snapshot");
@@ -185,15 +201,17 @@ void open(Engine& engine, Context& context, Query& query) {
     return open_change_stream(engine, context, query, local_part(context, query, part));
   }
   const ReadScope scope = enter_scope(engine, context, query);
-  start(engine, context, query, scope, local_part(context, query, part), nullptr);
+  start(engine, context, query, scope, part, nullptr);
 }
 
 Document explain(Engine& engine, Context& context, const Arguments& args, Query& query,
                  Verbosity verbosity) {
   std::optional<Pipeline> part;
   const ReadScope scope = enter_scope(engine, context, query);
-  PlannedQuery planned{local_part(context, query, part)};
-  planned.scan = start(engine, context, query, scope, planned.pipeline, &planned.rejected);
+  const net::Deadline started = net::Clock::now();
+  Sources rejected;
+  const Source* scan = start(engine, context, query, scope, part, &rejected);
+  const PlannedQuery planned{part ? *part : *query.pipeline, scan, std::move(rejected), started};
   return describe_query(context, Arguments(query.command, args.database()), query, planned,
                         verbosity);
 }

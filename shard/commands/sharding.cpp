@@ -9,6 +9,9 @@
 #include "shard/migration/recipient.h"
 #include "shard/migration/renaming.h"
 #include "shard/migration/switchover.h"
+#include "shard/view/messages.h"
+#include "shard/view/rollup_duties.h"
+#include "shard/view/views.h"
 
 namespace ostraca::shard {
 namespace {
@@ -143,6 +146,21 @@ Document serve(Sharding& sharding, Stamp& last_write, const DiscardCopies& reque
   return {};
 }
 
+Document serve(Sharding& sharding, Stamp& last_write, const KeepRollups& request) {
+  KeepRollups::Reply reply;
+  Writer writer(sharding.engine, last_write);
+  writer.run([&] {
+    reply.specs = request.specs ? *request.specs : writer.rollup_specs(request.ns);
+    keep_rollups(writer, request.ns, reply.specs);
+  });
+  return reply.encode();
+}
+
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const AwaitRollups& request) {
+  await_rollups(sharding.engine, request.ns);
+  return {};
+}
+
 template <class Message>
 Document run(Sharding& sharding, Context& context, const Arguments& args) {
   if (!context.connection.multiplexed) {
@@ -185,6 +203,8 @@ constexpr Command<Sharding> kCommands[] = {
     row<SuspendDatabase>(Access::kWrite, "Holds back the requests for a database that is moving."),
     row<SwitchDatabase>(Access::kWrite, "Takes over a database, or gives it up."),
     row<DiscardCopies>(Access::kWrite, "Drops the copies that an operation has left."),
+    row<KeepRollups>(Access::kWrite, "Sets what a collection keeps for materialized views."),
+    row<AwaitRollups>(Access::kRead, "Waits until that has been built."),
 };
 
 std::vector<Document> report_copying(Sharding& sharding) {

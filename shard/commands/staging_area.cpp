@@ -67,6 +67,7 @@ void begin(Writer& writer, const Context& context, const StagingRequest& request
   for (const Document& spec : secondary_indexes(*model)) {
     temporary.indexes.emplace_back(spec, writer.new_table());
   }
+  writer.set_new_rollups(temporary, writer.rollup_specs(request.target));
   writer.set_collection(std::move(temporary));
 }
 

@@ -4,6 +4,7 @@
 
 #include "shard/index/capped.h"
 #include "shard/index/entries.h"
+#include "shard/index/rollups.h"
 
 namespace ostraca::shard {
 namespace {
@@ -159,6 +160,7 @@ RecordId insert_with_entries(Writer& writer, const Collection& collection, Docum
                              Origin origin) {
   if (collection.is_clustered()) claim_clustered_id(writer, collection, document);
   RecordId id = insert_record(writer, collection, document);
+  update_rollups(writer, collection, id, std::nullopt, document);
   EntryWriter entries(writer, collection, id, origin);
   for (const Index& index : indexes_with_entries(collection)) entries.insert(index, document);
   entries.publish_multikey();
@@ -195,6 +197,7 @@ void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
   if (collection.is_capped()) {
     note_capped_change(writer, name, 0, size_of(new_document) - size_of(old_document));
   }
+  update_rollups(writer, collection, id, old_document, new_document);
   replace_record(writer, collection, id, old_document, new_document, rewrite);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
@@ -222,6 +225,7 @@ void replace_document(Writer& writer, const Namespace& name, const RecordId& id,
   if (collection.is_capped()) {
     note_capped_change(writer, name, 0, size_of(updated.updated()) - size_of(before.skeleton));
   }
+  update_rollups(writer, collection, id, before.skeleton, after.skeleton);
   replace_head(writer, collection, id, record, updated);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
@@ -246,6 +250,7 @@ void erase_document(Writer& writer, const Namespace& name, const RecordId& id,
 
 void erase_with_entries(Writer& writer, const Collection& collection, const RecordId& id,
                         DocumentView old_document) {
+  update_rollups(writer, collection, id, old_document, std::nullopt);
   erase_record(writer, collection, id, old_document);
   EntryWriter entries(writer, collection, id);
   for (const Index& index : indexes_with_entries(collection)) entries.erase(index, old_document);

@@ -27,6 +27,7 @@ void create_copy(Engine& engine, const CopyCollection& request) {
     require_still_copying(writer.open(name), name, request.fence);
     Collection copy = writer.new_collection(name, definition.options, definition.uuid);
     copy.name = name_of_copy(name);
+    writer.set_new_rollups(copy, definition.rollups);
     for (const Document& spec : definition.indexes)
       copy.indexes.emplace_back(spec, writer.new_table());
     writer.copy_collection(std::move(copy));

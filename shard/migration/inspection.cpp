@@ -151,6 +151,7 @@ Definition definition_of(const Collection& collection) {
   for (const Index& index : std::span(collection.indexes).subspan(1)) {
     if (index.ready) definition.indexes.push_back(index.spec);
   }
+  definition.rollups = specs_of(collection.rollups);
   return definition;
 }
 

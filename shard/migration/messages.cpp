@@ -54,6 +54,7 @@ Document Definition::encode() const {
   Builder out;
   out.add("uuid", uuid).add("options", options);
   add_array(out, "indexes", indexes);
+  add_array(out, "rollups", rollups);
   return out.finish();
 }
 
@@ -61,6 +62,7 @@ Definition Definition::decode(DocumentView document) {
   const Fields fields(document, "definition");
   Definition decoded{.uuid = fields.uuid("uuid"), .options = Document(fields.document("options"))};
   for (const DocumentView spec : fields.documents("indexes")) decoded.indexes.emplace_back(spec);
+  for (const DocumentView spec : fields.documents("rollups")) decoded.rollups.emplace_back(spec);
   return decoded;
 }
 

@@ -30,6 +30,7 @@ struct Definition {
   Uuid uuid;
   Document options;
   std::vector<Document> indexes;  // Without _id_.
+  std::vector<Document> rollups;
 
   std::vector<std::string> index_names() const;
 

@@ -26,10 +26,11 @@ void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::
     writer.set_collection(std::move(collection));
 }
 
-// What collMod changes: the options, and those of the indexes that both have.
+// What collMod changes: the options, and those of the indexes that both have. And the rollups.
 void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
   Collection collection = *entry.collection;
   collection.set_options(definition.options);
+  assign_specs(collection.rollups, definition.rollups);
   for (const Document& spec : definition.indexes) {
     const auto index =
         std::ranges::find(collection.indexes, spec["name"].as_string(), &Index::name);
@@ -120,6 +121,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
     log::warning("Replacing a collection {} that the cluster does not know", name.full());
   }
   Collection collection = writer.new_collection(name, definition.options, definition.uuid);
+  writer.set_new_rollups(collection, definition.rollups);
   const bool has_id_index = !definition.options.has("timeseries");
   for (const Document& spec : definition.indexes) {
     collection.indexes.emplace_back(normalize_index_spec(spec, false, has_id_index),

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
+#include "server/query/pipeline/materializable.h"
 #include "shard/index/documents.h"
 
 namespace ostraca::shard {
@@ -10,6 +12,7 @@ namespace {
 
 constexpr int kMaxViewDepth = 20;
 constexpr std::size_t kMaxPipelineBytes = 16'000'000;
+constexpr std::size_t kMaxMaterializedViews = 32;  // On one collection.
 constexpr ErrorCode kViewPipelineTooLarge{195};
 
 constexpr std::string_view kRefusedStages[] = {"$out", "$merge", "$changeStream"};
@@ -92,6 +95,42 @@ std::vector<std::string> check_pipeline(const View& view) {
   return reads;
 }
 
+void check_materializable(Writer& writer, const View& view) {
+  std::optional<std::string> reason = query::why_not_materializable(view.stages());
+  const Namespace source = view.source();
+  if (writer.open(source).view) reason = fmt::format("its source {} is a view", source.full());
+  if (source.collection().starts_with("system.")) reason = "its source is a system collection";
+  const auto others = writer.engine().catalog().list_materialized(source);
+  const auto is_other = [&view](const auto& listed) { return listed->name != view.name; };
+  if (std::cmp_greater_equal(std::ranges::count_if(others, is_other), kMaxMaterializedViews)) {
+    reason = fmt::format("{} already has {} such views", source.full(), kMaxMaterializedViews);
+  }
+  if (!reason) return;
+  fail(ErrorCode::kOptionNotSupportedOnView, "The view {} cannot be materialized: {}",
+       view.name.full(), *reason);
+}
+
+// For a view as it was before this step, or as it is now.
+void update_source(Writer& writer, const std::shared_ptr<const View>& changed) {
+  if (!changed || !changed->is_materialized()) return;
+  const Namespace source = changed->source();
+  auto views = writer.engine().catalog().list_materialized(source);
+  views.push_back(changed);
+  std::vector<Document> specs;
+  for (const auto& listed : views) {
+    const View* view = writer.open(listed->name).view.get();
+    if (view == nullptr || !view->is_materialized() || view->source() != source) continue;
+    specs.push_back(view->rollup_spec());
+  }
+  keep_rollups(writer, source, specs);
+}
+
+void remove_view(Writer& writer, const Namespace& name) {
+  const std::shared_ptr<const View> dropped = writer.open(name).view;
+  writer.drop_view(name);
+  update_source(writer, dropped);
+}
+
 // `listed` is empty for a view that is gone.
 void update_listing(Writer& writer, const Namespace& view, DocumentView listed) {
   const Namespace name(view.database(), kViewsCollection);
@@ -121,19 +160,30 @@ void define_view(Writer& writer, const Namespace& name, DocumentView options) {
   View view{name, Document(options)};
   view.reads = check_pipeline(view);
   DependencyCheck(writer, view).measure(view);
+  if (view.is_materialized()) check_materializable(writer, view);
   update_listing(writer, name, Builder().add("_id", name.full()).add_all(options).finish());
+  const std::shared_ptr<const View> replaced = writer.open(name).view;
   writer.set_view(std::move(view));
+  update_source(writer, replaced);
+  update_source(writer, writer.open(name).view);
 }
 
 void drop_view(Writer& writer, const Namespace& name) {
   update_listing(writer, name, {});
-  writer.drop_view(name);
+  remove_view(writer, name);
 }
 
 void drop_all_views(Writer& writer, std::string_view database) {
   for (const auto& view : writer.engine().catalog().list_views(database)) {
-    if (writer.open(view->name).view) writer.drop_view(view->name);
+    if (writer.open(view->name).view) remove_view(writer, view->name);
   }
+}
+
+void keep_rollups(Writer& writer, const Namespace& source, std::span<const Document> specs) {
+  const CatalogEntry& entry = writer.open(source);
+  if (!entry.collection) return;
+  Collection collection = *entry.collection;
+  if (assign_specs(collection.rollups, specs)) writer.copy_collection(std::move(collection));
 }
 
 // A view may have been defined before those that it reads, so the checks are made again.
@@ -150,6 +200,9 @@ ResolvedView resolve_view(const Engine& engine, const ReadView& read) {
                         .collation = Document(collation_of(*chain.front()))};
   resolved.reads.push_back(resolved.collection);
   Builder stages;
+  if (chain.back()->is_materialized()) {
+    stages.push(Document{{query::kMaterializedStage, chain.back()->name.collection()}});
+  }
   for (auto view = chain.rbegin(); view != chain.rend(); ++view) {
     for (const Element& stage : (*view)->stages()) stages.push(stage.value);
     for (const std::string& other : std::span((*view)->reads).subspan(1)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "server/commands/view_reading.h"
 #include "shard/transaction/writer.h"
 
@@ -12,6 +14,10 @@ namespace ostraca::shard {
 void define_view(Writer& writer, const Namespace& name, DocumentView options);
 void drop_view(Writer& writer, const Namespace& name);
 void drop_all_views(Writer& writer, std::string_view database);
+
+// Makes a collection's rollups these, if there is such a collection. The above do that for a
+// source.
+void keep_rollups(Writer& writer, const Namespace& source, std::span<const Document> specs);
 
 // `read.entry` is a view.
 ResolvedView resolve_view(const Engine& engine, const ReadView& read);

@@ -32,9 +32,13 @@ struct Family {
   std::string_view name;
   std::span<const Row> (*rows)();
 };
-constexpr Family kFamilies[] = {{"idle", idle_rows},         {"operations", operation_rows},
-                                {"arrays", long_array_rows}, {"analytics", analytic_rows},
-                                {"upkeep", upkeep_rows},     {"disturbances", disturbance_rows}};
+constexpr Family kFamilies[] = {{"idle", idle_rows},
+                                {"operations", operation_rows},
+                                {"arrays", long_array_rows},
+                                {"analytics", analytic_rows},
+                                {"upkeep", upkeep_rows},
+                                {"views", view_rows},
+                                {"disturbances", disturbance_rows}};
 
 struct Options {
   std::vector<Programs> peers;

@@ -4,6 +4,20 @@
 
 namespace ostraca::query {
 
+std::int64_t GroupSpec::Output::n_for(Value id, Arena& scratch) const {
+  if (!n) return 1;
+  const DocumentView fields = id.is_document() ? id.as_document() : DocumentView();
+  return checked_group_n(n->evaluate(fields, scratch), 7548607);
+}
+
+Value GroupSpec::id_of(std::span<const Value> parts, Builder& built) const {
+  if (key.front().name.empty()) return parts.front();
+  built.reset();
+  for (std::size_t index = 0; index < parts.size(); ++index)
+    built.add(key[index].name, parts[index]);
+  return built.finish_view();
+}
+
 bool GroupSpec::only_counts() const {
   return key_is_constant && std::ranges::all_of(outputs, [](const Output& output) {
            const auto addend = output.input.constant();
@@ -81,17 +95,8 @@ std::size_t GroupTable::group_of(std::span<const Value> key_values) {
   key_.clear();
   for (const Value value : key_values) append_key(key_, value, Direction::kAscending, collator_);
   const auto [group, is_new] = keys_.insert(key_);
-  if (is_new) start_group(build_id(key_values));
+  if (is_new) start_group(spec_.id_of(key_values, built_));
   return group;
-}
-
-Value GroupTable::build_id(std::span<const Value> key_values) {
-  if (spec_.key.front().name.empty()) return key_values.front();
-  built_.reset();
-  for (std::size_t index = 0; index < key_values.size(); ++index) {
-    built_.add(spec_.key[index].name, key_values[index]);
-  }
-  return built_.finish_view();
 }
 
 void GroupTable::start_group(Value id) {
@@ -102,10 +107,7 @@ void GroupTable::start_group(Value id) {
   for (const GroupSpec::Output& output : spec_.outputs) {
     AccumulatorOptions options{collator_, memory_};
     options.fractions = output.fractions;
-    if (output.n) {
-      const DocumentView fields = id.is_document() ? id.as_document() : DocumentView();
-      options.n = checked_group_n(output.n->evaluate(fields, scratch_), 7548607);
-    }
+    options.n = output.n_for(id, scratch_);
     states_.push_back(output.type->create(options));
   }
 }

@@ -25,6 +25,8 @@ struct GroupSpec {
     std::vector<double> fractions;
     std::optional<Expression> n;  // Evaluated on the group's _id.
     std::optional<SortPattern> order;
+
+    std::int64_t n_for(Value id, Arena& scratch) const;  // One if it has no n.
   };
 
   Document written;
@@ -33,6 +35,8 @@ struct GroupSpec {
   bool key_is_constant = true;
   std::vector<Output> outputs;
 
+  // The _id of the group whose key has these parts. It may lie in the builder.
+  Value id_of(std::span<const Value> parts, Builder& built) const;
   bool only_counts() const;  // One group, whose outputs all count its documents.
 };
 
@@ -67,7 +71,6 @@ class GroupTable {
 
   States states_of(std::size_t group) const;
   std::size_t group_of(std::span<const Value> key_values);
-  Value build_id(std::span<const Value> key_values);
   void start_group(Value id);
   void end_row(std::size_t group, std::size_t bytes_before);
 

@@ -1,6 +1,7 @@
 #include "server/query/pipeline/materializable.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "proto/error.h"
 #include "server/query/pipeline/written.h"
@@ -10,9 +11,12 @@ namespace {
 
 constexpr std::string_view kLeadingStages[] = {"$match",     "$project", "$set",
                                                "$addFields", "$unset",   "$unwind"};
-constexpr std::string_view kAccumulators[] = {"$sum",  "$count", "$avg",    "$min",
-                                              "$max",  "$top",   "$bottom", "$topN",
-                                              "$minN", "$maxN",  "$bottomN"};
+constexpr std::pair<std::string_view, Keeping> kAccumulators[] = {
+    {"$sum", Keeping::kSum},       {"$count", Keeping::kSum},      {"$avg", Keeping::kSum},
+    {"$min", Keeping::kLeast},     {"$minN", Keeping::kLeast},     {"$max", Keeping::kGreatest},
+    {"$maxN", Keeping::kGreatest}, {"$top", Keeping::kTop},        {"$topN", Keeping::kTop},
+    {"$bottom", Keeping::kBottom}, {"$bottomN", Keeping::kBottom},
+};
 constexpr std::string_view kSearchOperators[] = {"$text", "$near", "$nearSphere", "$geoNear",
                                                  "$meta"};
 constexpr std::string_view kVaryingVariables[] = {"$$NOW", "$$CLUSTER_TIME", "$$USER_ROLES"};
@@ -45,7 +49,7 @@ std::optional<std::string> why_it_varies(Value spec) {
 std::optional<std::string> why_not_accumulators(Value group) {
   for (const auto& [field, output] : group.is_document() ? group.as_document() : DocumentView()) {
     const std::string_view name = only_element(output).name;
-    if (field == "_id" || is_one_of(name, kAccumulators)) continue;
+    if (field == "_id" || keeping_of(name)) continue;
     return fmt::format(
         "the field '{}' uses {}, and only sums, counts, averages, extremes and top or bottom "
         "values can be kept as documents come and go",
@@ -64,6 +68,13 @@ std::optional<std::string> why_not_stage(const Element& stage) {
 }
 
 }  // namespace
+
+std::optional<Keeping> keeping_of(std::string_view accumulator) {
+  for (const auto& [name, keeping] : kAccumulators) {
+    if (name == accumulator) return keeping;
+  }
+  return std::nullopt;
+}
 
 std::optional<std::string> why_not_materializable(DocumentView stages) {
   for (const auto& [position, written] : stages) {

@@ -4,6 +4,7 @@
 
 #include "server/query/collation.h"
 #include "server/query/pipeline/group_stage.h"
+#include "server/query/pipeline/group_table.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/transform_stages.h"
 #include "server/query/pipeline/unwind_stage.h"
@@ -29,6 +30,24 @@ Materialization::Materialization(DocumentView stages, DocumentView collation)
       needed_(pipeline_.scan()->needed),
       unwinds_(std::ranges::any_of(leading_, is_unwind)) {
   if (const auto& filter = pipeline_.scan()->filter) filter->add_needed_fields(needed_);
+  assign_columns();
+}
+
+void Materialization::assign_columns() {
+  KeyTable summed;
+  KeyTable ordered;
+  for (const auto& [name, written] : group_->written) {
+    if (name == "_id") continue;
+    const AccumulatorType& type = *group_->outputs[uses_.size()].type;
+    const AccumulatorArguments arguments =
+        read_accumulator_arguments(type, written.as_document().front().value, environment_);
+    const Document column{{"input", arguments.input}, {"sortBy", arguments.order}};
+    const Keeping keeping = *keeping_of(type.name);
+    const bool is_sum = keeping == Keeping::kSum;
+    const auto [position, is_new] = (is_sum ? summed : ordered).insert(column.bytes());
+    if (is_new) (is_sum ? sums_ : orders_).push_back(uses_.size());
+    uses_.push_back({keeping, position});
+  }
 }
 
 void Materialization::for_each_row(DocumentView document,

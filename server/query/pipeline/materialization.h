@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "server/query/pipeline/materializable.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca::query {
@@ -13,6 +14,12 @@ struct GroupSpec;
 // one document at a time. Immutable, and usable from several threads.
 class Materialization {
  public:
+  // Where one output of the $group comes from: a position in sums() or in orders().
+  struct Use {
+    Keeping keeping;
+    std::size_t column;
+  };
+
   // `stages` ends with the $group, and why_not_materializable() has nothing against it.
   Materialization(DocumentView stages, DocumentView collation);
   Materialization(const Materialization&) = delete;
@@ -24,12 +31,18 @@ class Materialization {
   const NeededFields& needed() const { return needed_; }  // Of a source document.
   bool unwinds() const { return unwinds_; }
 
+  // What is kept, as positions in the $group's outputs. Outputs with the same input share one.
+  std::span<const std::size_t> sums() const { return sums_; }
+  std::span<const std::size_t> orders() const { return orders_; }
+  std::span<const Use> uses() const { return uses_; }  // One for each output.
+
   // Visits the rows that the $group gets from a document. Throws what the stages throw.
   void for_each_row(DocumentView document, FunctionRef<void(DocumentView)> visit) const;
 
  private:
   using Stages = std::span<const std::shared_ptr<const Stage>>;
 
+  void assign_columns();
   void run(Stages stages, DocumentView row, FunctionRef<void(DocumentView)> visit) const;
 
   Document stages_;
@@ -39,6 +52,9 @@ class Materialization {
   const GroupSpec* group_;
   NeededFields needed_;
   bool unwinds_;
+  std::vector<std::size_t> sums_;
+  std::vector<std::size_t> orders_;
+  std::vector<Use> uses_;
 };
 
 }  // namespace ostraca::query

@@ -1,0 +1,75 @@
+#include "shard/view/rollup_reader.h"
+
+#include <algorithm>
+
+#include "server/net/task.h"
+#include "server/query/expression/accumulator.h"
+
+namespace ostraca::shard {
+
+using query::Keeping;
+
+RollupReader::Walk::Walk(RollupReader& reader, std::string_view lower, std::string_view upper,
+                         Direction direction)
+    : reader_(reader), cursor_(reader.snapshot_.scan(lower, upper, direction)) {}
+
+bool RollupReader::Walk::next() {
+  while (cursor_->valid()) {
+    net::cooperate();
+    key_ = without_slot(cursor_->key());
+    tally_ = {};
+    for (; cursor_->valid() && without_slot(cursor_->key()) == key_; cursor_->next()) {
+      tally_.add_encoded(cursor_->value());
+      ++reader_.keys_examined_;
+    }
+    if (tally_.count > 0) return true;
+  }
+  return false;
+}
+
+std::string RollupReader::start_of(RollupSection section) const {
+  std::string key;
+  start_key(key, table_, section);
+  return key;
+}
+
+bool RollupReader::has_uncounted() {
+  return Walk(*this, start_of(RollupSection::kUncounted), start_of(RollupSection::kGroups)).next();
+}
+
+// The key of that entry, or empty if there are fewer.
+std::string RollupReader::nth_from_end(const std::string& lower, std::string_view upper,
+                                       std::int64_t n) {
+  for (Walk walk(*this, lower, upper, Direction::kDescending); walk.next();) {
+    if ((n -= walk.tally().count) <= 0) return walk.key();
+  }
+  return {};
+}
+
+// Always in ascending order, so that the accumulator breaks ties as it does in a scan.
+void RollupReader::feed(query::Accumulator& accumulator, query::Materialization::Use use,
+                        std::string_view group, std::int64_t n) {
+  std::string start;
+  start_entry_key(start, table_, use.column, group);
+  const std::string end = start + kAfterAnyField;
+  const auto feed_range = [&](std::string_view lower, std::string_view upper, std::int64_t most) {
+    for (Walk walk(*this, lower, upper); most > 0 && walk.next();) {
+      const std::string_view sort_key =
+          through_sort_key(walk.key(), has_positions_).substr(start.size());
+      for (auto copies = std::min({walk.tally().count, n, most}); copies > 0; --copies, --most) {
+        accumulator.add(read_spelling(walk.tally().spelling), sort_key);
+      }
+    }
+  };
+
+  const bool from_end = use.keeping == Keeping::kGreatest || use.keeping == Keeping::kBottom;
+  const std::string cut = from_end ? nth_from_end(start, end, n) : std::string();
+  if (cut.empty()) return feed_range(start, end, n);
+  if (use.keeping == Keeping::kBottom) return feed_range(cut, end, INT64_MAX);
+  // Of the values that equal the last to be kept, it is the earliest that stay.
+  const std::string ties(through_sort_key(cut, has_positions_));
+  feed_range(ties, ties + kAfterAnyField, n);
+  if (n > 1) feed_range(ties + kAfterAnyField, end, n);
+}
+
+}  // namespace ostraca::shard
