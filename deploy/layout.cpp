@@ -3,6 +3,7 @@
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/json.h"
+#include "server/net/tls.h"
 #include "server/process/files.h"
 
 namespace ostraca::deploy {
@@ -134,7 +135,8 @@ std::vector<Node> Layout::nodes() const {
 }
 
 std::string Layout::dashboard_url() const {
-  return fmt::format("http://{}:{}/", router().address.host, http_port);
+  return fmt::format("{}://{}:{}/", net::tls_mode() == net::TlsMode::kDisabled ? "http" : "https",
+                     router().address.host, http_port);
 }
 
 std::string Layout::uri() const {

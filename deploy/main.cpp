@@ -12,8 +12,10 @@
 #include "deploy/backup/jobs.h"
 #include "deploy/client/flags.h"
 #include "deploy/subcommands.h"
+#include "deploy/tls.h"
 #include "proto/error.h"
 #include "server/log.h"
+#include "server/process/option_table.h"
 #include "server/version.h"
 
 namespace ostraca::deploy {
@@ -51,7 +53,7 @@ constexpr Subcommand kSubcommands[] = {
      "",
      "Create a cluster on this machine, or start what is not running of it",
      run_up,
-     {kFolderFlags, kShapeFlags}},
+     {kFolderFlags, kShapeFlags, kClusterTlsFlags}},
     {"status",
      "",
      "Show the state of each process; exit with 1 unless all is well",
@@ -62,13 +64,13 @@ constexpr Subcommand kSubcommands[] = {
      " URI BACKUP",
      "Save one state of a running cluster or replica set in a new folder",
      run_backup,
-     {kJobsFlags, kClientFlags}},
+     {kJobsFlags, kClientFlags, kClientTlsFlags}},
     {"verify", " BACKUP", "Check that a backup is whole", run_verify, {kJobsFlags}},
     {"restore",
      " BACKUP",
      "Create a cluster on this machine from a backup, or fill an empty one",
      run_restore,
-     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags}},
+     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags, kClientTlsFlags, kClusterTlsFlags}},
 };
 
 void print_usage(std::FILE* out) {
@@ -86,6 +88,7 @@ po::options_description describe_flags(const Subcommand& command) {
   for (const std::span<const Flag> group : command.flags) {
     for (const Flag& flag : group) {
       const std::string name(flag.name);
+      if (flags.find_nothrow(name, false) != nullptr) continue;  // Two groups have it.
       const std::string help(flag.help);
       if (flag.value.empty()) {
         add(name.c_str(), help.c_str());
@@ -168,7 +171,9 @@ int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // Progress shows at once, even through a pipe.
   try {
     log::open("", false, log::Level::kError);
-    return deploy::run({argv + 1, argv + argc});
+    const std::vector<std::string> words(argv + 1, argv + argc);
+    overwrite_secrets({argv, argv + argc});
+    return deploy::run(words);
   } catch (const std::exception& failure) {
     fmt::print(stderr, "ostraca: {}\n", failure.what());
     const auto* error = dynamic_cast<const Error*>(&failure);

@@ -5,6 +5,7 @@
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
 #include "deploy/talk.h"
+#include "deploy/tls.h"
 
 namespace ostraca::deploy {
 namespace {
@@ -65,6 +66,7 @@ std::string find_trouble(const Layout& layout, const std::vector<Report>& report
 int run_status(const Arguments& arguments) {
   constexpr std::string_view kRow = "{:<13} {:<17} {:<8} {}\n";
   const Layout layout = Layout::require(arguments.folder());
+  use_cluster_tls(layout);
   const std::vector<Report> reports = survey(layout);
   fmt::print(kRow, "NODE", "ADDRESS", "PID", "STATE");
   for (const Report& report : reports) {

@@ -1,12 +1,14 @@
 #include "deploy/up.h"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <utility>
 
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
 #include "deploy/talk.h"
+#include "deploy/tls.h"
 #include "proto/error.h"
 #include "server/net/peer.h"
 #include "server/process/resources.h"
@@ -103,6 +105,7 @@ double gigabytes_per_node(const Layout& layout) {
 std::vector<std::string> flags_of(const Layout& layout, const Node& node) {
   std::vector<std::string> flags{"--port", std::to_string(node.address.port), "--logpath",
                                  node.log_path(), "--logappend"};
+  std::ranges::move(server_tls_flags(layout), std::back_inserter(flags));
   if (node.program == Program::kRouter) {
     flags.insert(flags.end(), {"--configdb", layout.config_set().connection_string()});
     if (layout.http_port != 0)
@@ -229,6 +232,7 @@ Layout start_cluster(const Arguments& arguments) {
   create_folder(arguments.folder());
   const Descriptor lock = lock_cluster(arguments.folder());
   Layout layout = choose_layout(arguments);
+  choose_cluster_tls(layout, arguments);
 
   std::vector<Node> stopped = layout.nodes();
   std::erase_if(stopped, [](const Node& node) { return running_pid(node).has_value(); });
@@ -249,7 +253,7 @@ Layout start_cluster(const Arguments& arguments) {
 }
 
 void announce(const Layout& layout) {
-  fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}\n\n", layout.uri());
+  fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}{1}\n\n", layout.uri(), shell_tls_flags());
   if (layout.http_port != 0) fmt::print("The dashboard is at {}\n\n", layout.dashboard_url());
 }
 

@@ -146,6 +146,7 @@ class Conversation {
 
  private:
   void introduce(Value client) {
+    connection_.certificate_subject = socket_.peer_subject();
     if (client.is_document() && client.bytes().size() <= kMaxKeptMetadataBytes) {
       connection_.client = Document(client.as_document());
       connection_.application = application_of(connection_.client);

@@ -6,6 +6,7 @@
 #include "proto/error.h"
 #include "proto/json.h"
 #include "server/log.h"
+#include "server/net/tls.h"
 #include "server/version.h"
 
 namespace ostraca {
@@ -99,6 +100,12 @@ void set_descriptor(Parameters& parameters, Value value) {
   parameters.set_service_descriptor(value.as_string());
 }
 
+void set_tls_mode(Parameters&, Value value) {
+  const auto mode = net::find_tls_mode(value.is_string() ? value.as_string() : "");
+  if (!mode) fail(ErrorCode::kBadValue, "{} is not a mode of TLS", describe(value));
+  net::raise_tls_mode(*mode);
+}
+
 // One that is not a plain number.
 struct OtherParameter {
   std::string_view name;
@@ -127,6 +134,12 @@ constexpr OtherParameter kOtherParameters[] = {
     {"logLevel", [](const Parameters&) { return OwnedValue(log::verbosity()); },
      [](Parameters&, Value value) { log::set_verbosity(to_verbosity(value, 0)); }},
     {"logComponentVerbosity", get_verbosities, set_verbosities, false},
+    {"tlsMode", [](const Parameters&) { return OwnedValue(net::name_of(net::tls_mode())); },
+     set_tls_mode, false},
+    {"tlsUseSystemCA",
+     [](const Parameters&) { return OwnedValue(net::tls_settings().uses_system_authorities); }},
+    {"tlsWithholdClientCertificate",
+     [](const Parameters&) { return OwnedValue(net::tls_settings().withholds_certificate); }},
     flag<&Parameters::allow_disk_use_by_default>("allowDiskUseByDefault"),
     flag<&Parameters::quiet>("quiet"),
     flag<&Parameters::require_api_version>("requireApiVersion"),

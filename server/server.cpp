@@ -33,6 +33,11 @@ struct Server::Impl {
     }
   }
 
+  void listen(Server& server, net::Listener& listener, std::string_view place) {
+    tasks.spawn(loops.front(), [this, &server, &listener] { accept_from(server, listener); });
+    log::info("Waiting for connections on {}", place);
+  }
+
   void accept_from(Server& server, net::Listener& listener) {
     while (true) {
       // A std::function must be copyable, and a socket is not.
@@ -103,10 +108,11 @@ void Server::start(Node& node) {
   impl_->node = &node;
   for (const std::string& host : impl_->options.bind_hosts) {
     const net::Address address{host, impl_->options.port};
-    net::Listener& listener = impl_->listeners.emplace_back(address);
-    impl_->tasks.spawn(background_loop(),
-                       [this, &listener] { impl_->accept_from(*this, listener); });
-    log::info("Waiting for connections on {}", address.to_string());
+    impl_->listen(*this, impl_->listeners.emplace_back(address), address.to_string());
+  }
+  for (const std::string& path : impl_->options.unix_sockets) {
+    impl_->listen(
+        *this, impl_->listeners.emplace_back(path, impl_->options.unix_socket_permissions), path);
   }
   http().start();
   impl_->tasks.spawn(background_loop(), [this] { impl_->sweep_cursors(); });

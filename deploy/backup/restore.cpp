@@ -7,6 +7,7 @@
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
 #include "deploy/talk.h"
+#include "deploy/tls.h"
 #include "deploy/up.h"
 #include "proto/error.h"
 
@@ -27,6 +28,7 @@ void refuse_local_flags(const Arguments& arguments) {
   for (const auto& [name, value] : arguments.flags()) {
     if (std::ranges::count(kFlagsBesideTo, name) != 0) continue;
     if (std::ranges::count(kClientFlags, name, &Flag::name) != 0) continue;
+    if (std::ranges::count(kClientTlsFlags, name, &Flag::name) != 0) continue;
     fail(ErrorCode::kInvalidOptions, "--{} is for a new cluster, so it cannot go with --to", name);
   }
 }

@@ -34,7 +34,7 @@ Connection::Connection(const net::Address& address, const Uri& uri)
       replies_(socket_, kMaxMessageBytes),
       may_read_secondary_(uri.direct) {
   const net::TimeLimit limit(net::Clock::now() + kGreetingLimit, ErrorCode::kNetworkTimeout);
-  if (uri.tls) unsupported("TLS");
+  INVARIANT(!uri.tls || socket_.is_encrypted());
   hello_ = run("admin", hello_command());
   if (!uri.user.empty()) unsupported("Logging in");
 }

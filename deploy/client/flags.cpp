@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "deploy/tls.h"
 #include "proto/error.h"
 #include "server/process/files.h"
 
@@ -35,6 +36,7 @@ Uri complete_uri(std::string_view text, const Arguments& arguments) {
     fail(ErrorCode::kInvalidOptions, "--passwordFile needs a user, and a URI with no password");
   }
   if (!uri.user.empty() && !uri.password) uri.password = obtain_password(uri.user, arguments);
+  use_client_tls(uri, arguments);
   return uri;
 }
 

@@ -14,7 +14,8 @@ inline constexpr Flag kClientFlags[] = {
     {"passwordFile", "FILE", "Holds the password; otherwise $OSTRACA_PASSWORD, or a prompt"},
 };
 
-// The URI with what the flags add to it. If it has a user, it has a password too.
+// The URI with what the flags add to it. If it has a user, it has a password too. From here
+// on, this process's connections use TLS if either asks for that.
 Uri complete_uri(std::string_view text, const Arguments& arguments);
 
 // From --passwordFile, the environment or the terminal. Throws Error(InvalidOptions) if none has

@@ -4,6 +4,7 @@
 #include "server/monitoring/host_info.h"
 #include "server/monitoring/monitoring.h"
 #include "server/net/peer.h"
+#include "server/net/tls.h"
 #include "server/process/run.h"
 #include "server/server.h"
 #include "server/version.h"
@@ -20,7 +21,8 @@ Document run_build_info(Server&, Context&, const Arguments&) {
           {"gitVersion", "nogitversion"},
           {"modules", Array{}},
           {"javascriptEngine", "none"},
-          {"openssl", Document{{"running", "disabled"}, {"compiled", "disabled"}}},
+          {"openssl", Document{{"running", net::running_openssl_version()},
+                               {"compiled", net::compiled_openssl_version()}}},
           {"bits", 64},
           {"debug", false},
           {"maxBsonObjectSize", static_cast<int>(kMaxDocumentBytes)},
@@ -91,6 +93,15 @@ Document run_drop_connections(Server&, Context&, const Arguments& args) {
   return {};
 }
 
+Document run_rotate_certificates(Server&, Context&, const Arguments& args) {
+  net::run_blocking([] { net::reload_tls_files(); });
+  if (const auto certificate = net::server_certificate()) {
+    log::info("New connections get the certificate of {}. {}", certificate->subject,
+              args.string_or("message", ""));
+  }
+  return {};
+}
+
 Document run_shutdown(Server&, Context& context, const Arguments&) {
   if (!net::is_loopback(context.connection.peer)) {
     fail(ErrorCode::kUnauthorized, "shutdown must run from localhost when running db without auth");
@@ -104,6 +115,7 @@ constexpr Field kDropConnectionsFields[] = {{"hostAndPort", FieldType::kArray, t
 // No acknowledged write depends on this member, so there is never a reason to refuse or to wait.
 constexpr Field kShutdownFields[] = {{"force", FieldType::kFlag},
                                      {"timeoutSecs", FieldType::kNumber}};
+constexpr Field kRotateFields[] = {{"message", FieldType::kString}};
 constexpr Command<Server> kCommands[] = {
     {"buildInfo", "Gives the version.", kAnyUser, Access::kNone, {}, run_build_info},
     {"buildinfo", "Gives the version.", kAnyUser, Access::kNone, {}, run_build_info},
@@ -136,6 +148,11 @@ constexpr Command<Server> kCommands[] = {
      Access::kNone,
      kDropConnectionsFields,
      run_drop_connections},
+    {.name = "rotateCertificates",
+     .help = "Reads the files of TLS again.",
+     .privilege = {Action::kRotateCertificates, Scope::kCluster},
+     .fields = kRotateFields,
+     .run = run_rotate_certificates},
     {"shutdown",
      "Stops this process.",
      {Action::kShutdown, Scope::kCluster},

@@ -19,7 +19,7 @@ constexpr std::string_view kRefusedCommands[] = {
     "updateUser",
     // Encryption.
     "cleanupStructuredEncryptionData", "compactStructuredEncryptionData",
-    "getQueryableEncryptionCountInfo", "rotateCertificates",
+    "getQueryableEncryptionCountInfo",
     // They tune or inspect MongoDB's own planner.
     "analyze", "configureQueryAnalyzer", "planCacheClear", "planCacheClearFilters",
     "planCacheListFilters", "planCacheSetFilter", "removeQuerySettings", "setQuerySettings",

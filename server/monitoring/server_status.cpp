@@ -7,6 +7,7 @@
 #include "server/cursors.h"
 #include "server/monitoring/host_info.h"
 #include "server/monitoring/monitoring.h"
+#include "server/net/tls.h"
 #include "server/server.h"
 #include "server/sessions.h"
 #include "server/version.h"
@@ -89,6 +90,14 @@ Document replication(Server& server, Value) {
   return Builder().add("isWritablePrimary", node.writable).add_all(node.fields).finish();
 }
 
+Document security(Server&, Value) {
+  const std::optional<net::CertificateSummary> certificate = net::server_certificate();
+  if (!certificate) return {};
+  return {{"SSLServerSubjectName", certificate->subject},
+          {"SSLServerHasCertificateAuthority", !net::tls_settings().uses_system_authorities},
+          {"SSLServerCertificateExpirationDate", certificate->expires}};
+}
+
 Document metrics(Server& server, Value) {
   const Usage usage = server.monitoring().usage.whole();
   const auto cursors = static_cast<std::int64_t>(server.cursors().size());
@@ -112,6 +121,7 @@ constexpr std::pair<std::string_view, Document (*)(Server&, Value)> kSections[] 
     {"opLatencies", latencies},
     {"opcounters", operation_counts},
     {"repl", replication},
+    {"security", security},
     {"mem", [](Server&, Value) { return describe_memory(); }},
     {"metrics", metrics},
 };

@@ -8,6 +8,9 @@
 
 namespace ostraca::net {
 
+// What either end of a Unix domain socket is called.
+inline constexpr std::string_view kUnixSocketName = "anonymous unix socket";
+
 // An address as the kernel takes it.
 struct Endpoint {
   sockaddr_storage storage{};

@@ -8,6 +8,7 @@
 
 #include "proto/error.h"
 #include "proto/validate.h"
+#include "server/net/endpoint.h"
 #include "server/net/runtime.h"
 #include "server/net/stream.h"
 
@@ -228,7 +229,8 @@ Peers& peers_of_this_loop() {
 }  // namespace
 
 bool is_loopback(std::string_view peer_name) {
-  return peer_name.starts_with("127.") || peer_name.starts_with("[::1]:");
+  return peer_name.starts_with("127.") || peer_name.starts_with("[::1]:") ||
+         peer_name == kUnixSocketName;
 }
 
 struct Call::State : Pending {

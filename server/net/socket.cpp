@@ -1,138 +1,120 @@
 #include "server/net/socket.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <unistd.h>
-
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <optional>
-#include <system_error>
+#include <utility>
 
 #include "proto/error.h"
-#include "server/log.h"
-#include "server/net/endpoint.h"
-#include "server/net/reactor.h"
-#include "server/net/runtime.h"
+#include "server/net/open_socket.h"
+#include "server/net/tls.h"
 
 namespace ostraca::net {
 namespace {
 
-constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-constexpr int kBacklog = 65535;  // The kernel lowers it to net.core.somaxconn.
-constexpr int kKeepAliveIdleSeconds = 120;
-constexpr int kKeepAliveIntervalSeconds = 10;
-constexpr Duration kAcceptPause = std::chrono::milliseconds(100);
+constexpr Duration kHandshakeLimit = std::chrono::seconds(10);
+constexpr Duration kOpeningPause = std::chrono::milliseconds(5);
 
-std::string explain(int error) { return std::generic_category().message(error); }
+// A ClientHello has a record's type and major version, and later its own major version. A wire
+// message has its size at the first two places, and at the third a zero.
+constexpr std::pair<std::size_t, char> kTlsOpening[] = {{0, 0x16}, {1, 3}, {9, 3}};
+constexpr std::size_t kOpeningBytes = 10;
 
-struct Outcome {
-  int error = 0;
-  std::size_t bytes = 0;
-};
-
-// An open socket, and its place on a loop once it has had to wait.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    detach();
-    if (number_ >= 0) ::close(number_);
-  }
-
-  int number() const { return number_; }
-
-  void set_option(int level, int name, int value) const {
-    ::setsockopt(number_, level, name, &value, sizeof value);
-  }
-
-  // Accepted sockets inherit these from their listener.
-  void set_connection_options() const {
-    set_option(IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(IPPROTO_TCP, TCP_KEEPIDLE, kKeepAliveIdleSeconds);
-    set_option(IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveIntervalSeconds);
-  }
-
-  Watch& watch() {
-    if (!watch_) watch_.emplace(current_reactor(), number_);
-    INVARIANT(&watch_->reactor() == current_reactor().get());
-    return *watch_;
-  }
-
-  void detach() { watch_.reset(); }
-
-  // Starts an operation and suspends until it is over. Throws for an interruption or the deadline.
-  template <class Start>
-  Outcome await(Start start, Deadline deadline) {
-    while (true) {
-      check_interrupt();
-      std::optional<Outcome> outcome;
-      Task& task = current_task();
-      start(watch(), [&outcome, &task](int error, std::size_t bytes) {
-        outcome = {error, bytes};
-        task.unpark();
-      });
-      if (!task.park_until([&outcome] { return outcome.has_value(); }, deadline)) {
-        // The operation uses this stack until its handler has run, and may yet have read bytes.
-        if (watch_) watch_->cancel();
-        while (!outcome) task.park(kNever);
-      }
-      if (outcome->error != ECANCELED) return *outcome;
-      // Unless it has a reason of its own, it was cancelled along with the other direction.
-      check_interrupt();
-      if (Clock::now() >= deadline) fail(ErrorCode::kNetworkTimeout, "a socket timed out");
-    }
-  }
-
-  void await_readable(Deadline deadline) {
-    await([](Watch& watch, Watch::Handler done) { watch.wait_readable(std::move(done)); },
-          deadline);
-  }
-
-  void await_writable(Deadline deadline) {
-    await([](Watch& watch, Watch::Handler done) { watch.wait_writable(std::move(done)); },
-          deadline);
-  }
-
-  // Returns an errno.
-  int connect(Endpoint& endpoint, Deadline deadline) {
-    set_connection_options();
-    if (::connect(number_, endpoint.get(), endpoint.size) == 0) return 0;
-    if (errno != EINPROGRESS) return errno;
-    await_writable(deadline);
-    int error = 0;
-    socklen_t size = sizeof error;
-    return ::getsockopt(number_, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
-  }
-
- private:
-  int number_;
-  std::optional<Watch> watch_;
-};
-
-int open_socket(const Endpoint& endpoint) {
-  return ::socket(endpoint.family(), SOCK_STREAM | kSocketFlags, 0);
+bool could_open_tls(std::string_view bytes) {
+  return std::ranges::all_of(kTlsOpening, [bytes](const auto& mark) {
+    return mark.first >= bytes.size() || bytes[mark.first] == mark.second;
+  });
 }
 
-bool is_shortage(int error) {
-  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+std::string name_of_end(int number, int (*get_name)(int, sockaddr*, socklen_t*)) {
+  Endpoint end;
+  if (get_name(number, end.get(), &end.size) != 0) return "(closed)";
+  return end.family() == AF_UNIX ? std::string(kUnixSocketName) : end.to_address().to_string();
 }
 
 }  // namespace
 
-struct Socket::Impl : Descriptor {
-  using Descriptor::Descriptor;
+Socket::Impl& Socket::Impl::usable(const std::unique_ptr<Impl>& impl) {
+  if (!impl || impl->shut) fail(ErrorCode::kHostUnreachable, "the connection was closed");
+  return *impl;
+}
 
-  // Also covers a socket that was never connected, or was moved from.
-  static Impl& usable(const std::unique_ptr<Impl>& impl) {
-    if (!impl || impl->shut) fail(ErrorCode::kHostUnreachable, "the connection was closed");
-    return *impl;
+std::size_t Socket::Impl::receive(std::span<char> into, Deadline deadline) {
+  const Outcome outcome = await(
+      [into](Watch& watch, Watch::Handler done) { watch.read(into, std::move(done)); }, deadline);
+  // Our own shut_down() looks like the peer's close.
+  if (shut) fail(ErrorCode::kHostUnreachable, "the connection was closed");
+  if (outcome.error != 0) {
+    fail(ErrorCode::kHostUnreachable, "cannot read from a connection: {}",
+         explain_errno(outcome.error));
   }
+  return outcome.bytes;
+}
 
-  std::atomic<bool> shut = false;
-};
+std::size_t Socket::Impl::send(std::string_view bytes) const {
+  const ssize_t sent = ::send(number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent >= 0) return static_cast<std::size_t>(sent);
+  if (errno == EAGAIN || errno == EINTR) return 0;
+  fail(ErrorCode::kHostUnreachable, "cannot write to a connection: {}", explain_errno(errno));
+}
+
+void Socket::Impl::start_calling(const std::string& host, Deadline deadline) {
+  if (tls_mode() < TlsMode::kPrefer) return;
+  tls = std::make_unique<TlsSession>([this](std::string_view bytes) { return send(bytes); }, host);
+  shake_hands(deadline);
+}
+
+void Socket::Impl::start_answering(Deadline deadline) {
+  const bool wants_tls = opens_with_tls(deadline);
+  const TlsMode mode = tls_mode();
+  if (mode == (wants_tls ? TlsMode::kDisabled : TlsMode::kRequire)) {
+    fail(ErrorCode::kProtocolError, "the caller {} TLS, and --tlsMode is {}",
+         wants_tls ? "uses" : "does not use", name_of(mode));
+  }
+  if (wants_tls) {
+    tls = std::make_unique<TlsSession>([this](std::string_view bytes) { return send(bytes); });
+    shake_hands(deadline);
+  }
+  is_undecided = false;
+}
+
+// A peer that closes without a word counts as whichever kind the mode takes.
+bool Socket::Impl::opens_with_tls(Deadline deadline) {
+  std::array<char, kOpeningBytes> opening{};
+  while (true) {
+    const ssize_t count = ::recv(number(), opening.data(), opening.size(), MSG_PEEK);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+      await_readable(deadline);
+      continue;
+    }
+    if (count <= 0) return tls_mode() == TlsMode::kRequire;
+    if (!could_open_tls({opening.data(), static_cast<std::size_t>(count)})) return false;
+    if (count == std::ssize(opening)) return true;
+    // The bytes that were only looked at keep the socket readable, so there is no event to await.
+    deadline = std::min(deadline, Clock::now() + kHandshakeLimit);
+    if (Clock::now() >= deadline) fail(ErrorCode::kNetworkTimeout, "a socket timed out");
+    sleep_for(kOpeningPause);
+  }
+}
+
+void Socket::Impl::shake_hands(Deadline deadline) {
+  deadline = std::min(deadline, Clock::now() + kHandshakeLimit);
+  while (true) {
+    const bool is_done = tls->shake_hands();
+    while (!tls->flush()) await_writable(deadline);
+    if (is_done) return;
+    if (!receive_records(0, deadline)) {
+      fail(ErrorCode::kHostUnreachable, "the peer closed the connection during the TLS handshake");
+    }
+  }
+}
+
+bool Socket::Impl::receive_records(std::size_t wanted, Deadline deadline) {
+  const std::size_t count = receive(tls->input_room(wanted), deadline);
+  tls->add_input(count);
+  return count > 0;
+}
 
 Socket::Socket() = default;
 Socket::Socket(Socket&&) noexcept = default;
@@ -142,28 +124,31 @@ Socket::~Socket() = default;
 Socket Socket::connect(const Address& address, Deadline deadline) {
   int first_error = 0;
   for (Endpoint& endpoint : resolve(address, ErrorCode::kHostUnreachable)) {
-    const int number = open_socket(endpoint);
+    const int number = ::socket(endpoint.family(), SOCK_STREAM | kSocketFlags, 0);
     int error = errno;
     if (number >= 0) {
       Socket socket;
       socket.impl_ = std::make_unique<Impl>(number);
       error = socket.impl_->connect(endpoint, deadline);
-      if (error == 0) return socket;
+      if (error == 0) {
+        socket.impl_->start_calling(address.host, deadline);
+        return socket;
+      }
     }
     if (first_error == 0) first_error = error;
   }
   fail(ErrorCode::kHostUnreachable, "cannot connect to {}: {}", address.to_string(),
-       explain(first_error));
+       explain_errno(first_error));
 }
 
 std::size_t Socket::read_some(std::span<char> into, Deadline deadline) {
-  const Outcome outcome = Impl::usable(impl_).await(
-      [into](Watch& watch, Watch::Handler done) { watch.read(into, std::move(done)); }, deadline);
-  Impl::usable(impl_);  // Our own shut_down() looks like the peer's close.
-  if (outcome.error != 0) {
-    fail(ErrorCode::kHostUnreachable, "cannot read from a connection: {}", explain(outcome.error));
+  Impl& impl = Impl::usable(impl_);
+  if (impl.is_undecided) impl.start_answering(deadline);
+  if (!impl.tls) return impl.receive(into, deadline);
+  while (true) {
+    if (const std::optional<std::size_t> count = impl.tls->read(into)) return *count;
+    if (!impl.receive_records(into.size(), deadline)) return 0;
   }
-  return outcome.bytes;
 }
 
 void Socket::write(std::string_view bytes, Deadline deadline) {
@@ -175,11 +160,11 @@ void Socket::write(std::string_view bytes, Deadline deadline) {
 }
 
 std::size_t Socket::try_write(std::string_view bytes) {
-  const ssize_t sent =
-      ::send(Impl::usable(impl_).number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  if (sent >= 0) return static_cast<std::size_t>(sent);
-  if (errno == EAGAIN || errno == EINTR) return 0;
-  fail(ErrorCode::kHostUnreachable, "cannot write to a connection: {}", explain(errno));
+  Impl& impl = Impl::usable(impl_);
+  if (impl.is_undecided && tls_mode() != TlsMode::kDisabled) {
+    fail(ErrorCode::kHostUnreachable, "cannot write to a connection before its TLS handshake");
+  }
+  return impl.tls ? impl.tls->try_write(bytes) : impl.send(bytes);
 }
 
 void Socket::when_writable(std::function<void()> action) {
@@ -196,67 +181,17 @@ void Socket::detach() {
 }
 
 std::string Socket::peer_name() const {
-  Endpoint peer;
-  if (!impl_ || ::getpeername(impl_->number(), peer.get(), &peer.size) != 0) return "(closed)";
-  return peer.to_address().to_string();
+  return impl_ ? name_of_end(impl_->number(), ::getpeername) : "(closed)";
 }
 
 std::string Socket::local_name() const {
-  Endpoint own;
-  if (!impl_ || ::getsockname(impl_->number(), own.get(), &own.size) != 0) return "(closed)";
-  return own.to_address().to_string();
+  return impl_ ? name_of_end(impl_->number(), ::getsockname) : "(closed)";
 }
 
-struct Listener::Impl : Descriptor {
-  using Descriptor::Descriptor;
+bool Socket::is_encrypted() const { return impl_ && impl_->tls; }
 
-  std::uint16_t port = 0;
-};
-
-Listener::Listener(const Address& address) {
-  const auto require = [&address](bool succeeded) {
-    if (succeeded) return;
-    const std::string reason = explain(errno);
-    fail(ErrorCode::kSocketException, "cannot listen on {}: {}", address.to_string(), reason);
-  };
-  Endpoint endpoint = resolve(address, ErrorCode::kSocketException).front();
-  const int number = open_socket(endpoint);
-  require(number >= 0);
-  impl_ = std::make_unique<Impl>(number);
-  impl_->set_option(SOL_SOCKET, SO_REUSEADDR, 1);
-  // Or "::" would take the port from "0.0.0.0".
-  if (endpoint.family() == AF_INET6) impl_->set_option(IPPROTO_IPV6, IPV6_V6ONLY, 1);
-  impl_->set_connection_options();
-  require(::bind(number, endpoint.get(), endpoint.size) == 0);
-  require(::listen(number, kBacklog) == 0);
-  require(::getsockname(number, endpoint.get(), &endpoint.size) == 0);
-  impl_->port = endpoint.to_address().port;
-}
-
-Listener::~Listener() = default;
-
-std::uint16_t Listener::port() const { return impl_->port; }
-
-Socket Listener::accept() {
-  bool warned = false;
-  while (true) {
-    cooperate();
-    const int number = ::accept4(impl_->number(), nullptr, nullptr, kSocketFlags);
-    if (number >= 0) {
-      Socket socket;
-      socket.impl_ = std::make_unique<Socket::Impl>(number);
-      return socket;
-    }
-    const int error = errno;
-    if (is_shortage(error)) {
-      // The client stays in the backlog, so the listener stays readable and waiting would spin.
-      if (!std::exchange(warned, true)) log::warning("cannot accept a client: {}", explain(error));
-      sleep_for(kAcceptPause);
-    } else {
-      // Any other error belongs to one connection that died in the backlog.
-      impl_->await_readable(kNever);
-    }
-  }
+std::string Socket::peer_subject() const {
+  return is_encrypted() && !impl_->is_undecided ? impl_->tls->peer_subject() : std::string();
 }
 
 }  // namespace ostraca::net

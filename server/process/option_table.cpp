@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "proto/error.h"
 #include "proto/wire.h"
 #include "server/net/socket.h"
+#include "server/process/network_options.h"
 #include "server/process/resources.h"
 
 namespace ostraca {
@@ -36,21 +38,6 @@ Number parse_number(std::string_view text, Number least, Number most) {
   return number;
 }
 
-// Without blanks around the items, and without repeats.
-std::vector<std::string> split_list(std::string_view text) {
-  std::vector<std::string> items;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t end = std::min(text.find(',', start), text.size());
-    std::string_view item = text.substr(start, end - start);
-    while (item.starts_with(' ')) item.remove_prefix(1);
-    while (item.ends_with(' ')) item.remove_suffix(1);
-    if (item.empty()) fail(ErrorCode::kInvalidOptions, "the list has an empty item");
-    if (std::find(items.begin(), items.end(), item) == items.end()) items.emplace_back(item);
-    start = end + 1;
-  }
-  return items;
-}
-
 template <auto Member>
 void set_text(Options& options, std::string_view value) {
   options.*Member = value;
@@ -70,8 +57,8 @@ void bind_everywhere(Options& options, std::string_view) { options.bind_hosts = 
 void set_bind_hosts(Options& options, std::string_view value) {
   options.bind_hosts = split_list(value);
   for (const std::string& host : options.bind_hosts) {
-    if (host.find('/') != std::string::npos) {
-      fail(ErrorCode::kInvalidOptions, "Unix domain sockets are not supported");
+    if (host.find('/') != std::string::npos && !host.starts_with('/')) {
+      fail(ErrorCode::kInvalidOptions, "the path of a Unix domain socket must be absolute");
     }
   }
   // The second would find the port taken by the first.
@@ -165,6 +152,7 @@ void set_verbosity(Options& options, std::string_view value) {
 void be_quiet(Options& options, std::string_view) { options.log_level = log::Level::kWarning; }
 
 using enum OptionKind;
+using Tls = net::TlsSettings;
 
 constexpr std::string_view kMemoryKey = "storage.wiredTiger.engineConfig.cacheSizeGB";
 
@@ -183,6 +171,45 @@ constexpr OptionRow kOptions[] = {
      "Port for /metrics, /health and a router's dashboard (none)", set_http_port},
     {"httpHosts", "net.http.allowedHosts", kList, kAll,
      "Further host names under which that port is visited, with commas", set_http_hosts},
+    {"unixSocketPrefix", "net.unixDomainSocket.pathPrefix", kText, kAll,
+     "Also listen on mongodb-PORT.sock in this folder", set_text<&Options::unix_socket_prefix>},
+    {"filePermissions", "net.unixDomainSocket.filePermissions", kText, kAll,
+     "Mode of Unix domain sockets (0700)", set_socket_permissions},
+    {"nounixsocket", "net.unixDomainSocket.enabled", kSwitch, kAll,
+     "Open no such socket, as is the default", nullptr, "false"},
+    {"", "net.unixDomainSocket.enabled", kSwitch, kAll, ""},
+
+    {"tlsMode", "net.tls.mode", kText, kAll,
+     "disabled, allowTLS, preferTLS or requireTLS (disabled)", set_tls_mode},
+    {"tlsCertificateKeyFile", "net.tls.certificateKeyFile", kText, kAll,
+     "PEM file with this server's certificate, its chain and its key",
+     set_tls_file<&Tls::server, &Tls::Files::certificate>},
+    {"tlsCertificateKeyFilePassword", "net.tls.certificateKeyFilePassword", kSecret, kAll,
+     "Password of that key", set_tls_file<&Tls::server, &Tls::Files::password>},
+    {"tlsCAFile", "net.tls.CAFile", kText, kAll,
+     "Authorities that may sign the certificates of clients and other nodes",
+     set_tls_file<&Tls::server, &Tls::Files::authorities>},
+    {"tlsClusterFile", "net.tls.clusterFile", kText, kAll,
+     "Certificate and key to show when calling other nodes (--tlsCertificateKeyFile)",
+     set_tls_file<&Tls::cluster, &Tls::Files::certificate>},
+    {"tlsClusterPassword", "net.tls.clusterPassword", kSecret, kAll, "Password of that key",
+     set_tls_file<&Tls::cluster, &Tls::Files::password>},
+    {"tlsClusterCAFile", "net.tls.clusterCAFile", kText, kAll,
+     "Authorities for the certificates of incoming connections (--tlsCAFile)",
+     set_tls_file<&Tls::cluster, &Tls::Files::authorities>},
+    {"tlsCRLFile", "net.tls.CRLFile", kText, kAll, "PEM file with revocation lists",
+     [](Options& options, std::string_view path) { options.tls.revocations = path; }},
+    {"tlsDisabledProtocols", "net.tls.disabledProtocols", kList, kAll,
+     "TLS1_2 or TLS1_3; earlier versions are always off", set_disabled_protocols},
+    {"tlsAllowConnectionsWithoutCertificates", "net.tls.allowConnectionsWithoutCertificates",
+     kSwitch, kAll, "Let clients come without a certificate",
+     switch_on_tls<&Tls::allows_no_certificate>},
+    {"tlsAllowInvalidHostnames", "net.tls.allowInvalidHostnames", kSwitch, kAll,
+     "Accept a node whose certificate names another host",
+     switch_on_tls<&Tls::allows_invalid_host_names>},
+    {"tlsAllowInvalidCertificates", "net.tls.allowInvalidCertificates", kSwitch, kAll,
+     "Accept any certificate, though not as a login",
+     switch_on_tls<&Tls::allows_invalid_certificates>},
 
     {"dbpath", "storage.dbPath", kText, kNodes,
      "Data folder, created if missing (/data/db; /data/configdb for a config server)",
@@ -219,8 +246,6 @@ constexpr OptionRow kOptions[] = {
     {"setParameter", "setParameter", kPairs, kAll, "Set a server parameter: name=value",
      set_parameter},
 
-    {"nounixsocket", "net.unixDomainSocket.enabled", kSwitch, kAll,
-     "Open no Unix domain socket, as is always so", nullptr, "false"},
     {"noauth", "security.authorization", kSwitch, kAll, "Check no credentials, as is always so",
      nullptr, "disabled"},
     // The configuration files of MongoDB's packages have these two.
@@ -236,7 +261,6 @@ constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
                                                      "directoryperdb",
                                                      "enableEncryption",
                                                      "enableMajorityReadConcern",
-                                                     "filePermissions",
                                                      "ipv6",
                                                      "journal",
                                                      "keyFile",
@@ -260,16 +284,50 @@ constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
                                                      "syslog",
                                                      "timeStampFormat",
                                                      "timeZoneInfo",
-                                                     "tls",
+                                                     "tlsClusterAuthX509",
+                                                     "tlsFIPSMode",
+                                                     "tlsLogVersions",
+                                                     "tlsOnNormalPorts",
                                                      "traceExceptions",
                                                      "transitionToAuth",
-                                                     "unixSocketPrefix",
                                                      "upgrade",
                                                      "wiredTiger"};
 
 }  // namespace
 
+std::vector<std::string> split_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    std::string_view item = text.substr(start, end - start);
+    while (item.starts_with(' ')) item.remove_prefix(1);
+    while (item.ends_with(' ')) item.remove_suffix(1);
+    if (item.empty()) fail(ErrorCode::kInvalidOptions, "the list has an empty item");
+    if (std::find(items.begin(), items.end(), item) == items.end()) items.emplace_back(item);
+    start = end + 1;
+  }
+  return items;
+}
+
 std::span<const OptionRow> option_table() { return kOptions; }
+
+void overwrite_secrets(std::span<char* const> words) {
+  bool is_secret_next = false;
+  for (char* const word : words) {
+    const std::string_view text = word;
+    const std::string_view flag = text.substr(0, text.find('='));
+    const bool names_secret = std::ranges::any_of(kOptions, [flag](const OptionRow& row) {
+      return row.kind == kSecret && flag.starts_with("--") && flag.substr(2) == row.flag;
+    });
+    if (std::exchange(is_secret_next, false)) {
+      std::ranges::fill(std::span(word, text.size()), 'x');
+    } else if (names_secret && flag.size() < text.size()) {
+      std::ranges::fill(std::span(word, text.size()).subspan(flag.size() + 1), 'x');
+    } else {
+      is_secret_next = names_secret;
+    }
+  }
+}
 
 bool is_mongodb_flag(std::string_view flag) {
   return std::any_of(std::begin(kMongoDbFlagPrefixes), std::end(kMongoDbFlagPrefixes),

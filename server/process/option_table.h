@@ -12,6 +12,7 @@ namespace ostraca {
 enum class OptionKind {
   kSwitch,  // No value on the command line; true or false in a file.
   kText,
+  kSecret,  // Text that nothing may show.
   kNumber,
   kList,       // Separated by commas, or a sequence in a file.
   kVerbosity,  // -v, -vv... on the command line; a number in a file.
@@ -36,6 +37,13 @@ struct OptionRow {
 };
 
 std::span<const OptionRow> option_table();
+
+// The items of a list, without blanks around them and without repeats.
+std::vector<std::string> split_list(std::string_view text);
+
+// Replaces each letter of the secrets on a command line. Done to main()'s own words, that takes
+// them out of the process list.
+void overwrite_secrets(std::span<char* const> words);
 
 // Whether a flag that the table lacks is one of MongoDB's, rather than a slip of the keyboard.
 bool is_mongodb_flag(std::string_view flag);

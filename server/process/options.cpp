@@ -12,6 +12,7 @@
 
 #include "proto/error.h"
 #include "server/process/config_file.h"
+#include "server/process/network_options.h"
 #include "server/process/option_table.h"
 #include "server/process/resources.h"
 #include "server/version.h"
@@ -68,6 +69,7 @@ struct Setting {
         return number.to_exact_long() ? Value::narrowest(number.to_long()) : number;
       }
       case OptionKind::kPairs: return std::string_view(value).substr(value.find('=') + 1);
+      case OptionKind::kSecret: return "<password>";
       default: return value;
     }
   }
@@ -283,6 +285,18 @@ void require_companions(const Options& options, const ValuesByKey& values) {
   }
 }
 
+// Not even their lengths are kept.
+void forget_secrets(std::vector<std::string>& arguments) {
+  std::vector<std::string> hidden = arguments;
+  std::vector<char*> words;
+  for (std::string& word : hidden) words.push_back(word.data());
+  overwrite_secrets(words);
+  for (std::size_t at = 0; at < hidden.size(); ++at) {
+    if (hidden[at] == arguments[at]) continue;
+    arguments[at] = hidden[at].substr(0, hidden[at].find('=') + 1) + "<password>";
+  }
+}
+
 }  // namespace
 
 std::string_view program_name(Program program) { return defaults_of(program).name; }
@@ -319,6 +333,8 @@ Options parse_options(Program program, int argc, const char* const* argv) {
     options.port = options.shard_server ? kShardServerPort : defaults_of(program).port;
   }
   options.parsed = nested(values);
+  finish_network_options(options);
+  forget_secrets(options.arguments);
   return options;
 }
 

@@ -16,7 +16,9 @@
 #include <thread>
 
 #include "proto/error.h"
+#include "server/net/tls.h"
 #include "server/process/files.h"
+#include "server/process/option_table.h"
 #include "server/process/resources.h"
 #include "server/version.h"
 
@@ -37,6 +39,7 @@ constexpr std::chrono::seconds kShutdownLimit{30};
 
 int exit_code_of(const std::exception& failure) {
   const auto* error = dynamic_cast<const Error*>(&failure);
+  if (error != nullptr && error->code() == net::kInvalidTlsConfiguration) return kExitFailed;
   switch (error == nullptr ? ErrorCode::kUnknownError : error->code()) {
     case ErrorCode::kInvalidOptions:
     case ErrorCode::kBadValue: return kExitBadOptions;
@@ -174,6 +177,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
               ::getpid());
     raise_open_files_limit();
     stop_preempting_on_wake();
+    net::configure_tls(options.tls);
     const RunningServer server = start(options);
     // Only now, so that a second process, which is refused, leaves the first one's file alone.
     if (!options.pid_file_path.empty()) {
@@ -208,10 +212,11 @@ int serve_in_background(const Options& options, FunctionRef<RunningServer(const 
 
 }  // namespace
 
-int run_server(Program program, int argc, const char* const* argv,
+int run_server(Program program, int argc, char* const* argv,
                FunctionRef<RunningServer(const Options&)> start) {
   try {
     const Options options = parse_options(program, argc, argv);
+    overwrite_secrets({argv, argv + argc});
     if (!options.notice.empty()) {
       return std::fputs(options.notice.c_str(), stdout) < 0 ? kExitFailed : kExitClean;
     }

@@ -21,7 +21,7 @@ using RunningServer = std::shared_ptr<void>;
 // once the server is listening, or throws. The options outlive the server. The server is released
 // on the main thread too, after SIGTERM, SIGINT or request_shutdown(); if that takes too long, the
 // process ends without it.
-int run_server(Program program, int argc, const char* const* argv,
+int run_server(Program program, int argc, char* const* argv,
                FunctionRef<RunningServer(const Options&)> start);
 
 // Does what SIGTERM does, and returns at once. Any thread.

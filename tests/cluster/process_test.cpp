@@ -1,14 +1,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <csignal>
+#include <filesystem>
 #include <map>
 #include <sstream>
 
 #include "proto/fields.h"
 #include "tests/cluster/load.h"
 #include "tests/cluster/raw_connection.h"
+#include "tests/support/certificates.h"
 
 namespace ostraca::test {
 namespace {
@@ -171,6 +174,73 @@ TEST_CASE_METHOD(LocalCluster, "ostraca up, status and down run a cluster", "[pr
   check_failure(ostraca("up", {"--shards", "1"}), 2, "--shards 2");
   succeed("up");
   CHECK(Client(uri()).collection("shop", kCollection).count() == 1);
+}
+
+TEST_CASE_METHOD(LocalCluster, "ostraca up checks its TLS flags and keeps them", "[process][tls]") {
+  Authority root("root");
+  const auto flags = [&](const CertificateRequest& request) {
+    return Flags{"--port",
+                 port(),
+                 "--shards=1",
+                 "--members=1",
+                 "--tlsMode=requireTLS",
+                 "--tlsCAFile",
+                 root.path(),
+                 "--tlsCertificateKeyFile",
+                 root.issue(request).path,
+                 "--tlsCertificateKeyFilePassword=a \"b\": #c"};
+  };
+  check_failure(ostraca("up", flags({.hosts = "DNS:db.invalid"})), 2, "does not name that host");
+  check_failure(ostraca("up", flags({.purposes = "serverAuth"})), 2, "certificate purpose");
+  CHECK_THAT(succeed("up", flags({.password = "a \"b\": #c"})), ContainsSubstring("--tlsCAFile"));
+  check_failure(ostraca("up", {"--tlsMode=disabled"}), 2, "ostraca down");
+  succeed("down");
+  succeed("up");
+  succeed("status");
+
+  const auto ping = [&](const std::string& options) {
+    return thrown_code(
+        [&] { Client::direct("127.0.0.1:" + port(), options).admin(Document{{"ping", 1}}); });
+  };
+  CHECK(ping("") != ErrorCode::kOk);
+  CHECK(ping(fmt::format("tlsCAFile={}&tlsCertificateKeyFile={}", root.path(),
+                         root.issue().path)) == ErrorCode::kOk);
+}
+
+TEST_CASE("a Unix domain socket is private, and outlives no server", "[process]") {
+  const TemporaryFolder folder;
+  Server server(Programs::ostraca(), Role::kShard, {"--unixSocketPrefix", folder.path()});
+  server.wait_until_listening();
+  server.kill();
+  server.start();
+  const std::string path = fmt::format("{}/mongodb-{}.sock", folder.path(), server.port());
+  CHECK(std::filesystem::status(path).permissions() == std::filesystem::perms::owner_all);
+  Client client = Client::direct(boost::replace_all_copy(path, "/", "%2F"));
+  client.admin(Document{{"ping", 1}});
+
+  const TemporaryFolder data;
+  const Ports port;
+  check_failure(run("ostraca-shard", {"--dbpath", data.path(), "--bind_ip", "localhost," + path,
+                                      "--port", std::to_string(port.first())}),
+                48, path);
+  thrown_code([&] { client.admin(Document{{"shutdown", 1}}); });
+  CHECK(server.process().wait() == 0);
+  CHECK_FALSE(std::filesystem::exists(path));
+}
+
+TEST_CASE_METHOD(LocalCluster, "every file of a cluster is private to its owner", "[process]") {
+  namespace fs = std::filesystem;
+  const mode_t mask = ::umask(0);
+  succeed("up", {"--port", port(), "--shards=1", "--members=1"});
+  ::umask(mask);
+  succeed("down");
+  int files = 0;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder())) {
+    INFO(entry.path());
+    CHECK((entry.status().permissions() & ~fs::perms::owner_all) == fs::perms::none);
+    ++files;
+  }
+  CHECK(files > 10);
 }
 
 TEST_CASE_METHOD(LocalCluster, "ostraca up grows a running cluster", "[process]") {

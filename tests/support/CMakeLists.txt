@@ -1,3 +1,3 @@
 ostraca_library(ostraca_test_support
   PUBLIC ostraca_proto Threads::Threads
-  PRIVATE PkgConfig::mongoc)
+  PRIVATE OpenSSL::Crypto PkgConfig::mongoc)

@@ -276,8 +276,9 @@ Client::Client(const Pool& pool)
                 mongoc_client_pool_push(owner.get(), client);
               }) {}
 
-Client Client::direct(const std::string& address) {
-  const auto uri = parse_uri("mongodb://" + address + "/?directConnection=true");
+Client Client::direct(const std::string& address, const std::string& options) {
+  const auto uri = parse_uri(fmt::format("mongodb://{}/?directConnection=true{}{}", address,
+                                         options.empty() ? "" : "&", options));
   Client client;
   client.handle_.reset(mongoc_client_new_from_uri(uri.get()), mongoc_client_destroy);
   mongoc_client_set_error_api(client.handle_.get(), MONGOC_ERROR_API_VERSION_2);

@@ -103,7 +103,7 @@ class Client {
   explicit Client(const Pool& pool);
   explicit Client(const std::string& uri) : Client(Pool(uri)) {}
   // Talks to "host:port" alone, in any state, with no background work. Fails at once if it is down.
-  static Client direct(const std::string& address);
+  static Client direct(const std::string& address, const std::string& options = {});
 
   // Sends the command once. Throws if "ok" is false, but not for the reply's writeErrors.
   // The driver adds the lsid: to repeat a write by hand, give a txnNumber and a Session's options.

@@ -40,7 +40,9 @@ Programs Programs::mongodb(const std::string& folder) {
 }
 
 Server::Server(const Programs& programs, Role role, const Flags& flags)
-    : is_mongodb_(programs.is_mongodb), command_(program_for(programs, role)) {
+    : is_mongodb_(programs.is_mongodb),
+      client_options_(programs.client_options),
+      command_(program_for(programs, role)) {
   command_.insert(command_.end(), {"--port", std::to_string(port())});
   if (role != Role::kRouter) {
     mkdir(data_folder().c_str(), 0700);
@@ -59,6 +61,11 @@ Server::~Server() {
 }
 
 std::string Server::address() const { return fmt::format("127.0.0.1:{}", port()); }
+
+std::string Server::uri() const {
+  return fmt::format("mongodb://{}/{}{}", address(), client_options_.empty() ? "" : "?",
+                     client_options_);
+}
 
 void Server::launch() {
   INVARIANT(!running());

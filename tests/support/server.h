@@ -27,6 +27,7 @@ struct Programs {
   bool is_mongodb = false;
   // If set, it is called for each new server, and gives more flags for that one.
   std::function<Flags()> flags_of_next;
+  std::string client_options;  // For every URI that leads to them: "tls=true&...".
 };
 
 enum class Role { kShard, kConfigServer, kRouter };
@@ -41,10 +42,10 @@ class Server {
 
   int port() const { return port_.first(); }
   std::string address() const;  // "127.0.0.1:port"
-  std::string uri() const { return "mongodb://" + address() + "/"; }
+  std::string uri() const;
   std::string data_folder() const { return folder_.path() + "/data"; }
   const Flags& command() const { return command_; }
-  Client client() const { return Client::direct(address()); }
+  Client client() const { return Client::direct(address(), client_options_); }
   Process& process() { return process_.value(); }  // Not after stop() or kill().
   bool running() { return process_ && process_->running(); }
   bool responsive() { return running() && !process_->frozen(); }
@@ -61,6 +62,7 @@ class Server {
 
  private:
   bool is_mongodb_;
+  std::string client_options_;
   Ports port_;
   TemporaryFolder folder_;
   Flags command_;

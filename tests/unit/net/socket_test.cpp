@@ -97,8 +97,8 @@ TEST_CASE("addresses are parsed") {
 }
 
 TEST_CASE("a port is listened on once") {
-  const Listener first({"127.0.0.1", 0});
-  CHECK(error_of([&] { const Listener second({"127.0.0.1", first.port()}); }) ==
+  const Listener first(Address{"127.0.0.1", 0});
+  CHECK(error_of([&] { const Listener second(Address{"127.0.0.1", first.port()}); }) ==
         ErrorCode::kSocketException);
 }
 
@@ -240,7 +240,7 @@ TEST_CASE_METHOD(PeerTest, "a lost connection fails its calls, and the next call
 }
 
 TEST_CASE_METHOD(PeerTest, "a call that could not connect cannot have arrived") {
-  const Address closed{"127.0.0.1", Listener({"127.0.0.1", 0}).port()};
+  const Address closed{"127.0.0.1", Listener(Address{"127.0.0.1", 0}).port()};
   run_on(loop, [&] {
     Call refused(closed, {});
     CHECK(error_of([&] { refused.wait(); }) == ErrorCode::kHostUnreachable);

@@ -85,7 +85,14 @@ TEST_CASE("a bad flag is refused by name") {
   const auto [words, message] = GENERATE(table<Words, std::string>({
       {{"--auth"}, "MongoDB's option --auth is not supported"},
       {{"--keyFile", "key"}, "--keyFile is not supported"},
-      {{"--tlsMode=requireTLS"}, "--tlsMode is not supported"},
+      {{"--tlsFIPSMode"}, "--tlsFIPSMode is not supported"},
+      {{"--tlsMode=on"}, "expected disabled, allowTLS"},
+      {{"--tlsMode=requireTLS"}, "needs --tlsCertificateKeyFile"},
+      {{"--tlsMode=allowTLS", "--tlsCertificateKeyFile=a"}, "needs either --tlsCAFile"},
+      {{"--tlsCAFile=a"}, "net.tls.CAFile needs a --tlsMode"},
+      {{"--tlsDisabledProtocols=TLS1_2,TLS1_3"}, "leaves none"},
+      {{"--filePermissions=0999"}, "expected a mode"},
+      {{"--bind_ip=/tmp/a.sock"}, "needs an address"},
       {{"--por", "1"}, "unknown option '--por'"},
       {{"-x"}, "unknown option '-x'"},
       {{"stray"}, "unexpected argument 'stray'"},
@@ -150,7 +157,7 @@ TEST_CASE("a configuration file is read, and flags override it") {
 TEST_CASE("a bad configuration file is refused with the reason") {
   const auto [yaml, message] = GENERATE(table<std::string, std::string>({
       {"security: {authorization: enabled}", "'security.authorization: enabled' is not supported"},
-      {"net: {tls: {mode: requireTLS}}", "'net.tls.mode' is unknown or not supported"},
+      {"net: {ssl: {mode: requireSSL}}", "'net.ssl.mode' is unknown or not supported"},
       {"net: {prot: 1}", "'net.prot' is unknown"},
       {"\xEF\xBB\xBFnett:\r\n", "'nett' is unknown"},
       {"net: {prot: {}}", "'net.prot' is unknown"},
