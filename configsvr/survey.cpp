@@ -142,7 +142,7 @@ Document run_survey_collections(Cluster& cluster, Context&, const Arguments& arg
   names.resize(std::min<std::size_t>(names.size(), SurveyCollections::kPageSize));
 
   Builder out;
-  out.add("total", total).open_array("collections");
+  out.add("shards", list_shards(view)).add("total", total).open_array("collections");
   for (const std::string& name : names) {
     out.push(map_chunks(cluster, view, view.require_collection(Namespace::parse(name)), {}, false));
   }

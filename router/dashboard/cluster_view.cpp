@@ -163,6 +163,7 @@ Array merge_slow(const std::vector<Set>& sets) {
   Builder out;
   for (const Row& row : std::span(rows).first(std::min(rows.size(), kMaxSlowRows))) {
     out.push_document().add("set", row.set->name).add("address", row.process->address);
+    out.add("role", kRoleNames[static_cast<std::size_t>(row.set->role)]);
     out.add_all(row.fields).close();
   }
   return out.finish_array();

@@ -39,14 +39,17 @@ Array first_page(const std::map<std::string_view, Listed>& collections) {
 Document view_collections(const Sources& sources, const SurveyCollections& request) {
   const Document command = request.encode();
   const Document tracked = ask_config(sources, command);
-  const std::vector<cluster::ReplicaSetClient*> shards = sources.shards.all();
+  const Fields catalog(tracked, "catalog");
+  std::vector<cluster::ReplicaSetClient*> shards;
+  for (const DocumentView shard : catalog.documents("shards")) {
+    shards.push_back(&sources.shards.add(cluster::ShardEntry::decode(shard)));
+  }
   std::vector<Document> held(shards.size());
   net::run_concurrently(shards.size(), [&](std::size_t i) {
     failure_of(kAnswerPatience, [&] { held[i] = ask_primary(*shards[i], command); });
   });
 
   std::map<std::string_view, Listed> collections;
-  const Fields catalog(tracked, "catalog");
   std::int64_t total = catalog.integer("total");
   for (const DocumentView map : catalog.documents("collections")) {
     collections[Fields(map, "map").string("ns")].map = map;

@@ -27,7 +27,8 @@ struct SurveyCluster {
 // One page of collections, by name. The reply is {total, collections}, where `total` counts the
 // matching ones on all pages.
 //
-// The config primary lists the tracked ones, each as a MapChunks reply without bounds. A shard's
+// The config primary lists the tracked ones, each as a MapChunks reply without bounds, and adds
+// the shards as SurveyCluster does. A shard's
 // primary lists all that it holds, as {ns, documents, bytes}, and counts only the untracked ones.
 struct SurveyCollections {
   static constexpr std::string_view kName = "_surveyCollections";

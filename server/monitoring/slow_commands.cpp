@@ -17,6 +17,13 @@ constexpr std::string_view kEntryFields[] = {"planSummary", "keysExamined", "doc
 constexpr std::string_view kRoutineFields[] = {"lsid", "$clusterTime", "$db", "$readPreference",
                                                "txnNumber"};
 
+// A command that runs on admin may be about another database.
+std::string subject_of(const Operation& operation) {
+  const Value subject = operation.args.subject();
+  const bool names_one = operation.row.privilege.scope == Scope::kNamespace && subject.is_string();
+  return names_one ? std::string(subject.as_string()) : operation.ns();
+}
+
 std::string command_text(const Operation& operation) {
   const Document command = operation.command(kMaxCommandBytes);
   if (const Value cut = command["$truncated"]; cut.is_string()) return std::string(cut.as_string());
@@ -33,7 +40,7 @@ Document SlowCommands::describe(const Operation& operation, std::int64_t millis)
   return {{"time", Date::now().millis},
           {"millis", millis},
           {"name", operation.row.name},
-          {"ns", query::utf8::prefix(operation.ns(), kMaxShownCharacters)},
+          {"ns", query::utf8::prefix(subject_of(operation), kMaxShownCharacters)},
           {"command", query::utf8::prefix(command_text(operation), kMaxShownCharacters)},
           {"client", operation.context.connection.peer}};
 }
@@ -46,7 +53,7 @@ void SlowCommands::add(const Operation& operation, DocumentView entry) {
   ++total_;
   // A migration is one long command, which the dashboard shows elsewhere.
   if (operation.row.privilege.purpose == Purpose::kInternal) return;
-  recent_.push_back(out.finish());
+  recent_.push_back(out.add("number", total_).finish());
   if (recent_.size() > kKept) recent_.pop_front();
 }
 

@@ -20,7 +20,8 @@ class SlowCommands {
   // The time is in milliseconds since 1970, and the command is text.
   static Document describe(const Operation& operation, std::int64_t millis);
 
-  // `entry` is the profiler's, from which the plan, the effort and the error are added.
+  // `entry` is the profiler's, from which the plan, the effort and the error are added. It also
+  // gets a number, which tells it from the others.
   void add(const Operation& operation, DocumentView entry);
 
   std::vector<Document> recent() const;

@@ -16,7 +16,7 @@ const GATEWAY = "127.0.0.2";
 const HOST = "127.0.0.1";
 const PATIENCE_MS = 300_000;
 const PORT_ATTEMPTS = 100;
-const CLUSTER_PORTS = 10; // A router, three config servers and two shards of three.
+const CLUSTER_PORTS = 11; // A router, three config servers, two shards of three and the dashboard.
 
 export const localPath = (path) => fileURLToPath(new URL(path, import.meta.url));
 export const programPath = (name) => join(process.env.OSTRACA_BIN ?? localPath("../../build/bin"), name);
@@ -73,35 +73,40 @@ export async function withFolder(body) {
   }
 }
 
-export function withCluster(body) {
+// `flags` are those of `ostraca up`.
+export function withCluster(body, flags = []) {
   return withFolder(async (folder) => {
     const ostraca = programPath("ostraca");
     const port = await reservePorts(CLUSTER_PORTS);
+    const httpPort = port + CLUSTER_PORTS - 1;
+    const ports = ["--port", String(port), "--httpPort", String(httpPort)];
     try {
-      await run(ostraca, ["up", "--dir", folder, "--port", String(port)]);
-      await body({ port, uri: uriOf(port) });
+      const output = await run(ostraca, ["up", "--dir", folder, ...ports, ...flags]);
+      await body({ port, httpPort, uri: uriOf(port), folder, output });
     } finally {
       await run(ostraca, ["down", "--dir", folder]);
     }
   });
 }
 
-export function withLoneShard(body) {
+export function withLoneShard(body, flags = []) {
   return withFolder(async (folder) => {
-    const port = await reservePorts(1);
-    const shard = spawn(programPath("ostraca-shard"), ["--port", String(port), "--dbpath", folder]);
+    const port = await reservePorts(2);
+    const httpPort = port + 1;
+    const own = ["--port", String(port), "--httpPort", String(httpPort), "--dbpath", folder];
+    const shard = spawn(programPath("ostraca-shard"), [...own, ...flags]);
     await once(shard, "spawn");
     const closed = once(shard, "close");
     let log = "";
     for (const stream of [shard.stdout, shard.stderr]) stream.on("data", (text) => (log += text));
     try {
       const deadline = Date.now() + PATIENCE_MS;
-      while (!(await listening(port))) {
+      while (!(await listening(httpPort))) {
         const alive = shard.exitCode === null && shard.signalCode === null;
         assert.ok(alive && Date.now() < deadline, `ostraca-shard did not start:\n${log}`);
         await sleep(20);
       }
-      await body({ port, uri: uriOf(port) });
+      await body({ port, httpPort, uri: uriOf(port), child: shard });
     } finally {
       shard.kill();
       await closed;
