@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "proto/invariant.h"
@@ -22,8 +21,15 @@ constexpr std::size_t kMaxFlattenedArrayBytes = 256;
 constexpr std::size_t kTimeField = 0;
 constexpr std::size_t kNoRow = kMaxBucketRows;
 
+// Names are short, so plain loops beat calls to the library's comparison and hash.
+bool is_same_name(std::string_view left, std::string_view right) {
+  return std::ranges::equal(left, right, [](char one, char other) { return one == other; });
+}
+
 struct FieldKey {
-  bool operator==(const FieldKey&) const = default;
+  bool operator==(const FieldKey& other) const {
+    return parent == other.parent && is_same_name(name, other.name);
+  }
 
   std::size_t parent;
   std::string_view name;
@@ -31,7 +37,9 @@ struct FieldKey {
 
 struct FieldKeyHash {
   std::size_t operator()(const FieldKey& key) const {
-    return std::hash<std::string_view>{}(key.name) + key.parent;
+    std::size_t hash = key.parent;
+    for (const char letter : key.name) hash = hash * 131 + static_cast<std::uint8_t>(letter);
+    return hash;
   }
 };
 
@@ -48,7 +56,7 @@ struct BucketEncoder::Impl {
   void start(SpecialFields special) {
     keys.clear();
     field_count = 0;
-    previous = look_up({kNoField, special.time});
+    previous = look_up(kNoField, special.time);
     meta_name = special.meta;
     tokens.clear();
     shape_ends.clear();
@@ -57,9 +65,9 @@ struct BucketEncoder::Impl {
   }
 
   // kNoField if it is new and the tree is full.
-  std::size_t look_up(const FieldKey& key) {
+  [[gnu::noinline]] std::size_t look_up(std::size_t parent, std::string_view name) {
     static_assert(decltype(keys)::kFull == kNoField);
-    const std::size_t field = keys.number(key);
+    const std::size_t field = keys.number({parent, name});
     if (field != field_count || field == kNoField) return field;
     if (++field_count > fields.size()) fields.emplace_back();
     fields[field] = {.values = std::move(fields[field].values)};
@@ -67,10 +75,10 @@ struct BucketEncoder::Impl {
     return field;
   }
 
-  std::size_t field_of(const FieldKey& key) {
+  std::size_t field_of(std::size_t parent, std::string_view name) {
     std::size_t field = fields[previous].successor;
-    if (keys[field] != key) [[unlikely]] {
-      field = look_up(key);
+    if (keys[field] != FieldKey{parent, name}) [[unlikely]] {
+      field = look_up(parent, name);
       if (field == kNoField) return field;
       fields[previous].successor = field;
     }
@@ -87,15 +95,16 @@ struct BucketEncoder::Impl {
     row_strays.reset();
   }
 
-  void add_elements(DocumentView document, std::size_t parent, std::size_t depth) {
+  // Inlined whole, so that the element stays in registers.
+  [[gnu::flatten]] void add_elements(DocumentView document, std::size_t parent, std::size_t depth) {
     bool seeks_meta = depth == 0 && !meta_name.empty();
     for (auto element = document.begin(); element != document.end(); ++element) {
-      if (seeks_meta && element->name == meta_name) {
+      if (seeks_meta && is_same_name(element->name, meta_name)) {
         seeks_meta = false;
         Token{Token::Kind::kMeta}.put(tokens);
         continue;
       }
-      const std::size_t field = field_of({parent, element->name});
+      const std::size_t field = field_of(parent, element->name);
       if (field == kNoField || std::exchange(fields[field].last_row, row) == row) {
         Token{Token::Kind::kStray}.put(tokens);
         row_strays.add_raw(element.raw());
@@ -109,10 +118,10 @@ struct BucketEncoder::Impl {
 
   void add_value(std::size_t field, Value value) {
     Token{Token::Kind::kValue, field}.put(tokens);
-    fields[field].values.push_back(value);
+    fields[field].values.emplace_back() = value;
   }
 
-  void add_container(std::size_t field, Value value, std::size_t depth) {
+  [[gnu::noinline]] void add_container(std::size_t field, Value value, std::size_t depth) {
     const bool is_whole = depth == codec::kMaxDepth ||
                           (value.is_array() && value.bytes().size() > kMaxFlattenedArrayBytes);
     fields[field].flags |=

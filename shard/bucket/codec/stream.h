@@ -28,6 +28,7 @@ inline std::uint64_t unzigzag(std::uint64_t code) { return code >> 1 ^ (0 - (cod
 
 // Seven bits to a byte, the lowest first.
 inline void put_varint(Buffer& out, std::uint64_t number) {
+  if (number < 0x80) return out.put(static_cast<std::uint8_t>(number));
   constexpr std::size_t kMaxBytes = 10;
   char* at = out.extend(kMaxBytes);
   for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
@@ -59,13 +60,8 @@ class Reader {
     return load<T>(take(sizeof(T)).data());
   }
   std::uint64_t get_varint() {
-    std::uint64_t number = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const std::uint64_t byte = get<std::uint8_t>();
-      number |= (byte & 0x7F) << shift;
-      if (byte < 0x80) return number;
-    }
-    fail_damaged();
+    const std::uint64_t first = get<std::uint8_t>();
+    return first < 0x80 ? first : finish_varint(first);
   }
   std::uint64_t get_signed() { return unzigzag(get_varint()); }
   std::size_t get_count(std::size_t least, std::size_t most) {
@@ -76,6 +72,8 @@ class Reader {
   std::string_view get_section() { return take(get_varint()); }
 
  private:
+  std::uint64_t finish_varint(std::uint64_t first);
+
   std::string_view rest_;
 };
 
