@@ -40,6 +40,13 @@ constexpr Flag kRestoreFlags[] = {
     {"to", "URI", "An empty cluster or replica set to fill, instead of creating one in --dir"},
 };
 
+constexpr Flag kAdviseFlags[] = {
+    {"db", "NAME", "Examine only this database; so does mongodb://HOST/NAME"},
+    {"json", "", "Give the report as JSON"},
+    {"sample", "N", "Documents to read of each collection (1000)"},
+    {"collections", "N", "Collections to read of each database (500)"},
+};
+
 struct Subcommand {
   std::string_view name;
   std::string_view operands;  // Their names, with a space before each.
@@ -60,6 +67,11 @@ constexpr Subcommand kSubcommands[] = {
      run_status,
      {kFolderFlags}},
     {"down", "", "Stop the cluster and keep its data", run_down, {kFolderFlags}},
+    {"advise",
+     " URI",
+     "Find modelling mistakes, in Ostraca or MongoDB, and print their remedies",
+     run_advise,
+     {kAdviseFlags, kClientFlags}},
     {"backup",
      " URI BACKUP",
      "Save one state of a running cluster or replica set in a new folder",

@@ -117,14 +117,20 @@ Document name_values(const ShardKey& key, DocumentView values) {
   return named.finish();
 }
 
+// As ShardKey::key_of() would give for their document.
+std::string encode_values(const ShardKey& key, DocumentView values) {
+  std::string encoded;
+  std::size_t field = 0;
+  for (const auto& [position, value] : values) {
+    append_key(encoded, field++ == key.hashed_field() ? hash_for_index(value) : value);
+  }
+  return encoded;
+}
+
 // `table` is null unless the collection is sharded.
 std::uint32_t shard_of(const cluster::RoutingTable* table, DocumentView row) {
   if (table == nullptr) return 0;
-  std::string key;
-  std::size_t field = 0;
-  for (const auto& [position, value] : row["placed"].as_document()) {
-    append_key(key, field++ == table->key()->hashed_field() ? hash_for_index(value) : value);
-  }
+  const std::string key = encode_values(*table->key(), row["placed"].as_document());
   return static_cast<std::uint32_t>(&table->owner_of(key) - table->targets().data());
 }
 
@@ -153,12 +159,13 @@ KeyStatistics take_sample(Context& context, const Request& request,
   query::RowReader rows(*query->source);
   for (const query::Row* row = nullptr; (row = rows.peek()) != nullptr; rows.pop()) {
     net::cooperate();
-    const Value values = row->document["key"];
+    const DocumentView values = row->document["key"].as_document();
+    const Document named = name_values(request.key, values);
     std::optional<KeyStatistics::Place> place;
     if (const Value record = row->document["record"]; record.is_integer()) {
       place = {shard_of(table, row->document), record.as_long()};
     }
-    sample.add(encode_key(values), name_values(request.key, values.as_document()), place);
+    sample.add(encode_values(request.key, values), named, place);
     if (sample.used_bytes() > query->environment.memory_budget_bytes) break;
   }
   return sample;

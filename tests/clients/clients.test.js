@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { basename } from "node:path";
 import { test } from "node:test";
 
+import { testAdvisor } from "./advisor.js";
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
 import { pagesFor, runPage } from "./pages.js";
@@ -35,10 +36,12 @@ test("a cluster started by `ostraca up`", (t) =>
     }
     await testDriver(t, router, { sharded: true });
     await testPages(t, router, "cluster");
+    await t.test("the advisor finds each mistake", () => testAdvisor(router.uri));
   }));
 
 test("a lone ostraca-shard", (t) =>
   withLoneShard(async (shard) => {
     await testDriver(t, shard, { sharded: false });
     await testPages(t, shard, "shard");
+    await t.test("the advisor finds each mistake", () => testAdvisor(shard.uri));
   }));
