@@ -4,6 +4,7 @@
 #include "server/log.h"
 #include "server/process/data_folder.h"
 #include "server/topology.h"
+#include "shard/bucket/sealer.h"
 #include "shard/commands/administration.h"
 #include "shard/commands/expiry.h"
 #include "shard/commands/maintenance.h"
@@ -98,6 +99,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   engine().add_primary_duty(loop, [this] { build_rollups(engine()); });
   engine().add_primary_duty(loop, [this] { tidy_rollups(engine()); });
   engine().add_primary_duty(loop, [this] { expire_documents(server(), engine()); });
+  engine().add_primary_duty(loop, [this] { keep_series_sealed(engine()); });
 }
 
 Member::~Member() { stop(); }

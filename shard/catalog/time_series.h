@@ -22,6 +22,10 @@ struct TimeSeries {
     return !meta_field.empty() && query::is_within(dotted_path, meta_field);
   }
 
+  Value meta_of(DocumentView document) const {
+    return meta_field.empty() ? Value() : document[meta_field];
+  }
+
   std::string time_field;
   std::string meta_field;  // Empty if there is none.
   // A measurement outlasts its expiry by no more than this.

@@ -4,7 +4,9 @@
 #include <atomic>
 
 #include "server/commands/change_feed.h"
+#include "server/query/needed_fields.h"
 #include "server/query/pipeline/catalog_stage.h"
+#include "shard/bucket/appender.h"
 #include "shard/catalog/listing.h"
 #include "shard/changes/history.h"
 #include "shard/changes/rendering.h"
@@ -44,6 +46,10 @@ class LoggedRecord final : public StoredRecord {
     return whole();
   }
 
+  Bucket read_bucket(const EventSubject& subject, const RecordId& id) {
+    return Bucket(find_put(record_key(subject.table, id)));
+  }
+
  private:
   std::string_view read_segment(const std::string& key, std::uint32_t /*run*/) override {
     return find_put(key);
@@ -62,6 +68,33 @@ class LoggedRecord final : public StoredRecord {
   Overlay puts_;  // Once an event has needed one.
 };
 
+// An event of kind kInsertBucket, as an insert for each row. It decodes none until one is shown.
+class LoggedBucket {
+ public:
+  LoggedBucket(LoggedEvent event, const Bucket& bucket)
+      : event_(std::move(event)), bucket_(bucket) {
+    event_.kind = EventKind::kInsert;
+  }
+
+  const LoggedEvent* next() { return given_++ < bucket_.rows() ? &event_ : nullptr; }
+
+  DocumentView document() {
+    if (!rows_) {
+      const auto [fields, meta] = BucketDescription::decode(event_.document);
+      rows_.emplace().open(bucket_, fields, meta, query::NeededFields::everything());
+    }
+    arena_.clear();
+    return rows_->build(given_ - 1, arena_);
+  }
+
+ private:
+  LoggedEvent event_;
+  Bucket bucket_;
+  std::size_t given_ = 0;
+  std::optional<BucketRows> rows_;
+  Arena arena_;
+};
+
 // The events of one commit, with their documents.
 class CommitReader {
  public:
@@ -69,12 +102,15 @@ class CommitReader {
 
   // Null at the end. It lasts until the next call.
   const LoggedEvent* next() {
-    const LoggedEvent* event = nullptr;
+    ++ordinal_;
+    const LoggedEvent* event = bucket_ ? bucket_->next() : nullptr;
+    if (event != nullptr) return event;
+    bucket_.reset();
     while ((event = events_.next()) == nullptr) {
       if (!next_write_set()) return nullptr;
     }
-    ++ordinal_;
-    return event;
+    if (event->kind != EventKind::kInsertBucket) return event;
+    return bucket_.emplace(*event, record_.read_bucket(event->subject, event->record)).next();
   }
 
   // These are for the event that next() gave.
@@ -82,6 +118,7 @@ class CommitReader {
     return {commit_.time, shard, commit_.logged_at, ordinal_};
   }
   EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
+    if (bucket_) return {token, commit_.transaction, bucket_->document()};
     if (event.record == RecordId{}) return {token, commit_.transaction, event.new_document};
     return {token, commit_.transaction, record_.read(event.subject, event.record)};
   }
@@ -106,6 +143,7 @@ class CommitReader {
   ByteReader write_sets_{{}};
   EventReader events_{{}};
   LoggedRecord record_;
+  std::optional<LoggedBucket> bucket_;
   std::uint32_t ordinal_ = 0;
 };
 

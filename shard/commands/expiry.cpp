@@ -12,6 +12,8 @@
 #include "server/parameters.h"
 #include "server/query/match/filter.h"
 #include "server/query/match/intervals.h"
+#include "shard/bucket/series_expiry.h"
+#include "shard/catalog/time_series.h"
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
 #include "shard/planner/records.h"
@@ -39,11 +41,16 @@ std::int64_t now_millis() { return ClusterClock::to_date(ClusterClock::wall_time
 
 // As in MongoDB, an index whose keys are not the dates themselves expires nothing.
 std::optional<std::int64_t> lifetime_in(const Collection& collection, const Index& index) {
+  if (collection.series) return std::nullopt;
   if (!index.ready || index.key_maker || index.fields[0].hashed) return std::nullopt;
   const Value clustered = index.is_id() ? collection.options["expireAfterSeconds"] : Value();
   if (clustered.is_number()) return std::min(clustered.to_long(), kMaxSeconds) * kMillisPerSecond;
   if (!index.expire_after_seconds) return std::nullopt;
   return *index.expire_after_seconds * kMillisPerSecond;
+}
+
+bool has_expiring_series(const Collection& collection) {
+  return collection.series && collection.series->expire_after_seconds;
 }
 
 // Finds out from the applier which collections need another look.
@@ -95,12 +102,16 @@ class Stirrings final : public KeyObserver {
   void follow(const Collection& collection) {
     if (is_name_of_copy(collection.name)) return;  // It follows the original's deletes.
     for (const Index& index : collection.indexes) {
-      if (!lifetime_in(collection, index)) continue;
-      const std::string name(collection.name.full());
-      owners_[index.table] = name;
-      tables_[name].push_back(index.table);
-      stir(name);
+      if (lifetime_in(collection, index)) follow(collection, index.table);
     }
+    if (has_expiring_series(collection)) follow(collection, collection.table);
+  }
+
+  void follow(const Collection& collection, TableId table) {
+    const std::string name(collection.name.full());
+    owners_[table] = name;
+    tables_[name].push_back(table);
+    stir(name);
   }
 
   void stir(const std::string& name) {
@@ -231,12 +242,37 @@ class Sweep {
   std::int64_t deleted_ = 0;
 };
 
+// A look at a time-series collection costs something for each series, whether or not any is due, so
+// it waits for many times as long as the last one took. Returns when to come again.
+class SeriesVisits {
+ public:
+  std::int64_t visit(Engine& engine, const ReadView& view, Counters& counters) {
+    const std::int64_t began = now_millis();
+    std::erase_if(resting_, [began](const auto& entry) { return entry.second <= began; });
+    const TableId table = view.entry.collection->table;
+    if (resting_.contains(table)) return resting_.at(table);
+    SeriesExpiry expiry;
+    net::run_blocking([&] { expiry = expire_series(engine, view, Date{began}); });
+    counters.add(Count::kExpiredDocuments, expiry.deleted);
+    const std::int64_t ended = now_millis();
+    resting_[table] = ended + std::min(kRestFactor * (ended - began), kLongestSleepMillis);
+    return expiry.next_due;
+  }
+
+ private:
+  static constexpr std::int64_t kRestFactor = 20;
+
+  std::unordered_map<TableId, std::int64_t> resting_;  // Until when.
+};
+
 // Returns when to come again.
-std::int64_t visit(Engine& engine, const std::string& name, Counters& counters) {
+std::int64_t visit(Engine& engine, const std::string& name, SeriesVisits& series,
+                   Counters& counters) {
   try {
     const ReadView view = engine.read(Namespace::parse(name));
     std::int64_t due = kNeverMillis;
     if (!view.entry.collection) return due;
+    if (has_expiring_series(*view.entry.collection)) return series.visit(engine, view, counters);
     for (const Index& index : view.entry.collection->indexes) {
       if (!lifetime_in(*view.entry.collection, index)) continue;
       Sweep sweep(engine, view, index);
@@ -271,6 +307,7 @@ void rest(const Parameters& parameters, net::Deadline last_pass) {
 void expire_documents(Server& server, Engine& engine) {
   Stirrings stirrings(engine);
   Schedule schedule;
+  SeriesVisits series;
   net::Deadline last_pass;
   while (true) {
     const std::int64_t wait =
@@ -283,7 +320,7 @@ void expire_documents(Server& server, Engine& engine) {
     schedule.add_due(now_millis(), names);
     if (names.empty()) continue;
     for (const std::string& name : names)
-      schedule.set(name, visit(engine, name, server.counters()));
+      schedule.set(name, visit(engine, name, series, server.counters()));
     server.counters().add(Count::kExpiryPasses);
     last_pass = net::Clock::now();
   }

@@ -52,7 +52,7 @@ DocumentView Modification::read_searched(StoredRecord& record, const Ownership& 
 }
 
 bool Modification::sorts_as(const Target& target, DocumentView candidate) const {
-  if (!target.record.is_segmented()) return target.searched.bytes() == candidate.bytes();
+  if (!target.is_segmented()) return target.searched.bytes() == candidate.bytes();
   std::string key;
   std::string candidate_key;
   sort_->append_key(key, target.searched);

@@ -7,6 +7,8 @@
 #include "server/commands/query.h"
 #include "server/query/match/validator.h"
 #include "server/server.h"
+#include "shard/bucket/sealing.h"
+#include "shard/bucket/series_audit.h"
 #include "shard/catalog/listing.h"
 #include "shard/commands/routing.h"
 #include "shard/index/audit.h"
@@ -89,13 +91,26 @@ void add_indexes(Builder& out, const Audit& audit) {
   out.add("keysPerIndex", counts.finish()).add("indexDetails", details.finish());
 }
 
-// In the order of _id, so that members and MongoDB agree whatever the order of insertion. A time
-// series has no such index, and the same natural order on every member.
+// A sum of hashes, since sealing changes the order of measurements.
+std::string hash_measurements(const ReadView& view) {
+  unsigned __int128 sum = 0;
+  RecordStream records = find_records(view.snapshot, view.entry.collection, {});
+  for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
+    for (const Record& record : batch) {
+      Digest digest(Digest::Kind::kMd5);
+      digest.add(record.document.bytes());
+      sum += load<unsigned __int128>(digest.finish().data());
+    }
+  }
+  return to_hex(bytes_of(sum));
+}
+
+// In the order of _id, so that members and MongoDB agree whatever the order of insertion.
 std::string hash_documents(const ReadView& view) {
+  if (view.entry.collection->series) return hash_measurements(view);
   const Document by_id{{"_id", 1}};
   Digest digest(Digest::Kind::kMd5);
-  const Value hint = view.entry.collection->series ? Value() : Value(by_id);
-  RecordStream records = find_records(view.snapshot, view.entry.collection, {.hint = hint});
+  RecordStream records = find_records(view.snapshot, view.entry.collection, {.hint = by_id});
   for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
     for (const Record& record : batch) digest.add(record.document.bytes());
   }
@@ -172,6 +187,9 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
   const std::int64_t estimate =
       is_large ? std::max<std::int64_t>(stored - entry.collection->totals->bytes, 0) : 0;
   if (args.flag("dryRun")) return {{"estimatedBytesFreed", Value::narrowest(estimate)}};
+  if (entry.collection->series && engine.sequencer().term() != 0) {
+    net::run_blocking([&] { seal_collection(engine, name); });
+  }
   std::int64_t freed = 0;
   if (is_large && estimate >> 20 >= target.value_or(0)) {
     // A flush gives up only the history that the one before it has put on disk.
@@ -205,9 +223,9 @@ Document validate(Engine& engine, Context& context, const Arguments& args) {
     for (const Index& index : listed_indexes(collection)) audit.indexes.push_back({&index});
   } else {
     net::run_blocking([&] {
-      audit = audit_collection(view.snapshot, collection, [&](DocumentView document) {
-        noncompliant += validator.accepts(document) ? 0 : 1;
-      });
+      audit = (collection.series ? audit_series : audit_collection)(
+          view.snapshot, collection,
+          [&](DocumentView document) { noncompliant += validator.accepts(document) ? 0 : 1; });
     });
     out.add("nInvalidDocuments", Value::narrowest(audit.invalid_records));
     out.add("nNonCompliantDocuments", Value::narrowest(noncompliant));

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "server/monitoring/plan_summary.h"
+#include "server/net/sync.h"
 #include "server/query/match/searches.h"
 #include "server/query/metadata.h"
 #include "shard/catalog/text_index.h"
@@ -98,7 +99,16 @@ void Modification::parse_sort() {
   }
 }
 
+// Where the _id index cannot answer.
+void Modification::forget_id() {
+  if (id_.is_missing()) return;
+  filter_ = query::parse_filter(statement_.filter, environment_);
+  id_ = {};
+}
+
 void Modification::run(StatementResult& result) {
+  std::unique_lock<net::Mutex> turn;
+  if (statement_.multi) turn = prepare_for_many_measurements();
   if (statement_.multi && id_.is_missing()) {
     change_all(result);
     if (result.count != 0 || !statement_.upsert) return;
@@ -140,6 +150,7 @@ void Modification::change_one(StatementResult& result) {
   if (found) {
     result.count = 1;
     if (!change(entry, target, result.document)) return;
+    if (target.series != nullptr) target.series->finish();
     result.modified = update_ ? 1 : 0;
   } else if (statement_.upsert) {
     upsert(entry, result);
@@ -159,48 +170,69 @@ void Modification::change_all(StatementResult& result) {
   Ownership ownership;
   std::optional<RecordStream> candidates;
   TableId table{};
+  bool is_series = false;
   writer_.run([&] {
     candidates.reset();
     open_routed(writer_, command_.context, name_);  // Any range may hold a match.
     const CatalogEntry& entry = command_.open();
     if (!entry.collection) return entry.refuse_view();
     table = entry.collection->table;
+    is_series = entry.collection->series != nullptr;
     ownership = ownership_for(command_.context, entry);
     candidates = search(entry, ownership);
   });
   if (!candidates) return;
 
+  const auto open = [&]() -> const CatalogEntry& {
+    const CatalogEntry& entry = writer_.open(name_);
+    if (!entry.collection || entry.collection->table != table) {
+      fail(ErrorCode::kQueryPlanKilled, "{} was dropped during the write", name_.full());
+    }
+    return entry;
+  };
+  // Each batch of measurements rewrites their buckets.
+  const std::size_t at_once = is_series ? kMaxBucketRows : kCandidatesAtOnce;
+  for (std::span<const Record> batch; !(batch = candidates->next(at_once)).empty();) {
+    change_batch(batch, open, is_series, ownership, result);
+  }
+  note_search(command_.context, *candidates);
+}
+
+void Modification::change_batch(std::span<const Record> batch,
+                                FunctionRef<const CatalogEntry&()> open, bool is_series,
+                                const Ownership& ownership, StatementResult& result) {
   enum class Effect : char { kNone, kMatched, kChanged };
-  std::vector<Effect> effects;
+  std::vector<Effect> effects(batch.size());
+  Target target(writer_);
+  std::optional<Document> unused;
+  const auto change_at = [&](const CatalogEntry& entry, std::size_t at) {
+    effects[at] = Effect::kNone;
+    if (!lock_and_check(*entry.collection, ownership, batch[at], target)) return;
+    effects[at] = change(entry, target, unused) ? Effect::kChanged : Effect::kMatched;
+  };
+  const auto change_measurement = [&](SeriesWriter& series, std::size_t at) {
+    target.series = &series;
+    change_at(series.entry(), at);
+  };
+  SeriesBatch measurements{writer_, open};
   const auto count_effects = [&] {
-    for (const Effect effect : std::span(effects).first(writer_.steps_done())) {
+    const std::size_t done = is_series ? measurements.done : writer_.steps_done();
+    for (const Effect effect : std::span(effects).first(done)) {
       result.count += effect != Effect::kNone ? 1 : 0;
       result.modified += effect == Effect::kChanged && update_ ? 1 : 0;
     }
   };
-  Target target(writer_);
-  std::optional<Document> unused;
-  for (std::span<const Record> batch; !(batch = candidates->next(kCandidatesAtOnce)).empty();) {
-    effects.resize(batch.size());
-    const auto step = [&](std::size_t at) {
-      const CatalogEntry& entry = writer_.open(name_);
-      if (!entry.collection || entry.collection->table != table) {
-        fail(ErrorCode::kQueryPlanKilled, "{} was dropped during the write", name_.full());
-      }
-      target.id = batch[at].id;
-      effects[at] = Effect::kNone;
-      if (!lock_and_check(*entry.collection, ownership, target)) return;
-      effects[at] = change(entry, target, unused) ? Effect::kChanged : Effect::kMatched;
-    };
-    try {
-      writer_.run(batch.size(), step);
-    } catch (const Error&) {
-      count_effects();
-      throw;
+  try {
+    if (is_series) {
+      measurements.run(batch.size(), change_measurement);
+    } else {
+      writer_.run(batch.size(), [&](std::size_t at) { change_at(open(), at); });
     }
+  } catch (const Error&) {
     count_effects();
+    throw;
   }
-  note_search(command_.context, *candidates);
+  count_effects();
 }
 
 RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership) {
@@ -222,17 +254,16 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
   }
   const Ownership ownership = ownership_for(command_.context, entry);
   const Index& id_index = entry.collection->id_index();
-  if (environment_.collator != id_index.collator && query::may_hold_text(id_)) {
-    filter_ = query::parse_filter(statement_.filter, environment_);
-    id_ = {};
+  if (entry.collection->series ||
+      (environment_.collator != id_index.collator && query::may_hold_text(id_))) {
+    forget_id();
   }
   if (!id_.is_missing()) {
     id_index.count_use();
     const std::optional<RecordId> id = find_record_id(writer_, *entry.collection, id_);
     note_id_search(command_.context, id.has_value());
     if (!id) return false;
-    target.id = *id;
-    return lock_and_check(*entry.collection, ownership, target);
+    return lock_and_check(*entry.collection, ownership, {*id}, target);
   }
   // A candidate may change before it is locked; the next search then sees that change.
   while (true) {
@@ -240,8 +271,9 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
     const std::span<const Record> first = candidates.next(1);
     note_search(command_.context, candidates);
     if (first.empty()) return false;
-    target.id = first.front().id;
-    if (!lock_and_check(*entry.collection, ownership, target)) {
+    // A new one each time, or it would lack the buckets that have come since the last search.
+    if (entry.collection->series) target.series = &target.own_series.emplace(writer_, entry);
+    if (!lock_and_check(*entry.collection, ownership, first.front(), target)) {
       // Or an index has become multikey, and plans from this entry would find it again and again.
       const ClusterTime changed_at = writer_.engine().catalog().find(name_).changed_at;
       if (changed_at != entry.changed_at) writer_.retry_after_catalog_change(name_);
@@ -252,10 +284,17 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
 }
 
 bool Modification::lock_and_check(const Collection& collection, const Ownership& ownership,
-                                  Target& target) {
-  if (!target.record.lock(collection, target.id)) return false;
-  target.searched = target.record.is_segmented() ? read_searched(target.record, ownership)
-                                                 : target.record.whole();
+                                  const Record& candidate, Target& target) {
+  target.id = candidate.id;
+  if (target.series != nullptr) {
+    const std::optional<DocumentView> measurement = target.series->find(candidate.document);
+    if (!measurement) return false;
+    target.searched = *measurement;
+  } else {
+    if (!target.record.lock(collection, target.id)) return false;
+    target.searched = target.record.is_segmented() ? read_searched(target.record, ownership)
+                                                   : target.record.whole();
+  }
   if (!ownership.contains(target.searched)) return false;
   target.position = query::kNoPosition;
   if (update_ && update_->needs_position())
@@ -274,18 +313,17 @@ std::string Modification::upsert_lock() const {
 
 bool Modification::change(const CatalogEntry& entry, Target& target,
                           std::optional<Document>& returned) {
-  const bool is_segmented = target.record.is_segmented();
+  const bool is_segmented = target.is_segmented();
   if (is_segmented) {
     if (const std::optional<bool> changed = change_head(entry, target, returned)) return *changed;
   }
-  const DocumentView before = target.record.whole();
+  const DocumentView before = is_segmented ? target.record.whole() : target.searched;
   require_staying(writer_, command_.context, entry, before);
   note_touch(entry, before);
   const Returning returning = command_.request.returning;
   if (returning == Returning::kOldDocument) returned = project(before);
   if (!update_) {
-    erase_document(writer_, name_, target.id, before);
-    writer_.events().add_delete(entry, before);
+    erase(entry, target, before);
     return true;
   }
 
@@ -304,8 +342,12 @@ bool Modification::change(const CatalogEntry& entry, Target& target,
   if (changes_shard_key(entry, before, after) && hand_over(entry, after)) {
     writer_.engine().transactions().key_holds().begin_hand_over(name_,
                                                                 *transaction_of(command_.context));
-    erase_document(writer_, name_, target.id, before);
-    writer_.events().add_delete(entry, before);
+    erase(entry, target, before);
+    return true;
+  }
+  if (target.series != nullptr) {
+    target.series->replace_found(after);
+    writer_.events().add_update(entry, after, before, edits_.view());
     return true;
   }
   const bool excerpts = is_segmented && suits_excerpt(entry, after);
@@ -319,6 +361,15 @@ bool Modification::change(const CatalogEntry& entry, Target& target,
     writer_.events().add_update(entry, target.id, before, edits_.view());
   }
   return true;
+}
+
+void Modification::erase(const CatalogEntry& entry, Target& target, DocumentView document) {
+  if (target.series != nullptr) {
+    target.series->erase_found();
+  } else {
+    erase_document(writer_, name_, target.id, document);
+  }
+  writer_.events().add_delete(entry, document);
 }
 
 query::Update::Result Modification::apply_update(DocumentView document, int position,

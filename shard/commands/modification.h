@@ -3,12 +3,18 @@
 #include <optional>
 #include <string>
 
+#include <mutex>
 #include "server/query/pipeline/projection.h"
 #include "server/query/pipeline/sort_pattern.h"
 #include "server/query/update/update.h"
+#include "shard/bucket/series_writer.h"
 #include "shard/commands/write_command.h"
 #include "shard/index/stored_record.h"
 #include "shard/planner/records.h"
+
+namespace ostraca::net {
+class Mutex;
+}
 
 namespace ostraca::shard {
 
@@ -35,24 +41,33 @@ class Modification {
   // A locked record that matches.
   struct Target {
     explicit Target(Writer& writer) : record(writer) {}
+    bool is_segmented() const { return series == nullptr && record.is_segmented(); }
 
     RecordId id{};
     LockedRecord record;
     DocumentView searched;  // With the elements of long arrays that the search reads.
     int position = query::kNoPosition;
+    // In a time-series collection this has the measurement, `searched`, and there is no record.
+    SeriesWriter* series = nullptr;
+    std::optional<SeriesWriter> own_series;
   };
 
   void parse_sort();
+  void forget_id();
   void change_one(StatementResult& result);
   void change_all(StatementResult& result);
 
+  void change_batch(std::span<const Record> batch, FunctionRef<const CatalogEntry&()> open,
+                    bool is_series, const Ownership& ownership, StatementResult& result);
   RecordStream search(const CatalogEntry& entry, const Ownership& ownership);
   bool lock_first_match(const CatalogEntry& entry, Target& target);
-  bool lock_and_check(const Collection& collection, const Ownership& ownership, Target& target);
+  bool lock_and_check(const Collection& collection, const Ownership& ownership,
+                      const Record& candidate, Target& target);
   std::string upsert_lock() const;
 
   // Returns whether the document changed.
   bool change(const CatalogEntry& entry, Target& target, std::optional<Document>& returned);
+  void erase(const CatalogEntry& entry, Target& target, DocumentView document);
   bool changes_shard_key(const CatalogEntry& entry, DocumentView before, DocumentView after) const;
   // False if the document belongs here. Otherwise it is left in moved_, or this throws.
   bool hand_over(const CatalogEntry& entry, DocumentView document);
@@ -73,6 +88,9 @@ class Modification {
   // Whether the change event had better have the edited values than refer to the whole document.
   bool suits_excerpt(const CatalogEntry& entry, DocumentView after) const;
   void log_excerpt(const CatalogEntry& entry, DocumentView after);
+
+  // Does nothing unless the collection is a time series. Hold the result for the whole write.
+  std::unique_lock<net::Mutex> prepare_for_many_measurements();
 
   WriteCommand& command_;
   Writer& writer_;

@@ -15,6 +15,7 @@
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
 #include "shard/index/spec.h"
+#include "shard/migration/range_search.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {
@@ -62,13 +63,11 @@ std::int64_t count_within(const ReadView& view, const cluster::KeyRanges& keys) 
   const Index* index = find_shard_key_index(*entry.collection, entry.placement->key->pattern());
   if (index == nullptr) return 0;  // A recipient that is still building it has copied nothing.
   std::int64_t count = 0;
-  for (const cluster::KeyRange& range : keys.ranges()) {
-    RecordStream records =
-        find_records_in_range(view.snapshot, entry.collection, *index, range.min, range.max);
+  search_ranges(view, entry.collection->name, keys, [&count](RecordStream records) {
     for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
       count += std::ssize(batch);
     }
-  }
+  });
   return count;
 }
 
@@ -138,6 +137,7 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
 
 // Of the documents from "min" up to "max" in an index that starts with "keyPattern".
 Sizes measure_range(const ReadView& view, const Arguments& args, bool only_owned) {
+  if (view.entry.collection->series) unsupported("The size of a range of a time-series collection");
   const DocumentView min = args.document("min");
   Builder ascending;
   for (const Element& field : min) ascending.add(field.name, 1);

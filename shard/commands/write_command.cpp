@@ -1,6 +1,7 @@
 #include "shard/commands/write_command.h"
 
 #include "server/fail_points.h"
+#include "shard/bucket/series_writer.h"
 #include "shard/catalog/validation.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"
@@ -95,6 +96,11 @@ void WriteCommand::validate(const CatalogEntry& entry, DocumentView before,
 
 void WriteCommand::insert(const CatalogEntry& entry, DocumentView document) {
   require_staying(writer, context, entry, document);
+  if (entry.collection && entry.collection->series) {
+    SeriesWriter series(writer, entry);
+    series.insert(document);
+    return series.finish(Origin::kClient);
+  }
   try {
     insert_document(writer, request.collection, document, Origin::kClient);
   } catch (const Error& error) {
@@ -119,6 +125,14 @@ void WriteCommand::record(std::size_t statement, const Outcome& outcome) {
   if (!session_) return;
   fail_points::before_retryable_change(context);
   writer.record_outcomes(session_->encode(id_of(statement), outcome));
+}
+
+void WriteCommand::record_inserts(std::span<const std::size_t> statements) {
+  if (!session_ || statements.empty()) return;
+  fail_points::before_retryable_change(context);
+  std::vector<StatementId> ids(statements.size());
+  std::ranges::transform(statements, ids.begin(), [this](std::size_t at) { return id_of(at); });
+  writer.record_outcomes(session_->encode_inserts(ids));
 }
 
 ClusterClock* WriteCommand::timestamp_clock() {

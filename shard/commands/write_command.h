@@ -27,6 +27,7 @@ class WriteCommand {
   // Inside a step that changes a document.
   void record(std::size_t statement, const Outcome& outcome);
 
+  void record_inserts(std::span<const std::size_t> statements);
   // For the empty timestamps of new documents; null if they are to stay empty.
   ClusterClock* timestamp_clock();
 

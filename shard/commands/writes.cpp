@@ -3,6 +3,7 @@
 #include "server/commands/query.h"
 #include "server/commands/transaction_commands.h"
 #include "server/server.h"
+#include "shard/commands/insertion.h"
 #include "shard/commands/modification.h"
 #include "shard/commands/storable.h"
 
@@ -22,32 +23,16 @@ bool note_failure(WriteCommand& command, std::size_t index, const Error& error,
   return !command.request.ordered && !rerouted && !in_transaction;
 }
 
-void insert_one(WriteCommand& command, std::size_t index) {
-  if (command.earlier_outcome(index)) return;
-  const CatalogEntry& entry = command.open();
-  Document rebuilt;
-  const DocumentView document =
-      prepare_new_document(command.request.batch[index], command.timestamp_clock(), rebuilt);
-  // A router has chosen this shard by the document as it came.
-  if (!command.context.route || !rebuilt.empty()) require_owned(entry, document);
-  command.validate(entry, {}, document);
-  command.insert(entry, document);
-  command.record(index, {});
-}
-
 WriteResult run_inserts(WriteCommand& command) {
   WriteResult result;
-  const std::size_t count = command.request.size();
-  for (std::size_t first = 0; first < count;) {
+  for (std::size_t next = 0; next < command.request.size(); ++next) {
+    const std::size_t first = next;
     try {
-      command.writer.run(count - first, [&](std::size_t at) { insert_one(command, first + at); });
-      result.count += static_cast<std::int64_t>(count - first);
-      break;
+      insert_from(command, next);
+      result.count += static_cast<std::int64_t>(next - first);
     } catch (const Error& error) {
-      const std::size_t done = command.writer.steps_done();
-      result.count += static_cast<std::int64_t>(done);
-      if (!note_failure(command, first + done, error, result)) break;
-      first += done + 1;
+      result.count += static_cast<std::int64_t>(next - first);
+      if (!note_failure(command, next, error, result)) break;
     }
   }
   return result;

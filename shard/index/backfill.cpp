@@ -9,8 +9,10 @@
 
 #include "server/net/task.h"
 #include "server/query/sorter.h"
+#include "shard/catalog/time_series.h"
 #include "shard/index/documents.h"
 #include "shard/index/entries.h"
+#include "shard/index/series_entries.h"
 #include "shard/index/stored_record.h"
 #include "shard/transaction/sequencer.h"
 
@@ -243,9 +245,38 @@ void fill_range(const Backfill& backfill, RecordId next, const RecordId& end) {
   while (next < end) next = Stretch(backfill).fill(next, end);
 }
 
+// A series that begins after the snapshot gets its entries from its first insert.
+void fill_for_series(const Backfill& backfill, const ReadView& view) {
+  constexpr std::size_t kHeadsAtOnce = 1024;
+  const Collection& directory = view.entry.collection->series->directory;
+  const auto is_filled = [&backfill](const Index& index) {
+    return std::ranges::count(backfill.indexes, index.table) != 0;
+  };
+  if (std::ranges::none_of(directory.indexes, is_filled)) return;
+  Stamp last_write;
+  Writer writer(backfill.engine, last_write);
+  std::vector<RecordId> ids;
+  std::string value;
+  const auto heads = view.snapshot.scan(table_prefix(directory.table), table_end(directory.table));
+  while (heads->valid()) {
+    for (ids.clear(); heads->valid() && ids.size() < kHeadsAtOnce; heads->next()) {
+      ids.push_back(trailing_record_id(heads->key()));
+    }
+    writer.run(ids.size(), [&](std::size_t at) {
+      backfill.require_present(writer.open(backfill.name));
+      const std::optional<DocumentView> head = lock_record(writer, directory, ids[at], value);
+      if (head) put_series_entries(writer, backfill.name, ids[at], *head, backfill.indexes);
+    });
+  }
+}
+
 }  // namespace
 
 void fill_indexes(const Backfill& backfill, const RecordId& last) {
+  if (const ReadView view = backfill.engine.read(backfill.name);
+      backfill.require_present(view.entry).series) {
+    return net::run_blocking([&] { fill_for_series(backfill, view); });
+  }
   // Keys give no ranges to share out.
   if (last.is_key()) return net::run_blocking([&] { fill_range(backfill, {}, last); });
   const std::uint64_t end = static_cast<std::uint64_t>(last) + 1;

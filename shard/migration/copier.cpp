@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shard/bucket/series_writer.h"
 #include "shard/index/documents.h"
 #include "shard/transaction/outcomes.h"
 #include "shard/transaction/sequencer.h"
@@ -29,6 +30,15 @@ bool change_record(Writer& writer, const Collection& collection, Value id,
   if (!document) return false;
   change(*record, *document);
   return true;
+}
+
+// False, with nothing done, unless the collection is a time series.
+bool paste_series(const Paster& paster, std::size_t count,
+                  FunctionRef<void(SeriesWriter&, std::size_t)> change) {
+  const auto open = [&]() -> const CatalogEntry& { return paster.writer.open(paster.open().name); };
+  SeriesBatch batch{paster.writer, open};
+  batch.run(count, change);
+  return batch.done == count;
 }
 
 }  // namespace
@@ -110,8 +120,10 @@ Document Copier::next_batch(PullRange::End end_of_round) {
   net::run_blocking([&] {
     Batch batch;
     // All deletes come first, since a new document may take over a unique value from another.
-    round_over_ =
-        add_copies(batch) && add_deletes(batch) && add_inserts(batch) && add_outcomes(batch);
+    round_over_ = add_copies(batch) &&
+                  (collection_->series ? add_measurements(batch)
+                                       : add_deletes(batch) && add_inserts(batch)) &&
+                  add_outcomes(batch);
     reply = batch.finish(round_over_ ? end_of_round : PullRange::End::kNothing);
   });
   current_.require_live(collection_->table);
@@ -174,6 +186,21 @@ bool Copier::add_inserts(Batch& batch) {
   return true;
 }
 
+// A measurement has no _id of its own, so a delete carries all of it.
+bool Copier::add_measurements(Batch& batch) {
+  while (difference_ || !changed_.empty()) {
+    if (!difference_) difference_.emplace(*collection_, previous_, current_, changed_);
+    for (auto& lost = difference_->lost; !lost.empty(); lost.pop_back()) {
+      if (wanted_(lost.back()) && !batch.add_delete(lost.back())) return false;
+    }
+    for (auto& gained = difference_->gained; !gained.empty(); gained.pop_back()) {
+      if (wanted_(gained.back()) && !batch.add_document(gained.back())) return false;
+    }
+    difference_.reset();
+  }
+  return true;
+}
+
 bool Copier::add_outcomes(Batch& batch) {
   for (; !outcomes_.empty(); outcomes_.pop_front()) {
     if (!batch.add_outcomes(outcomes_.front().view())) return false;
@@ -182,6 +209,12 @@ bool Copier::add_outcomes(Batch& batch) {
 }
 
 void Paster::erase(const PullRange::Reply& batch) const {
+  const auto erase_measurement = [&](SeriesWriter& series, std::size_t i) {
+    const Value copy = batch.deleted_ids[i];
+    if (!copy.is_document()) fail(ErrorCode::kProtocolError, "The donor sent no measurement");
+    if (is_copy(copy.as_document()) && series.find(copy.as_document())) series.erase_found();
+  };
+  if (paste_series(*this, batch.deleted_ids.size(), erase_measurement)) return;
   writer.run(batch.deleted_ids.size(), [&](std::size_t i) {
     const Collection& collection = open();
     change_record(writer, collection, batch.deleted_ids[i],
@@ -193,6 +226,10 @@ void Paster::erase(const PullRange::Reply& batch) const {
 
 void Paster::insert(const PullRange::Reply& batch) const {
   std::span<const DocumentView> left = batch.documents;
+  const auto insert_measurement = [&](SeriesWriter& series, std::size_t i) {
+    series.insert(left[i]);
+  };
+  if (paste_series(*this, left.size(), insert_measurement)) left = {};
   const auto paste = [&](std::size_t i) {
     const Collection& collection = open();
     const DocumentView document = left[i];

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "shard/bucket/difference.h"
 #include "shard/index/stored_record.h"
 #include "shard/migration/messages.h"
 #include "shard/planner/records.h"
@@ -43,6 +44,7 @@ class Copier {
   bool add_copies(Batch& batch);
   bool add_deletes(Batch& batch);
   bool add_inserts(Batch& batch);
+  bool add_measurements(Batch& batch);
   bool add_outcomes(Batch& batch);
   // The record's document, if it was there and is wanted; `value` holds its bytes.
   std::optional<DocumentView> read(RecordReader& reader, const RecordId& id) const;
@@ -61,6 +63,7 @@ class Copier {
   std::span<const Record> copies_;
   std::deque<RecordId> changed_;  // Ascending, each once. They may differ between the snapshots.
   std::deque<RecordId> inserts_;
+  std::optional<BucketDifference> difference_;  // In place of those, for a time series.
   std::deque<Buffer> outcomes_;
 
   // Changed so close to the current snapshot that it may not show the change.

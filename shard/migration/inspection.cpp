@@ -10,6 +10,7 @@
 #include "shard/index/spec.h"
 #include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
+#include "shard/migration/range_search.h"
 
 namespace ostraca::shard {
 namespace {
@@ -99,6 +100,22 @@ class KeyWalk {
   std::string upper_;
 };
 
+// By size, since a sample stands for many measurements.
+Document median_of_series(const ReadView& view, const FindMedian& request) {
+  const auto weigh = [&](FunctionRef<bool(DocumentView, std::int64_t)> visit) {
+    weigh_ranges(view, request.ns, cluster::KeyRanges(request.range), Direction::kAscending, visit);
+  };
+  std::int64_t total = 0;
+  weigh([&total](DocumentView, std::int64_t bytes) { return (total += bytes) >= 0; });
+  std::int64_t below = 0;
+  Document bound;
+  weigh([&](DocumentView sample, std::int64_t bytes) {
+    if (below > 0) bound = view.entry.placement->key->bound_of(sample);
+    return 2 * std::exchange(below, below + bytes) < total;
+  });
+  return bound;
+}
+
 }  // namespace
 
 bool has_unready_index(const Collection& collection) {
@@ -184,7 +201,10 @@ PrepareSharding::Reply prepare_sharding(Engine& engine, Stamp& last_write,
 FindMedian::Reply find_median(Engine& engine, const FindMedian& request) {
   const ReadView view = engine.read(request.ns);
   FindMedian::Reply reply;
-  net::run_blocking([&] { reply.bound = KeyWalk(view, request).median(); });
+  const bool is_series = view.entry.collection && view.entry.collection->series;
+  net::run_blocking([&] {
+    reply.bound = is_series ? median_of_series(view, request) : KeyWalk(view, request).median();
+  });
   return reply;
 }
 

@@ -3,30 +3,14 @@
 #include <algorithm>
 
 #include "server/query/match/filter.h"
-#include "shard/index/entries.h"
-#include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
+#include "shard/migration/range_search.h"
 
 namespace ostraca::shard {
 namespace {
 
 // Far below the least chunk size. Leaving these out keeps a report of many collections short.
 constexpr std::int64_t kTinyBytes = std::int64_t{32} << 10;
-
-// Visits a range's documents in the order of their keys, until `visit` returns false. It blocks.
-void walk(const ReadView& view, const Namespace& name, const cluster::KeyRange& range,
-          Direction direction, FunctionRef<bool(DocumentView)> visit) {
-  const Index& index = require_shard_key_index(view.entry, name);
-  const std::string prefix = table_prefix(index.table);
-  const auto cursor = view.snapshot.scan(prefix + range.min, prefix + range.max, direction);
-  for (RecordReader reader(view.snapshot, *view.entry.collection); cursor->valid();
-       cursor->next()) {
-    net::check_interrupt();
-    const RecordId id = entry_record_id(index, cursor->key(), cursor->value());
-    if (!reader.find(id)) fail(ErrorCode::kQueryPlanKilled, "{} was dropped", name.full());
-    if (!visit(reader.whole())) return;
-  }
-}
 
 std::int64_t owned_bytes(Engine& engine, const CatalogEntry& entry) {
   const Collection& collection = *entry.collection;
@@ -37,12 +21,11 @@ std::int64_t owned_bytes(Engine& engine, const CatalogEntry& entry) {
   cluster::KeyRanges foreign = cluster::KeyRanges::all();
   foreign.subtract(view.entry.placement->owned);
   net::run_blocking([&] {
-    for (const cluster::KeyRange& range : foreign.ranges()) {
-      walk(view, collection.name, range, Direction::kAscending, [&bytes](DocumentView orphan) {
-        bytes -= static_cast<std::int64_t>(orphan.byte_size());
-        return true;
-      });
-    }
+    weigh_ranges(view, collection.name, foreign, Direction::kAscending,
+                 [&bytes](DocumentView, std::int64_t orphaned) {
+                   bytes -= orphaned;
+                   return true;
+                 });
   });
   return std::max<std::int64_t>(bytes, 0);
 }
@@ -53,11 +36,11 @@ class Measurement {
       : key_(key), request_(request) {}
 
   // False once it is complete.
-  bool add(DocumentView document) {
+  bool add(DocumentView document, std::int64_t bytes) {
     Document bound = key_.bound_of(document);
     if (!last_.empty() && !equal(bound, last_)) try_cut(request_.from_top ? last_ : bound);
     last_ = std::move(bound);
-    bytes_ += static_cast<std::int64_t>(document.byte_size());
+    bytes_ += bytes;
     return !is_complete();
   }
 
@@ -106,9 +89,11 @@ MeasureRange::Reply measure_range(Engine& engine, const MeasureRange& request) {
   require_shard_key_index(view.entry, request.ns);
   Measurement measurement(*view.entry.placement->key, request);
   net::run_blocking([&] {
-    walk(view, request.ns, request.range,
-         request.from_top ? Direction::kDescending : Direction::kAscending,
-         [&measurement](DocumentView document) { return measurement.add(document); });
+    weigh_ranges(view, request.ns, cluster::KeyRanges(request.range),
+                 request.from_top ? Direction::kDescending : Direction::kAscending,
+                 [&](DocumentView document, std::int64_t bytes) {
+                   return measurement.add(document, bytes);
+                 });
   });
   return measurement.result();
 }

@@ -2,8 +2,10 @@
 
 #include "server/fail_points.h"
 #include "server/log.h"
+#include "shard/bucket/series_writer.h"
 #include "shard/index/documents.h"
 #include "shard/migration/placements.h"
+#include "shard/migration/range_search.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {
@@ -17,6 +19,10 @@ bool needs_cleaning(const CatalogEntry& entry) {
          !entry.placement->receiving;
 }
 
+bool is_owned(const CatalogEntry& entry, DocumentView document) {
+  return entry.placement->owned.contains(entry.placement->key->key_of(document));
+}
+
 // One pass over the ranges that a collection did not own at one time.
 class Sweep {
  public:
@@ -28,7 +34,7 @@ class Sweep {
     cluster::KeyRanges foreign = cluster::KeyRanges::all();
     foreign.subtract(view_.entry.placement->owned);
     Writer writer(engine_, last_write_);
-    for (const cluster::KeyRange& range : foreign.ranges()) sweep(writer, range);
+    search_ranges(view_, name_, foreign, [&](RecordStream records) { sweep(writer, records); });
     writer.run([&] {
       const CatalogEntry& entry = writer.open(name_);
       // A later version may have given away a range that this pass has not seen.
@@ -44,17 +50,26 @@ class Sweep {
     return needs_cleaning(entry) && entry.collection->table == view_.entry.collection->table;
   }
 
-  void sweep(Writer& writer, const cluster::KeyRange& range) {
-    RecordStream records =
-        find_records_in_range(view_.snapshot, view_.entry.collection,
-                              require_shard_key_index(view_.entry, name_), range.min, range.max);
+  void sweep(Writer& writer, RecordStream& records) {
     for (auto batch = records.next(kBatchRecords); !batch.empty();
          batch = records.next(kBatchRecords)) {
       const Stamp previous_batch = last_write_;
-      writer.run(batch.size(), [&](std::size_t i) { erase_if_orphan(writer, batch[i].id); });
+      if (view_.entry.collection->series) {
+        erase_measurements(writer, batch);
+      } else {
+        writer.run(batch.size(), [&](std::size_t i) { erase_if_orphan(writer, batch[i].id); });
+      }
       engine_.wait(previous_batch);
       fail_points::at_migration_phase("cleaning");
     }
+  }
+
+  void erase_measurements(Writer& writer, std::span<const Record> batch) {
+    const auto open = [&]() -> const CatalogEntry& { return writer.open(name_); };
+    SeriesBatch{writer, open}.run(batch.size(), [&](SeriesWriter& series, std::size_t i) {
+      if (!applies_to(series.entry()) || is_owned(series.entry(), batch[i].document)) return;
+      if (series.find(batch[i].document)) series.erase_found();
+    });
   }
 
   void erase_if_orphan(Writer& writer, const RecordId& id) {
@@ -63,7 +78,7 @@ class Sweep {
     const std::optional<DocumentView> locked = lock_record(writer, *entry.collection, id, value_);
     if (!locked) return;
     const DocumentView document = *locked;
-    if (entry.placement->owned.contains(entry.placement->key->key_of(document))) return;
+    if (is_owned(entry, document)) return;
     erase_document(writer, name_, id, document);
   }
 

@@ -1,6 +1,7 @@
 #include "shard/migration/transfer.h"
 
 #include "server/fail_points.h"
+#include "shard/migration/range_search.h"
 
 namespace ostraca::shard {
 namespace {
@@ -16,6 +17,7 @@ CatalogEntry require_owner(Engine& engine, const PullRange& request) {
   CatalogEntry entry = engine.read(request.ns).entry;
   require_below_fence(entry, request.ns, request.fence);
   require_shard_key_index(entry, request.ns);
+  if (request.range.empty()) fail(ErrorCode::kBadValue, "the range to move is empty");
   cluster::KeyRanges foreign(request.range);
   foreign.subtract(entry.placement->owned);
   if (!foreign.empty()) {
@@ -35,9 +37,8 @@ Transfer::Transfer(Engine& engine, const PullRange& first)
         return next_.range.contains(entry_.placement->key->key_of(document));
       }) {
   const Snapshot snapshot = engine.read(first.ns).snapshot;
-  copier_.begin_copy(snapshot, find_records_in_range(snapshot, entry_.collection,
-                                                     require_shard_key_index(entry_, first.ns),
-                                                     first.range.min, first.range.max));
+  search_ranges({snapshot, entry_}, first.ns, cluster::KeyRanges(first.range),
+                [&](RecordStream records) { copier_.begin_copy(snapshot, std::move(records)); });
 }
 
 Document Transfer::next_batch(Stamp& last_write) {

@@ -45,6 +45,7 @@ struct Plan {
   query::Filter residual;                       // What the records that it finds must still pass.
   bool sorted = false;  // They come in the order asked for, as they always do if none was.
   const query::SortPattern* merge_order = nullptr;  // Set if each of several `indexes` has it.
+  bool checks_ownership = false;                    // For kCustom: its stage does.
   bool covered = false;  // The decoded fields are all that is needed of a document.
   query::MetadataSet metadata = 0;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/invariant.h"
 #include "server/cluster/key_ranges.h"
 #include "server/cluster/shard_key.h"
 #include "server/net/task.h"
@@ -101,7 +102,12 @@ RecordStream find_records(const Snapshot& snapshot, std::shared_ptr<const Collec
   if (search.omits_long_arrays) context.needed = {};
   if (search.sort != nullptr) search.sort->add_needed_fields(context.needed);
   std::unique_ptr<Scan> scan = start_plan(context, std::move(plan), search.ownership, true);
-  if (!sorted) scan = fetch(context, sort_records(std::move(scan), *search.sort, search.limit), {});
+  if (!sorted && context.collection.series) {
+    INVARIANT(search.limit == 1);  // A measurement cannot be fetched again.
+    scan = least_record(std::move(scan), *search.sort);
+  } else if (!sorted) {
+    scan = fetch(context, sort_records(std::move(scan), *search.sort, search.limit), {});
+  }
   runner->start(std::move(scan), search.limit);
   return RecordStream(std::move(runner));
 }

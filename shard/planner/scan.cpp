@@ -123,6 +123,32 @@ class RecordSort final : public Scan {
   std::size_t position_ = 0;
 };
 
+class LeastRecord final : public Scan {
+ public:
+  LeastRecord(std::unique_ptr<Scan> input, const query::SortPattern& sort)
+      : Scan("SORT", std::move(input)), sort_(sort) {}
+
+ private:
+  bool step() override {
+    if (!input_->done() && input_->advance()) {
+      key_.clear();
+      sort_.append_key(key_, input_->record().document);
+      if (least_key_.empty() || key_ < least_key_) {
+        least_key_ = key_;
+        least_ = Document(input_->record().document);
+        record_ = {input_->record().id, least_};
+      }
+    }
+    done_ = input_->done();
+    return done_ && !least_key_.empty();
+  }
+
+  const query::SortPattern& sort_;
+  std::string key_;
+  std::string least_key_;
+  Document least_;
+};
+
 std::unique_ptr<Scan> start_indexes(ScanContext& context, Plan& plan, bool needs_documents) {
   const bool alone = plan.indexes.size() == 1;
   // Its entries are the documents.
@@ -173,6 +199,10 @@ std::unique_ptr<Scan> sort_records(std::unique_ptr<Scan> input, const query::Sor
   return std::make_unique<RecordSort>(std::move(input), sort, limit);
 }
 
+std::unique_ptr<Scan> least_record(std::unique_ptr<Scan> input, const query::SortPattern& sort) {
+  return std::make_unique<LeastRecord>(std::move(input), sort);
+}
+
 std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownership& ownership,
                                  bool needs_documents) {
   std::unique_ptr<Scan> scan;
@@ -196,7 +226,9 @@ std::unique_ptr<Scan> start_plan(ScanContext& context, Plan plan, const Ownershi
   }
   ownership.add_needed_fields(context.needed);
   if (has(plan.metadata, Meta::kIndexKey)) context.needed.add_everything();
-  if (ownership.filters()) scan = std::make_unique<OwnershipFilter>(std::move(scan), ownership);
+  if (ownership.filters() && !plan.checks_ownership) {
+    scan = std::make_unique<OwnershipFilter>(std::move(scan), ownership);
+  }
   if (has(plan.metadata, Meta::kRecordId) || has(plan.metadata, Meta::kIndexKey)) {
     scan = std::make_unique<NoteOrigin>(std::move(scan), plan.metadata);
   }

@@ -97,6 +97,9 @@ std::unique_ptr<Scan> fetch(ScanContext& context, std::unique_ptr<Scan> input,
 std::unique_ptr<Scan> sort_records(std::unique_ptr<Scan> input, const query::SortPattern& sort,
                                    std::optional<std::int64_t> limit);
 
+// The first in that order, with its document.
+std::unique_ptr<Scan> least_record(std::unique_ptr<Scan> input, const query::SortPattern& sort);
+
 // For the stages' describe().
 std::string_view direction_name(Direction direction);
 void describe_filter(Builder& out, const query::Filter& filter);

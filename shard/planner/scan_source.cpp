@@ -7,6 +7,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/divided_scan.h"
 #include "shard/planner/runner.h"
+#include "shard/planner/series_source.h"
 
 namespace ostraca::shard {
 namespace {
@@ -123,6 +124,12 @@ std::unique_ptr<query::Source> open_scan(const ReadScope& scope, const query::Sc
     const std::int64_t count = collection->totals->documents;
     return std::make_unique<BlankRows>("RECORD_STORE_FAST_COUNT",
                                        std::min(count, request.limit.value_or(count)));
+  }
+
+  if (collection->series && !request.sort && !request.limit) {
+    return open_series(scope, search, [scope, request](Plan plan) {
+      return std::make_unique<PlanSource>(scope, std::move(plan), request);
+    });
   }
 
   std::vector<Plan> losers;

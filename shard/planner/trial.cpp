@@ -6,6 +6,7 @@
 #include "server/query/pipeline/sort_pattern.h"
 #include "shard/planner/access_path.h"
 #include "shard/planner/scan.h"
+#include "shard/planner/series_scan.h"
 
 namespace ostraca::shard {
 namespace {
@@ -64,6 +65,7 @@ std::size_t sample(ScanContext& context, const std::vector<Plan>& plans) {
 
 Plan best_plan(const Snapshot& snapshot, const Collection& collection, const RecordSearch& search,
                std::vector<Plan>* rejected) {
+  if (collection.series) return plan_series(snapshot, collection, search);
   if (std::optional<Plan> required = required_plan(collection, search)) return std::move(*required);
   if (!has_hint(search.hint) && !search.has_key_range()) {
     const Value id = search.filter.equality("_id");

@@ -56,6 +56,7 @@ inline Value record_id_value(const RecordId& id) {
 enum class RecordFormat : char {
   kWholeDocument = 1,  // Then its BSON.
   kHead = 2,           // Of a document with long arrays: see segments.h.
+  kBucket = 16,        // Of a time-series collection: see shard/bucket/bucket.h.
 };
 
 }  // namespace ostraca::shard

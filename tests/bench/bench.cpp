@@ -75,8 +75,8 @@ Bench::Bench(const std::string& uri, Settings settings, std::optional<Owned> own
   if (owned_) first_write_seconds_ = seconds_since(owned_->launched);
 }
 
-void Bench::create(const std::string& name, DocumentView key) {
-  client_.run(kBenchDatabase, Document{{"create", name}});
+void Bench::create(const std::string& name, DocumentView key, DocumentView options) {
+  client_.run(kBenchDatabase, Builder().add("create", name).add_all(options).finish());
   if (!sharded_) return;
   const std::string full_name = fmt::format("{}.{}", kBenchDatabase, name);
   client_.admin(Document{{"shardCollection", full_name}, {"key", key}});
@@ -91,7 +91,8 @@ std::int64_t Bench::load(const Dataset& dataset, DocumentView key) {
   const double scaled = static_cast<double>(dataset.full_count) * settings_.scale;
   const std::int64_t count = std::max(kSmallestDataset, static_cast<std::int64_t>(scaled));
   if (!loaded_.insert(dataset.collection).second) return count;
-  create(dataset.collection, key);
+  dataset.create != nullptr ? dataset.create(*this, dataset.collection)
+                            : create(dataset.collection, key);
   std::vector<Worker> workers = make_workers({dataset.collection, kLoadClients});
   std::atomic<std::int64_t> next = 0;
   in_parallel(workers, [&](Worker& worker) {

@@ -10,6 +10,7 @@
 
 namespace ostraca::test {
 
+class Bench;
 class Cluster;
 
 inline constexpr char kBenchDatabase[] = "ostraca_bench";
@@ -27,6 +28,8 @@ struct Dataset {
   std::int64_t full_count;
   // Document number `id` out of `count`.
   Document (*make)(std::int64_t id, std::int64_t count);
+  // Null for an ordinary collection.
+  void (*create)(Bench& bench, const std::string& name) = nullptr;
 };
 
 // One client thread's connection and state.
@@ -77,7 +80,8 @@ class Bench {
   double seconds() const { return settings_.seconds; }
 
   // An empty collection, sharded by `key` in a cluster.
-  void create(const std::string& name, DocumentView key = Document{{"_id", "hashed"}});
+  void create(const std::string& name, DocumentView key = Document{{"_id", "hashed"}},
+              DocumentView options = {});
   void create_index(const std::string& collection, const std::string& name, DocumentView key);
   // Fills the data set's collection, unless an earlier row did, and returns its size.
   std::int64_t load(const Dataset& dataset, DocumentView key = Document{{"_id", "hashed"}});

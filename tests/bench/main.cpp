@@ -32,13 +32,10 @@ struct Family {
   std::string_view name;
   std::span<const Row> (*rows)();
 };
-constexpr Family kFamilies[] = {{"idle", idle_rows},
-                                {"operations", operation_rows},
-                                {"arrays", long_array_rows},
-                                {"analytics", analytic_rows},
-                                {"upkeep", upkeep_rows},
-                                {"views", view_rows},
-                                {"disturbances", disturbance_rows}};
+constexpr Family kFamilies[] = {{"idle", idle_rows},         {"operations", operation_rows},
+                                {"arrays", long_array_rows}, {"analytics", analytic_rows},
+                                {"series", series_rows},     {"upkeep", upkeep_rows},
+                                {"views", view_rows},        {"disturbances", disturbance_rows}};
 
 struct Options {
   std::vector<Programs> peers;

@@ -50,6 +50,7 @@ std::span<const Row> idle_rows();
 std::span<const Row> operation_rows();
 std::span<const Row> long_array_rows();
 std::span<const Row> analytic_rows();
+std::span<const Row> series_rows();
 std::span<const Row> upkeep_rows();
 std::span<const Row> view_rows();
 std::span<const Row> disturbance_rows();

@@ -6,6 +6,7 @@
 #include "server/query/blank_rows.h"
 #include "server/query/expression/frame.h"
 #include "server/query/machine.h"
+#include "server/query/pipeline/group_feeder.h"
 #include "server/query/pipeline/group_table.h"
 #include "server/query/spilled_runs.h"
 
@@ -29,6 +30,8 @@ class GroupSource final : public Source {
         environment_(opening.environment),
         runs_("$group", environment_) {
     start_table(environment_.memory_budget_bytes);
+    auto* const feeder = dynamic_cast<GroupFeeder*>(&input());
+    if (feeder != nullptr && !phase_.takes_partials && feeder->offer(spec_)) feeder_ = feeder;
   }
 
  private:
@@ -73,7 +76,11 @@ class GroupSource final : public Source {
 
   // Takes in up to a batch, and says whether the table is now to be given.
   bool absorb() {
-    if (position_ == input_.rows.size()) {
+    if (feeder_ != nullptr) {
+      input_has_more_ = feeder_->feed(*table_, [this] { return is_full(); });
+      if (is_full() && phase_.gives_partials) return true;
+      if (is_full()) spill();
+    } else if (position_ == input_.rows.size()) {
       position_ = 0;
       input_has_more_ = input().next(input_);
       if (!phase_.takes_partials && spec_->only_counts()) count();
@@ -143,6 +150,7 @@ class GroupSource final : public Source {
   bool giving_ = false;
   std::size_t given_ = 0;
 
+  GroupFeeder* feeder_ = nullptr;  // The input, if it gives no rows.
   Batch input_;
   std::size_t position_ = 0;
   bool input_has_more_ = true;

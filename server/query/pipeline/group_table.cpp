@@ -80,6 +80,13 @@ void GroupTable::count(std::int64_t documents) {
   for (const auto& state : states_of(0)) state->add(Value::narrowest(documents - 1), {});
 }
 
+void GroupTable::add_to(std::span<const Value> key_values, FunctionRef<void(States)> add) {
+  const std::size_t group = group_of(key_values);
+  const std::size_t bytes_before = memory_.used_bytes();
+  add(states_of(group));
+  end_row(group, bytes_before);
+}
+
 void GroupTable::end_row(std::size_t group, std::size_t bytes_before) {
   if (scratch_.used_bytes() != 0) scratch_.clear();
   if (memory_.used_bytes() == bytes_before) return;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/function_ref.h"
 #include "server/query/expression/accumulator.h"
 #include "server/query/expression/expression_list.h"
 #include "server/query/key_table.h"
@@ -55,6 +56,10 @@ class GroupTable {
   void merge(DocumentView partial);
   void count(std::int64_t documents);  // As that many documents do if the spec only_counts().
 
+  // Lets `add` give values to the accumulators of the group with this key, one for each part.
+  using States = std::span<const std::unique_ptr<Accumulator>>;
+  void add_to(std::span<const Value> key_values, FunctionRef<void(States)> add);
+
   std::size_t size() const { return groups_.size(); }
   std::size_t used_bytes() const { return memory_.used_bytes(); }
   std::size_t largest_group_bytes() const { return largest_group_bytes_; }
@@ -67,8 +72,6 @@ class GroupTable {
     Value id;
     std::size_t grown_bytes = 0;
   };
-  using States = std::span<const std::unique_ptr<Accumulator>>;
-
   States states_of(std::size_t group) const;
   std::size_t group_of(std::span<const Value> key_values);
   void start_group(Value id);

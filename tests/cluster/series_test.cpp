@@ -1,0 +1,282 @@
+// The storage of time-series collections: any history leaves one answering as a plain twin does.
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "proto/json.h"
+#include "tests/cluster/change_stream.h"
+#include "tests/cluster/series_twin.h"
+
+namespace ostraca::test {
+namespace {
+
+constexpr std::chrono::seconds kPatience{15 * kSlowdown};
+
+void live(SeriesTwin& twin, int rounds) {
+  for (int round = 0; round < rounds; ++round) {
+    twin.insert();
+    twin.below(5) == 0 ? twin.write_in_transaction() : twin.write();
+    if (twin.below(4) == 0) twin.seal();
+    for (int query = 0; query < 4; ++query) twin.compare_query();
+  }
+  twin.compare_everything();
+}
+
+Collection create_series(Client& client, const std::string& database, const char* options = "{}") {
+  const Document fields{{"timeField", "t"}, {"metaField", "m"}};
+  client.run(database, with_fields(Document{{"create", kCollection}, {"timeseries", fields}},
+                                   parse_json(options)));
+  return client.collection(database, kCollection);
+}
+
+std::vector<Document> readings(int first, int count, int sensors) {
+  std::vector<Document> rows;
+  for (int id = first; id < first + count; ++id) {
+    rows.push_back(
+        {{"_id", id}, {"t", SeriesTwin::time_of(id / sensors)}, {"m", id % sensors}, {"v", id}});
+  }
+  return rows;
+}
+
+// The first field of that name, at any depth.
+Value find_deep(DocumentView document, std::string_view wanted) {
+  for (const auto& [name, value] : document) {
+    if (name == wanted) return value;
+    if (!value.is_document() && !value.is_array()) continue;
+    if (const Value found = find_deep(value.as_document(), wanted); !found.is_missing())
+      return found;
+  }
+  return {};
+}
+
+std::int64_t explained(Client& client, const std::string& database, const std::string& stages,
+                       std::string_view count) {
+  const Document command = parse_json(
+      fmt::format(R"({{"aggregate": "{}", "pipeline": {}, "cursor": {{}}}})", kCollection, stages));
+  const Document reply =
+      client.run(database, Document{{"explain", command}, {"verbosity", "executionStats"}});
+  INFO(to_json(reply));
+  REQUIRE(find_deep(reply, count).is_number());
+  return find_deep(reply, count).to_long();
+}
+
+bool eventually(FunctionRef<bool()> holds) {
+  const auto deadline = Clock::now() + kPatience;
+  while (!holds() && Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return holds();
+}
+
+TEST_CASE("a time series answers as its plain twin through writes, seals and restarts") {
+  Single& single = shared_single();
+  Client client = single.client();
+  for (std::uint64_t seed = 1; seed <= 2; ++seed) {
+    INFO("seed " << seed);
+    SeriesTwin twin(client, seed);
+    live(twin, 15);
+    client.run(twin.database(), parse_json(R"({"createIndexes": "c", "indexes": [
+        {"key": {"m.s": 1, "t": -1}, "name": "sensor"}, {"key": {"m.tags": 1}, "name": "tags"},
+        {"key": {"v": 1}, "name": "value"}]})"));
+    live(twin, 10);
+    single.kill_all();
+    single.start_all();
+    twin.compare_everything();
+    live(twin, 10);
+  }
+}
+
+TEST_CASE("a sharded time series answers as its plain twin through moves and resharding") {
+  const std::string uri = shared_cluster().uri();
+  Client router(uri);
+  SeriesTwin twin(router, 3);
+  twin.keep_sensors();
+  const std::string name = twin.database() + "." + kCollection;
+  live(twin, 6);
+  const Document key{{"m.s", 1}, {"t", 1}};
+  router.run(twin.database(),
+             Document{{"createIndexes", kCollection},
+                      {"indexes", Array{Document{{"key", key}, {"name", "key"}}}}});
+  router.admin(Document{{"shardCollection", name}, {"key", key}});
+  // The first cut runs through a series, and so through a bucket.
+  const Document cuts[] = {{{"m.s", 0}, {"t", SeriesTwin::time_of(20)}},
+                           {{"m.s", 3}, {"t", Value::min_key()}}};
+  for (const Document& cut : cuts) router.admin(Document{{"split", name}, {"middle", cut}});
+
+  const auto live_during = [&](const Document& command) {
+    std::future<Document> running =
+        std::async(std::launch::async, [&] { return Client(uri).admin(command); });
+    do {
+      twin.insert();
+      twin.write();
+      twin.compare_query();
+    } while (running.wait_for(Clock::duration()) != std::future_status::ready);
+    running.get();
+    live(twin, 2);
+  };
+  for (const char* to : {"shard0", "shard1", "shard0"}) {
+    for (const Document& cut : cuts)
+      live_during({{"moveRange", name}, {"min", cut}, {"toShard", to}});
+  }
+  live_during({{"reshardCollection", name}, {"key", Document{{"m.s", "hashed"}}}});
+}
+
+TEST_CASE("concurrent inserts, relabelling and sealing lose and repeat no measurement") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  const std::string uri = shared_single().uri();
+  constexpr int kWriters = 3;
+  constexpr int kBatches = 60;
+  constexpr int kBatch = 40;
+  std::atomic<int> next = 0;
+  std::vector<std::future<void>> writers;
+  for (int writer = 0; writer < kWriters; ++writer) {
+    writers.push_back(std::async(std::launch::async, [&, writer] {
+      Client own(uri);
+      Collection collection = own.collection(database, kCollection);
+      Session session = own.start_session();
+      for (int batch = 0; batch < kBatches; ++batch) {
+        const bool in_transaction = writer == 0 && batch > 0;
+        if (in_transaction) session.start_transaction();
+        collection.insert_many(readings(next.fetch_add(kBatch), kBatch, 2), session.options());
+        if (in_transaction) session.commit_transaction();
+      }
+    }));
+  }
+  for (std::future<void>& writer : writers) {
+    while (writer.wait_for(Clock::duration()) != std::future_status::ready) {
+      client.run(database, Document{{"compact", kCollection}});
+    }
+    writer.get();
+  }
+  const auto shift = [&] {
+    Client own(uri);
+    return own.collection(database, kCollection)
+        .update_many({}, parse_json(R"({"$inc": {"m": 1}})"));
+  };
+  std::future<Document> other = std::async(std::launch::async, shift);
+  constexpr std::int64_t kAll = std::int64_t{kWriters} * kBatches * kBatch;
+  CHECK(shift()["modifiedCount"].to_long() == kAll);
+  CHECK(other.get()["modifiedCount"].to_long() == kAll);
+  std::int64_t expected = 0;
+  for (const Document& row : series.find({}, parse_json(R"({"sort": {"_id": 1}})"))) {
+    REQUIRE(row["m"].to_long() == expected % 2 + 2);
+    REQUIRE(row["_id"].to_long() == expected++);
+  }
+  CHECK(expected == kAll);
+}
+
+TEST_CASE("late measurements are merged in the background, and queries read few buckets") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  constexpr int kBatches = 96;
+  for (int batch = 0; batch < kBatches; ++batch) {
+    series.insert_many(readings(batch * 37 % kBatches * 100, 100, 2));
+  }
+  const auto count = [&](const std::string& stages, std::string_view name) {
+    return explained(client, database, stages, name);
+  };
+  CHECK(eventually([&] { return count("[]", "bucketsExamined") <= 32; }));
+  client.run(database, Document{{"compact", kCollection}});
+
+  CHECK(count(R"([{"$match": {"v": {"$gt": 9598}}}])", "bucketsMatched") == 1);
+  CHECK(count(R"([{"$match": {"v": {"$gt": 9598}}}])", "columnsDecoded") == 1);
+  CHECK(count(R"([{"$group": {"_id": "$m", "a": {"$avg": "$v"}, "b": {"$max": "$v"},
+                              "n": {"$count": {}}}}])",
+              "columnsDecoded") == 0);
+  CHECK(count(R"([{"$sort": {"t": -1}}, {"$limit": 5}])", "bucketsExamined") == 2);
+  CHECK(count(R"([{"$sort": {"m": 1, "t": -1}}, {"$group": {"_id": "$m", "v": {"$first": "$v"}}}])",
+              "bucketsExamined") == 2);
+  CHECK(
+      count(
+          R"([{"$group": {"_id": "$m", "v": {"$bottom": {"sortBy": {"t": 1}, "output": "$v"}}}}])",
+          "bucketsExamined") == 2);
+}
+
+TEST_CASE("a retried insert into a time series adds nothing twice") {
+  Single& single = shared_single();
+  Client client = single.client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  Builder documents;
+  for (const Document& row : readings(0, 50, 3)) {
+    documents.push(row["v"].to_long() == 20 ? Document{{"t", "no date"}} : row);
+  }
+  const Session session = client.start_session();
+  const Document insert{{"insert", kCollection},
+                        {"documents", documents.finish_array()},
+                        {"ordered", false},
+                        {"txnNumber", std::int64_t{1}}};
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    if (attempt == 2) {
+      single.kill_all();
+      single.start_all();
+      series.count();
+    }
+    const Document reply =
+        client.run(database, insert, ReadPreference::kPrimary, session.options());
+    CHECK(reply["n"].to_long() == 49);
+    CHECK(find_deep(reply, "index").to_long() == 20);
+    CHECK(series.count() == 49);
+  }
+}
+
+TEST_CASE("a meta value that cannot be indexed fails only its own measurement") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  client.run(database, parse_json(R"({"createIndexes": "c",
+      "indexes": [{"key": {"m": "hashed"}, "name": "hashed"}]})"));
+  Builder documents;
+  for (const Document& row : readings(0, 30, 3)) {
+    const bool is_bad = row["v"].to_long() == 13;
+    documents.push(is_bad ? Document{{"t", row["t"]}, {"m", Array{1}}} : row);
+  }
+  const Document reply = client.run(
+      database, Document{{"insert", kCollection}, {"documents", documents.finish_array()}});
+  CHECK(find_deep(reply, "index").to_long() == 13);
+  CHECK(series.count() == 13);
+}
+
+TEST_CASE("a time series has change events, but none for sealing") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  ChangeStream stream(client,
+                      {.database = database, .options = R"({"fullDocument": "updateLookup"})"});
+  const std::vector<Document> rows = readings(0, 4, 1);
+  series.insert_many(std::span(rows).first(3));
+  series.insert_one(rows.back());
+  client.run(database, Document{{"compact", kCollection}});
+  series.update_one(Document{{"v", 1}}, parse_json(R"({"$set": {"v": -1}})"));
+  series.delete_one(Document{{"v", 2}});
+
+  for (const Document& row : rows) CHECK(stream.next()["fullDocument"].identical(row));
+  const Document update = stream.next();
+  CHECK(find_deep(update, "updatedFields").identical(Document{{"v", -1}}));
+  CHECK(update["fullDocument"].as_document()["v"].identical(-1));
+  CHECK(has_field(stream.next(), "documentKey", R"({"_id": 2})"));
+}
+
+TEST_CASE("expired buckets go, and then their series") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database, R"({"expireAfterSeconds": 100})");
+  const auto aged = [](const char* sensor, std::int64_t seconds) {
+    return Document{{"t", Date{Date::now().millis - 1000 * seconds}}, {"m", sensor}};
+  };
+  series.insert_many(std::vector{aged("gone", 500), aged("gone", 200), aged("soon", 99),
+                                 aged("kept", 200), aged("kept", 0), aged("cut", 5000),
+                                 aged("cut", 0)});
+  CHECK(eventually([&] { return series.count() == 3; }));
+  CHECK(series.count(Document{{"m", "kept"}}) == 2);
+  CHECK(series.count(Document{{"m", "cut"}}) == 1);
+  CHECK(eventually([&] {
+    return explained(client, database, R"([{"$match": {"m": {"$gt": ""}}}])", "keysExamined") == 2;
+  }));
+}
+
+}  // namespace
+}  // namespace ostraca::test
