@@ -26,14 +26,22 @@ using Limits = std::numeric_limits<double>;
 constexpr int kLeastPower = Limits::min_exponent - Limits::digits;
 constexpr int kDecimalDigits = 34;
 
-enum NonFinite : std::uint8_t { kNan, kPositiveInfinity, kNegativeInfinity, kNonFiniteKinds };
+enum NonFinite : std::uint8_t {
+  kPositiveInfinity,
+  kNegativeInfinity,
+  kDoubleNan,
+  kDecimalNan,
+  kNegativeDecimalNan,
+  kNonFiniteKinds
+};
 
 // Which parts an encoded sum has.
 enum Part : std::uint8_t { kIntegers = 1, kDoubles = 2, kRare = 4 };
 
-NonFinite kind_of(double number) {
-  if (std::isnan(number)) return kNan;
-  return number > 0 ? kPositiveInfinity : kNegativeInfinity;
+NonFinite kind_of(Value number) {
+  if (!number.is_nan()) return number.to_double() > 0 ? kPositiveInfinity : kNegativeInfinity;
+  if (number.type() == Type::kDouble) return kDoubleNan;
+  return decimal::is_negative(number.as_decimal()) ? kNegativeDecimalNan : kDecimalNan;
 }
 
 // Knuth's two-sum: what rounding has dropped from `sum`, or no finite number if it has overflowed.
@@ -163,14 +171,26 @@ struct Sum::Rare {
   std::optional<double> non_finite_total() const {
     const bool above = non_finite[kPositiveInfinity] != 0;
     const bool below = non_finite[kNegativeInfinity] != 0;
-    if (non_finite[kNan] != 0 || (above && below)) return Limits::quiet_NaN();
+    if (non_finite[kNegativeDecimalNan] != 0 && (non_finite[kDecimalNan] == 0 || negative_first)) {
+      return -Limits::quiet_NaN();
+    }
+    if (non_finite[kDecimalNan] != 0 || non_finite[kDoubleNan] != 0 || (above && below)) {
+      return Limits::quiet_NaN();
+    }
     if (above || below) return above ? Limits::infinity() : -Limits::infinity();
     return std::nullopt;
+  }
+
+  void count(NonFinite kind, std::int64_t terms) {
+    if (non_finite[kDecimalNan] == 0) negative_first = non_finite[kNegativeDecimalNan] != 0;
+    non_finite[kind] += terms;
   }
 
   Big doubles;  // What two doubles could not hold, in units of the least.
   Decimals decimals;
   std::array<std::int64_t, kNonFiniteKinds> non_finite{};  // How many terms are of each kind.
+  // The one trace of order: as in MongoDB, decimal NaNs of both signs give that of the first.
+  bool negative_first = false;
 };
 
 Sum::Sum() = default;
@@ -214,7 +234,7 @@ void Sum::change(Value number, int sign) {
     integers_ += sign * static_cast<__int128>(number.as_long());
     return;
   }
-  rare().non_finite[kind_of(number.to_double())] += sign;
+  rare().count(kind_of(number), sign);
 }
 
 void Sum::add_double(double number) {
@@ -314,7 +334,9 @@ void Sum::add_encoded(ByteReader& encoded) {
   if ((parts & kRare) == 0) return;
   rare().doubles += get_big(encoded);
   rare_->decimals.add_encoded(encoded);
-  for (std::int64_t& terms : rare_->non_finite) terms += encoded.get<std::int64_t>();
+  for (std::uint8_t kind = 0; kind < kNonFiniteKinds; ++kind) {
+    rare_->count(NonFinite{kind}, encoded.get<std::int64_t>());
+  }
 }
 
 void Sum::save(Builder& out) const {

@@ -5,6 +5,7 @@
 #include "server/query/match/bounds.h"
 #include "server/query/pipeline/group_table.h"
 #include "server/query/pipeline/materialization.h"
+#include "server/query/pipeline/selecting_stages.h"
 
 namespace ostraca::shard {
 namespace {
@@ -16,10 +17,33 @@ using query::IntervalSet;
 // A further field is left to the filter if it would multiply the ranges beyond this.
 constexpr std::size_t kMaxCombinations = 16'384;
 
+constexpr std::string_view kRenamingStages[] = {"$project", "$set", "$addFields"};
+constexpr std::size_t kMaxAliases = 8;
+
+// Where a stage's output has what its input has at each of these paths.
+std::vector<std::string> follow(const query::Stage& stage, const std::vector<std::string>& paths) {
+  Builder explained;
+  stage.explain(explained);
+  const auto [name, spec] = explained.finish_view().front();
+  const bool renames = std::ranges::count(kRenamingStages, name) != 0 && spec.is_document();
+  std::vector<std::string> followed;
+  for (const std::string& path : paths) {
+    if (stage.preserves(path)) followed.push_back(path);
+    for (const auto& [field, value] : renames ? spec.as_document() : DocumentView()) {
+      if (!value.is_string() || !value.as_string().starts_with('$')) continue;
+      const std::string_view copied = value.as_string().substr(1);
+      if (field.find('.') != field.npos || !query::is_within(path, copied)) continue;
+      followed.push_back(std::string(field) + path.substr(copied.size()));
+    }
+  }
+  if (followed.size() > kMaxAliases) followed.resize(kMaxAliases);
+  return followed;
+}
+
 class BoundsFinder {
  public:
-  BoundsFinder(const query::Materialization& plan, const query::Filter& filter)
-      : parts_(plan.group().key), collator_(plan.collator()), filter_(filter) {}
+  BoundsFinder(const query::Materialization& plan, std::span<const query::StagePtr> stages)
+      : parts_(plan.group().key), collator_(plan.collator()), stages_(stages) {}
 
   std::vector<KeyRange> find() {
     if (!parts_.front().name.empty()) {
@@ -33,8 +57,21 @@ class BoundsFinder {
 
  private:
   IntervalSet intervals_of(std::string_view dotted_path) const {
-    const query::FieldPath path(dotted_path);
-    return query::bounds_for(filter_, {.path = path, .collator = collator_}).keys;
+    IntervalSet values = IntervalSet::all();
+    std::vector<std::string> aliases{std::string(dotted_path)};
+    for (auto stage = stages_.begin(); stage != stages_.end() && !aliases.empty(); ++stage) {
+      const auto* match = query::stage_as<query::MatchStage>(*stage);
+      if (match == nullptr) {
+        aliases = follow(**stage, aliases);
+        continue;
+      }
+      for (const std::string& alias : aliases) {
+        const query::FieldPath path(alias);
+        const query::KeyField field{.path = path, .collator = collator_};
+        values = values.intersected(query::bounds_for(match->filter(), field).keys);
+      }
+    }
+    return values;
   }
 
   void explain(std::string_view path, const IntervalSet& values) {
@@ -90,14 +127,15 @@ class BoundsFinder {
 
   const std::vector<query::GroupSpec::KeyPart>& parts_;
   const Collator* collator_;
-  const query::Filter& filter_;
+  std::span<const query::StagePtr> stages_;
   Builder explained_;
 };
 
 }  // namespace
 
-GroupBounds::GroupBounds(const query::Materialization& plan, const query::Filter& filter) {
-  BoundsFinder finder(plan, filter);
+GroupBounds::GroupBounds(const query::Materialization& plan,
+                         std::span<const query::StagePtr> later_stages) {
+  BoundsFinder finder(plan, later_stages);
   std::vector<KeyRange> ranges = finder.find();
   std::ranges::sort(ranges, {}, &KeyRange::min);
   for (KeyRange& range : ranges) keys.add(std::move(range));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "server/net/task.h"
-#include "server/query/expression/accumulator.h"
 
 namespace ostraca::shard {
 
@@ -46,30 +45,30 @@ std::string RollupReader::nth_from_end(const std::string& lower, std::string_vie
   return {};
 }
 
-// Always in ascending order, so that the accumulator breaks ties as it does in a scan.
-void RollupReader::feed(query::Accumulator& accumulator, query::Materialization::Use use,
-                        std::string_view group, std::int64_t n) {
+void RollupReader::visit_deciding(query::Materialization::Use use, std::string_view group,
+                                  std::int64_t n,
+                                  FunctionRef<void(Value, std::string_view)> visit) {
   std::string start;
   start_entry_key(start, table_, use.column, group);
   const std::string end = start + kAfterAnyField;
-  const auto feed_range = [&](std::string_view lower, std::string_view upper, std::int64_t most) {
+  const auto visit_range = [&](std::string_view lower, std::string_view upper, std::int64_t most) {
     for (Walk walk(*this, lower, upper); most > 0 && walk.next();) {
       const std::string_view sort_key =
           through_sort_key(walk.key(), has_positions_).substr(start.size());
       for (auto copies = std::min({walk.tally().count, n, most}); copies > 0; --copies, --most) {
-        accumulator.add(read_spelling(walk.tally().spelling), sort_key);
+        visit(read_spelling(walk.tally().spelling), sort_key);
       }
     }
   };
 
   const bool from_end = use.keeping == Keeping::kGreatest || use.keeping == Keeping::kBottom;
   const std::string cut = from_end ? nth_from_end(start, end, n) : std::string();
-  if (cut.empty()) return feed_range(start, end, n);
-  if (use.keeping == Keeping::kBottom) return feed_range(cut, end, INT64_MAX);
+  if (cut.empty()) return visit_range(start, end, n);
+  if (use.keeping == Keeping::kBottom) return visit_range(cut, end, INT64_MAX);
   // Of the values that equal the last to be kept, it is the earliest that stay.
   const std::string ties(through_sort_key(cut, has_positions_));
-  feed_range(ties, ties + kAfterAnyField, n);
-  if (n > 1) feed_range(ties + kAfterAnyField, end, n);
+  visit_range(ties, ties + kAfterAnyField, n);
+  if (n > 1) visit_range(ties + kAfterAnyField, end, n);
 }
 
 }  // namespace ostraca::shard

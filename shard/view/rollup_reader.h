@@ -8,10 +8,6 @@
 #include "shard/index/rollup_rows.h"
 #include "shard/storage/snapshot.h"
 
-namespace ostraca::query {
-class Accumulator;
-}
-
 namespace ostraca::shard {
 
 // Reads one rollup's tallies, each with its slots added up.
@@ -39,9 +35,10 @@ class RollupReader {
 
   std::string start_of(RollupSection section) const;
   bool has_uncounted();
-  // Gives the accumulator the n entries of a group that decide its result, or a few more.
-  void feed(query::Accumulator& accumulator, query::Materialization::Use use,
-            std::string_view group, std::int64_t n);
+  // Visits the n entries of a group that decide an output, or up to twice as many, each with its
+  // sort key. They ascend, so an accumulator breaks ties among them as it does in a scan.
+  void visit_deciding(query::Materialization::Use use, std::string_view group, std::int64_t n,
+                      FunctionRef<void(Value, std::string_view)> visit);
 
   void require_live() const { snapshot_.require_live(table_); }
   std::int64_t keys_examined() const { return keys_examined_; }

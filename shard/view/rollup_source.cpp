@@ -1,11 +1,12 @@
 #include "shard/view/rollup_source.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "server/query/expression/frame.h"
+#include "server/query/pipeline/group_source.h"
 #include "server/query/pipeline/group_stage.h"
 #include "server/query/pipeline/group_table.h"
-#include "server/query/pipeline/selecting_stages.h"
 #include "shard/planner/plan.h"
 #include "shard/view/group_bounds.h"
 #include "shard/view/orphan_overlay.h"
@@ -47,16 +48,21 @@ class RollupSource final : public query::Source {
 
   bool fill(query::Batch& batch) override {
     if (!std::exchange(started_, true)) advance();
-    while (walk_ && !batch.full()) {
-      Group group{std::string(group_of_tally(walk_->key()))};
-      for (; walk_ && group_of_tally(walk_->key()) == group.key; advance()) {
-        group.spellings.push_back(walk_->tally());
-      }
-      batch.add_copy(build_row(group));
-      query::require_bounded_nesting(batch.rows.back().document);
+    while ((walk_ || !rows_.empty()) && !batch.full()) {
+      if (rows_.empty()) add_rows(take_group());
+      batch.add_copy(rows_.front());
+      rows_.pop_front();
     }
     reader_.require_live();
-    return walk_.has_value();
+    return walk_ || !rows_.empty();
+  }
+
+  Group take_group() {
+    Group group{std::string(group_of_tally(walk_->key()))};
+    for (; walk_ && group_of_tally(walk_->key()) == group.key; advance()) {
+      group.spellings.push_back(walk_->tally());
+    }
+    return group;
   }
 
   // Leaves no walk after the last tally.
@@ -74,37 +80,64 @@ class RollupSource final : public query::Source {
     }
   }
 
-  DocumentView build_row(const Group& group) {
+  // One, unless a partial group has to be sent in pieces.
+  void add_rows(const Group& group) {
     // A scan gives the spelling that it meets first.
-    const Value id = read_spelling(
+    id_ = read_spelling(
         std::ranges::min_element(group.spellings, {}, &Tally::first_record)->spelling);
-    query::MemoryBudget memory(
-        "One group of $group",
-        std::max(environment_.memory_budget_bytes, query::kDefaultMemoryBudget),
-        ErrorCode::kExceededMemoryLimit);
-    row_.reset();
-    row_.add("_id", id);
-    auto use = request_.plan->uses().begin();
-    for (const auto& output : request_.plan->group().outputs) {
-      scratch_.clear();
-      const std::int64_t n = output.n_for(id, scratch_);
-      const auto state = output.type->create({environment_.collator, memory, n});
-      if (use->keeping == query::Keeping::kSum) {
-        for (const Tally& tally : group.spellings) add_total(*state, tally.totals.at(use->column));
-      } else {
-        reader_.feed(*state, *use, group.key, n);
+    start_row();
+    for (std::size_t output = 0; output < states_.size(); ++output) {
+      const query::Materialization::Use use = request_.plan->uses()[output];
+      if (use.keeping == query::Keeping::kSum) {
+        for (const Tally& tally : group.spellings) {
+          add_total(*states_[output], tally.totals.at(use.column));
+        }
+        continue;
       }
-      row_.add(output.name,
-               request_.gives_partials ? state->save(scratch_) : state->result(scratch_));
-      ++use;
+      const std::int64_t n = outputs()[output].n_for(id_, scratch_);
+      reader_.visit_deciding(use, group.key, n, [&](Value value, std::string_view sort_key) {
+        if (request_.gives_partials && memory_->used_bytes() > query::kMaxPartialBytes) {
+          end_row();
+          start_row();
+        }
+        states_[output]->add(value, sort_key);
+      });
     }
-    return row_.finish_view();
+    end_row();
+  }
+
+  const std::vector<query::GroupSpec::Output>& outputs() const {
+    return request_.plan->group().outputs;
+  }
+
+  void start_row() {
+    states_.clear();
+    memory_.emplace("One group of $group",
+                    std::max(environment_.memory_budget_bytes, query::kDefaultMemoryBudget),
+                    ErrorCode::kExceededMemoryLimit);
+    for (const auto& output : outputs()) {
+      states_.push_back(
+          output.type->create({environment_.collator, *memory_, output.n_for(id_, scratch_)}));
+    }
+  }
+
+  void end_row() {
+    built_.reset();
+    built_.add("_id", id_);
+    auto state = states_.begin();
+    for (const auto& output : outputs()) {
+      query::Accumulator& ended = **state++;
+      built_.add(output.name,
+                 request_.gives_partials ? ended.save(scratch_) : ended.result(scratch_));
+    }
+    scratch_.clear();
+    query::require_bounded_nesting(rows_.emplace_back(built_.finish_view()));
   }
 
   void add_total(query::Accumulator& state, const Tally::Total& total) {
-    saved_.reset();
-    total.sum.save(saved_.add("count", total.terms));
-    state.merge(saved_.finish_view());
+    built_.reset();
+    total.sum.save(built_.add("count", total.terms));
+    state.merge(built_.finish_view());
   }
 
   void describe(Builder& out, Verbosity verbosity) const override {
@@ -120,8 +153,13 @@ class RollupSource final : public query::Source {
   bool started_ = false;
   std::size_t next_range_ = 0;
   std::optional<RollupReader::Walk> walk_;
-  Builder row_;
-  Builder saved_;
+  std::deque<Document> rows_;
+
+  // Of the row that is being made.
+  Value id_;
+  std::optional<query::MemoryBudget> memory_;
+  std::vector<std::unique_ptr<query::Accumulator>> states_;
+  Builder built_;
   Arena scratch_;
 };
 
@@ -151,13 +189,6 @@ std::size_t stages_through_group(const Pipeline& pipeline) {
   return static_cast<std::size_t>(group - pipeline.stages().begin()) + 1;
 }
 
-// The optimiser has moved there every later filter that it can.
-query::Filter filter_after_group(const Pipeline& pipeline) {
-  const auto later = pipeline.stages().subspan(stages_through_group(pipeline));
-  const auto* match = later.empty() ? nullptr : query::stage_as<query::MatchStage>(later.front());
-  return match != nullptr ? match->filter() : query::Filter();
-}
-
 Value name_of_view(const Pipeline& pipeline) {
   const Value first = pipeline.stages_as_written().front().value;
   return first.is_document() ? first.as_document()[query::kMaterializedStage] : Value();
@@ -179,8 +210,9 @@ std::optional<KeptGroups> open_kept_groups(const ReadScope& scope, const Pipelin
     return std::nullopt;
   }
 
-  GroupRequest request{view.as_string(), rollup->plan,
-                       GroupBounds(*rollup->plan, filter_after_group(whole)), &part != &whole};
+  const auto later_stages = whole.stages().subspan(stages_through_group(whole));
+  GroupRequest request{view.as_string(), rollup->plan, GroupBounds(*rollup->plan, later_stages),
+                       &part != &whole};
   Snapshot snapshot = scope.view.snapshot;
   if (scope.ownership.filters()) {
     const std::optional<OrphanOverlay> orphans = overlay_orphans(

@@ -71,12 +71,13 @@ TEST_CASE_METHOD(ViewCase, "a pipeline that cannot be kept is refused by name", 
 TEST_CASE_METHOD(ViewCase, "a filter on the group key reads only those groups", "[views]") {
   insert_range(collection, 0, 350);
   const ViewTwins view(client, database, "v", stages(R"([{"$group": {"sum": {"$sum": 1},
-      "_id": {"a": {"$mod": ["$_id", 5]}, "b": {"$mod": ["$_id", 7]}}}}, {"$set": {"c": 1}}])"));
+      "_id": {"a": {"$mod": ["$_id", 5]}, "b": {"$mod": ["$_id", 7]}}}}, {"$set": {"c": 1, "key": "$_id", "first": "$_id.a"}}])"));
   constexpr std::pair<std::string_view, int> kFilters[] = {
       {R"({"_id": {"a": 1, "b": 2}})", 1},
       {R"({"_id.a": 1})", 7},
       {R"({"_id.a": {"$in": [1, 3]}, "_id.b": {"$gte": 2, "$lt": 5}})", 6},
       {R"({"_id.a": {"$gt": 2}, "c": 1})", 14},
+      {R"({"first": 1, "key.b": {"$gt": 4}})", 2},
       {R"({"_id.b": 1})", 35}};
   for (const auto& [json, groups] : kFilters) {
     const std::string plan = view.explain(parse_json(json));
@@ -120,6 +121,23 @@ TEST_CASE_METHOD(ViewCase, "a refused or trimmed document leaves no trace in a v
   CHECK(run(R"({"insert": "c", "ordered": false, "documents": [{"_id": 60}, {"_id": 49},
                 {"_id": 61}]})") == ErrorCode::kDuplicateKey);
   check_kept(view);
+}
+
+TEST_CASE_METHOD(ViewCase, "a view follows appends to a long array, read or not", "[views]") {
+  Builder elements;
+  for (int element = 0; element < 5000; ++element) elements.push(element);
+  insert_range(collection, 0, 3, Document{{"list", elements.finish_array()}, {"n", 0}});
+  const Document append = parse_json(R"({"$push": {"list": -7}, "$inc": {"n": 1}})");
+  const ViewTwins beside(client, database, "v",
+                         stages(R"([{"$group": {"_id": null, "sum": {"$sum": "$n"}}}])"));
+  collection.update_many({}, append);
+  check_kept(beside);
+  const ViewTwins within(client, database, "w", stages(R"([{"$group": {"_id": null,
+      "sum": {"$sum": {"$size": "$list"}}, "last": {"$min": {"$last": "$list"}}}}])"));
+  collection.update_one(Document{{"_id", 1}}, append);
+  collection.delete_one(Document{{"_id", 2}});
+  check_kept(beside);
+  check_kept(within);
 }
 
 TEST_CASE_METHOD(ViewCase, "a materialized view follows the name of its source", "[views]") {
@@ -253,6 +271,16 @@ TEST_CASE_METHOD(ReshardingFixture, "a view's groups go wherever its source goes
       {"$lookup": {"from": "v", "localField": "key", "foreignField": "_id", "as": "group"}},
       {"$project": {"_id": 0, "sum": "$group.sum"}}])");
   CHECK(to_json(collection.aggregate(joined).at(0)) == to_json(Document{{"sum", Array{8}}}));
+}
+
+TEST_CASE_METHOD(ReshardingFixture, "a shard sends a large group in pieces", "[views]") {
+  shard_at_zero(router, database);
+  const ViewTwins view(router, database, "v",
+                       stages(R"([{"$group": {"_id": null, "sum": {"$sum": 1},
+      "texts": {"$bottomN": {"output": ["$_id", "$text"], "sortBy": {"_id": 1}, "n": 18}}}},
+      {"$set": {"texts": {"$map": {"input": "$texts", "in": {"$first": "$$this"}}}}}])"));
+  insert_range(collection, -2, 20, Document{{"text", std::string(1 << 20, 'x')}});
+  check_kept(view);
 }
 
 TEST_CASE_METHOD(ReshardingFixture, "a view shows each transfer whole", "[views]") {

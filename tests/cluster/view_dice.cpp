@@ -80,8 +80,9 @@ constexpr std::string_view kOrders[] = {R"("x": 1)", R"("y": -1)", R"("g": 1, "y
                                         R"("t": -1)"};
 constexpr std::string_view kLaterStages[] = {
     R"({"$match": {"sumOfOnes": {"$gt": 1}}})", R"({"$sort": {"sumOfOnes": -1}})",
-    R"({"$set": {"sumTwice": {"$multiply": ["$sumOfOnes", 2]}}})"};
-constexpr std::string_view kGroupPaths[] = {"_id", "_id.a", "_id.a", "_id.b"};
+    R"({"$set": {"sumTwice": {"$multiply": ["$sumOfOnes", 2]}}})", R"({"$set": {"key": "$_id"}})",
+    R"({"$set": {"key": "$_id.a"}})"};
+constexpr std::string_view kGroupPaths[] = {"_id", "_id.a", "_id.a", "_id.b", "key", "key.a"};
 
 }  // namespace
 
@@ -163,7 +164,7 @@ Array ViewDice::pipeline() {
       fmt::format(R"("_id": {}, "sumOfOnes": {{"$count": {{}}}})", pick(kGroupKeys));
   for (int position = below(6); position > 0; --position) group += ", " + output(position);
   stages.push(parse_json(fmt::format(R"({{"$group": {{{}}}}})", group)));
-  if (below(3) == 0) stages.push(parse_json(pick(kLaterStages)));
+  for (int left = below(3); left > 0; --left) stages.push(parse_json(pick(kLaterStages)));
   return stages.finish_array();
 }
 

@@ -59,7 +59,7 @@ ErrorCode ViewTwins::check_equal(DocumentView filter, DocumentView options, bool
   for (std::size_t at = 0; at < kept.size(); ++at) {
     bool same = comparable(kept[at]) == comparable(scanned[at]);
     for (const auto& [field, value] : scanned[at]) {
-      const bool exact = field.starts_with("sum") || (one_order && field != "_id");
+      const bool exact = field.starts_with("sum") || (one_order && field.starts_with("o"));
       if (exact) same = same && value.identical(kept[at][field]);
     }
     if (!same) FAIL(to_json(kept[at]) << "\nshould be\n" << to_json(scanned[at]));

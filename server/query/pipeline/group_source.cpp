@@ -13,8 +13,6 @@
 namespace ostraca::query {
 namespace {
 
-// A partial group must fit in a reply, so one that grows beyond this is sent in several.
-constexpr std::size_t kMaxPartialBytes = std::size_t{4} << 20;
 // Sorting or freeing more would hold up an event loop.
 constexpr std::size_t kMaxGroupsHandledInPlace = 4096;
 

@@ -40,6 +40,8 @@ TEST_CASE("a sum is rounded once, to the nearest") {
                decimal_of("1.000000000000000000000000000000001E+34")));
   CHECK(totals({decimal_of("9E+6144"), decimal_of("9E+6144")}, decimal_of("Infinity")));
   CHECK(totals({Limits::infinity(), decimal_of("-Infinity")}, decimal_of("NaN")));
+  CHECK(totals({Limits::quiet_NaN(), decimal_of("-NaN"), decimal_of("NaN")}, decimal_of("-NaN")));
+  CHECK(totals({decimal_of("NaN"), decimal_of("-NaN")}, decimal_of("NaN")));
 }
 
 OwnedValue draw(std::mt19937_64& random) {
