@@ -50,7 +50,9 @@ std::vector<Candidate> find_long_arrays(DocumentView document) {
   return found;
 }
 
-bool may_segment(const RecordId& id) { return id.key().size() <= kMaxIdBytes; }
+bool may_segment(const Collection& collection, const RecordId& id) {
+  return collection.segment_table != TableId{} && id.key().size() <= kMaxIdBytes;
+}
 
 // The first elements: `count` of them, or fewer if they have reached `bytes` or the end.
 Segment front_of(const Segment& rest, std::size_t count, std::size_t bytes) {
@@ -198,7 +200,8 @@ RecordId insert_record(Writer& writer, const Collection& collection, DocumentVie
   if (document.byte_size() < kLongArrayBytes) return writer.insert_record(collection, document);
   const std::vector<Candidate> arrays = find_long_arrays(document);
   RecordId id = collection.is_clustered() ? collection.clustered_id(document["_id"]) : RecordId();
-  if (arrays.empty() || !may_segment(id)) return writer.insert_record(collection, document);
+  if (arrays.empty() || !may_segment(collection, id))
+    return writer.insert_record(collection, document);
   if (!id.is_key()) id = RecordId(writer.new_record_number(collection));
   SegmentWriter(writer, collection, id, nullptr).store(document, arrays, Rewrite::kEverything);
   writer.count(collection, 1, size_of(document));
@@ -208,7 +211,7 @@ RecordId insert_record(Writer& writer, const Collection& collection, DocumentVie
 void replace_record(Writer& writer, const Collection& collection, const RecordId& id,
                     DocumentView old_document, DocumentView new_document, Rewrite rewrite) {
   if (std::max(old_document.byte_size(), new_document.byte_size()) < kLongArrayBytes ||
-      !may_segment(id)) {
+      !may_segment(collection, id)) {
     return writer.replace_record(collection, id, old_document, new_document);
   }
   LockedRecord record(writer);

@@ -65,7 +65,7 @@ constexpr std::string_view kFilters[] = {
     R"({"a.v": N})",
     R"({"d.b": {"$elemMatch": {"v": {"$gt": N}}}})",
     R"({"A.P": {"$exists": true}})",
-    R"({"a": {"$type": "array"}, "$expr": {"$gt": [{"$last": "$a"}, N]}})",
+    R"({"a.0": {"$exists": true}, "$expr": {"$gt": [{"$last": "$a"}, N]}})",
     R"({"$jsonSchema": {"required": ["c"], "properties": {"a": {"bsonType": "array"}}}})",
 };
 
@@ -234,7 +234,7 @@ class Twins {
   std::string read() {
     if (generator_.below(3) == 0) {
       return fmt::format(R"({{"aggregate": "c", "cursor": {{}}, "pipeline": [
-          {{"$match": {{"a": {{"$type": "array"}}}}}}, {{"$sort": {{"k": 1}}}}, {}]}})",
+          {{"$match": {{"a.0": {{"$exists": true}}}}}}, {{"$sort": {{"k": 1}}}}, {}]}})",
                          generator_.one_of(kStages));
     }
     const std::string filter =
