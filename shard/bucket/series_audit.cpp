@@ -50,12 +50,27 @@ std::int64_t check_buckets(const TimeSeries& definition, BucketCursor& cursor, c
   return count;
 }
 
+// An index that starts with no meta field is not in the directory, and has no entries.
+std::vector<Audit::OfIndex> as_listed(const Collection& collection,
+                                      const std::vector<Audit::OfIndex>& of_directory) {
+  std::vector<Audit::OfIndex> listed;
+  for (const Index& index : std::span(collection.indexes).subspan(1)) {
+    if (!index.ready) continue;
+    const auto table = [](const Audit::OfIndex& found) { return found.index->table; };
+    const auto found = std::ranges::find(of_directory, index.table, table);
+    listed.push_back(found == of_directory.end() ? Audit::OfIndex() : *found);
+    listed.back().index = &index;
+  }
+  return listed;
+}
+
 }  // namespace
 
 Audit audit_series(const Snapshot& snapshot, const Collection& collection,
                    FunctionRef<void(DocumentView)> visit) {
   const TimeSeries& definition = *collection.series;
   Audit audit = audit_collection(snapshot, definition.directory, [](DocumentView) {});
+  audit.indexes = as_listed(collection, audit.indexes);
   audit.records = audit.invalid_records;
   if (audit.invalid_records != 0) return audit;
   BucketCursor cursor(snapshot, collection.table);

@@ -21,7 +21,7 @@ class Auditor {
   Auditor(const Snapshot& snapshot, const Collection& collection)
       : snapshot_(snapshot), collection_(collection), reader_(snapshot, collection) {
     for (const Index& index : collection.indexes) {
-      if (index.ready && !index.clustered) audit_.indexes.push_back({&index});
+      if (index.ready && index.table != collection.table) audit_.indexes.push_back({&index});
     }
     found_.resize(audit_.indexes.size());
   }
