@@ -186,15 +186,21 @@ bool Copier::add_inserts(Batch& batch) {
   return true;
 }
 
-// A measurement has no _id of its own, so a delete carries all of it.
+// The differences are worked out twice, since all deletes must come first. A measurement has no _id
+// of its own, so a delete carries all of it.
 bool Copier::add_measurements(Batch& batch) {
-  while (difference_ || !changed_.empty()) {
-    if (!difference_) difference_.emplace(*collection_, previous_, current_, changed_);
-    for (auto& lost = difference_->lost; !lost.empty(); lost.pop_back()) {
-      if (wanted_(lost.back()) && !batch.add_delete(lost.back())) return false;
+  if (inserts_.empty() && !difference_) inserts_ = changed_;
+  while (difference_ || !inserts_.empty()) {
+    if (!difference_) {
+      is_deleting_ = !changed_.empty();
+      difference_.emplace(*collection_, previous_, current_, is_deleting_ ? changed_ : inserts_);
     }
-    for (auto& gained = difference_->gained; !gained.empty(); gained.pop_back()) {
-      if (wanted_(gained.back()) && !batch.add_document(gained.back())) return false;
+    for (auto& rows = is_deleting_ ? difference_->lost : difference_->gained; !rows.empty();
+         rows.pop_back()) {
+      if (!wanted_(rows.back())) continue;
+      if (!(is_deleting_ ? batch.add_delete(rows.back()) : batch.add_document(rows.back()))) {
+        return false;
+      }
     }
     difference_.reset();
   }

@@ -63,7 +63,8 @@ class Copier {
   std::span<const Record> copies_;
   std::deque<RecordId> changed_;  // Ascending, each once. They may differ between the snapshots.
   std::deque<RecordId> inserts_;
-  std::optional<BucketDifference> difference_;  // In place of those, for a time series.
+  std::optional<BucketDifference> difference_;  // Of some of those, in a time series.
+  bool is_deleting_ = false;
   std::deque<Buffer> outcomes_;
 
   // Changed so close to the current snapshot that it may not show the change.
