@@ -82,7 +82,8 @@ constexpr Subcommand kSubcommands[] = {
      " BACKUP",
      "Create a cluster on this machine from a backup, or fill an empty one",
      run_restore,
-     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags, kClientTlsFlags, kClusterTlsFlags}},
+     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags, kClientTlsFlags,
+      kClusterTlsFlags}},
 };
 
 void print_usage(std::FILE* out) {

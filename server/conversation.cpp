@@ -1,11 +1,13 @@
 #include "server/conversation.h"
 
 #include "proto/limits.h"
+#include "server/client_channel.h"
 #include "server/commands/dispatcher.h"
 #include "server/log.h"
 #include "server/monitoring/monitoring.h"
 #include "server/net/stream.h"
 #include "server/net/sync.h"
+#include "server/node_memory.h"
 #include "server/parameters.h"
 #include "server/server.h"
 
@@ -44,6 +46,11 @@ std::string application_of(DocumentView client) {
   return std::string(found.is_string() ? found.as_string() : "");
 }
 
+// A driver starts with hello, and a node with a login or a command of its own.
+bool opens_as_node(std::string_view command) {
+  return command.starts_with('_') || command.starts_with("sasl") || command == "authenticate";
+}
+
 void count_request(Server& server, std::string_view frame) {
   Counters& counters = server.counters();
   counters.add(Count::kRequests);
@@ -76,6 +83,9 @@ class MultiplexedConversation {
  private:
   void serve(std::string_view frame) {
     count_request(server_, frame);
+    // Waiting for room here would hold up the commits that free it. The sender has waited already.
+    MessageMemory::Claim claim(server_.memory().requests);
+    if (frame.size() > kUncountedMessageBytes) claim.add(frame.size());
     try {
       wire::Message request;
       const std::optional<Error> defect = parse_request(frame, request);
@@ -117,25 +127,32 @@ class MultiplexedConversation {
 
 class Conversation {
  public:
-  Conversation(Server& server, net::Socket socket, std::int64_t id)
+  Conversation(Server& server, net::Socket socket, std::int64_t id, Welcome welcome)
       : server_(server),
         socket_(std::move(socket)),
-        reader_(socket_, kMaxMessageBytes),
+        channel_(server, socket_),
+        welcome_(welcome),
+        needs_login_(server.options().access_control),
         connection_{.id = id, .peer = socket_.peer_name(), .uuid = Uuid::generate()} {}
 
   const std::string& peer() const { return connection_.peer; }
 
   void run() {
-    for (std::string_view frame; !(frame = reader_.next()).empty();) {
+    for (std::string_view frame; !(frame = channel_.receive(is_stranger())).empty();) {
       count_request(server_, frame);
       wire::Message request;
-      if (const std::optional<Error> defect = parse_request(frame, request)) {
+      const std::optional<Error> defect = parse_request(frame, request);
+      if (welcome_ == Welcome::kNodes && (defect || !opens_as_node(request.body.front().name))) {
+        ++server_.counters().rejected_connections;
+        return;
+      }
+      if (defect) {
         Context context(server_, connection_);
         // With no reply to carry the error, closing is the only way to tell the client.
         if (!wants_reply(request)) throw Error(*defect);
         send(request, refuse(context, *defect), false);
       } else if (request.body.front().name == "_multiplex") {
-        return MultiplexedConversation(server_, connection_, socket_).run(reader_);
+        return MultiplexedConversation(server_, connection_, socket_).run(channel_.reader());
       } else if (const auto next_owner = serve(request)) {
         socket_.detach();
         return next_owner(std::move(socket_));
@@ -145,6 +162,20 @@ class Conversation {
   }
 
  private:
+  bool is_stranger() const {
+    return welcome_ == Welcome::kNodes || (needs_login_ && !connection_.logged_in);
+  }
+
+  // While unread replies take more than their share, only commands that touch no data go ahead.
+  void await_room_for_reply(const wire::Message& request) {
+    MessageMemory& replies = server_.memory().replies;
+    if (!replies.is_overdrawn()) return;
+    const CommandTable::Row* row = server_.commands().find(request.body.front().name);
+    if (row == nullptr || (row->access == Access::kNone && row->traffic == Traffic::kCommand))
+      return;
+    MessageMemory::Claim(replies).await(0);
+  }
+
   void introduce(Value client) {
     connection_.certificate_subject = socket_.peer_subject();
     if (client.is_document() && client.bytes().size() <= kMaxKeptMetadataBytes) {
@@ -158,15 +189,16 @@ class Conversation {
   std::function<void(net::Socket)> serve(wire::Message& request) {
     if (!listing_) introduce(request.body["client"]);
     for (Document repeated;; request.body = repeated) {
+      await_room_for_reply(request);
       Context context(server_, connection_);
-      const Reply reply = dispatch(context, request);
+      Reply reply = dispatch(context, request);
       if (context.hang_up) fail(ErrorCode::kHostUnreachable, "A fail point closes the connection");
       if (!wants_reply(request)) {
         require_writable_after(reply);
         return nullptr;
       }
       const bool more = !context.next_command.empty();
-      send(request, reply, more);
+      send(request, std::move(reply), more);
       if (!more) return std::move(context.next_owner);
       request.header.request_id = last_reply_id_;
       repeated = std::move(context.next_command);
@@ -180,7 +212,7 @@ class Conversation {
     if (code.is_integer() && is_not_primary(ErrorCode{code.as_int()})) require_ok(reply.body);
   }
 
-  void send(const wire::Message& request, const Reply& reply, bool more) {
+  void send(const wire::Message& request, Reply reply, bool more) {
     last_reply_id_ = last_reply_id_ % INT32_MAX + 1;
     output_.clear();
     if (request.header.op_code == wire::OpCode::kQuery) {
@@ -192,13 +224,16 @@ class Conversation {
     }
     if (request.compressor) output_ = wire::compress_message(output_.view(), *request.compressor);
     server_.counters().add(Count::kBytesOut, output_.size());
-    socket_.write(output_.view());
+    reply = {};  // A slow reader should keep only one copy alive.
+    channel_.send(output_.view(), is_stranger());
     if (output_.capacity() > kKeptOutputBytes) output_ = Buffer();
   }
 
   Server& server_;
   net::Socket socket_;
-  net::FrameReader reader_;
+  ClientChannel channel_;
+  const Welcome welcome_;
+  const bool needs_login_;
   Connection connection_;
   Buffer output_;
   std::int32_t last_reply_id_ = 0;
@@ -207,8 +242,8 @@ class Conversation {
 
 }  // namespace
 
-void converse(Server& server, net::Socket socket, std::int64_t connection_id) {
-  Conversation conversation(server, std::move(socket), connection_id);
+void converse(Server& server, net::Socket socket, std::int64_t connection_id, Welcome welcome) {
+  Conversation conversation(server, std::move(socket), connection_id, welcome);
   if (log::enabled(log::Component::kNetwork)) {
     log::info("Connection {} comes from {}", connection_id, conversation.peer());
   }

@@ -16,6 +16,7 @@ FailPoint never_time_out;
 FailPoint pause_resharding;
 FailPoint pause_migration;
 FailPoint stop_replication;
+FailPoint stop_applying;
 
 constexpr std::chrono::milliseconds kPausePoll{5};
 
@@ -92,6 +93,7 @@ constexpr Named kFailPoints[] = {
     {"maxTimeAlwaysTimeOut", &always_time_out, check_no_data},
     {"maxTimeNeverTimeOut", &never_time_out, check_no_data},
     {"stopReplProducer", &stop_replication, check_no_data},
+    {"rsSyncApplyStop", &stop_applying, check_no_data},
     {"pauseResharding", &pause_resharding, check_phase},
     {"pauseMigration", &pause_migration, check_phase},
 };
@@ -224,6 +226,11 @@ void at_resharding_phase(std::string_view phase, FunctionRef<void()> check) {
 
 void at_migration_phase(std::string_view phase) {
   pause_at(pause_migration, phase, [] {});
+}
+
+void before_applying() {
+  if (!stop_applying.is_on() || !stop_applying.fire()) return;
+  while (stop_applying.is_on()) net::sleep_for(kPausePoll);
 }
 
 bool drops_log_entries() { return stop_replication.fire().has_value(); }

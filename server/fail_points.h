@@ -60,6 +60,8 @@ void at_resharding_phase(std::string_view phase, FunctionRef<void()> check);
 void at_migration_phase(std::string_view phase);
 // stopReplProducer: a secondary has been sent entries, and is to act as if they had been lost.
 bool drops_log_entries();
+// rsSyncApplyStop: a member is about to apply entries, and waits while the fail point is on.
+void before_applying();
 // maxTimeAlwaysTimeOut and maxTimeNeverTimeOut: the deadline for a maxTimeMS.
 net::Deadline deadline_for(net::Deadline began, net::Duration limit);
 

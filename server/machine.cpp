@@ -17,6 +17,7 @@
 #include "proto/error.h"
 #include "server/net/task.h"
 #include "server/parameters.h"
+#include "server/process/disk_space.h"
 #include "server/process/files.h"
 #include "server/process/options.h"
 
@@ -49,6 +50,9 @@ class NamelessFile final : public query::SpillFile {
   }
 
   void append(std::string_view bytes) override {
+    if (disk::is_low()) {
+      fail(ErrorCode::kOutOfDiskSpace, "There is no room on the disk for a query to spill");
+    }
     transfer("write", bytes.size(), [&](std::size_t done) {
       return ::write(file_.get(), bytes.data() + done, bytes.size() - done);
     });
@@ -70,8 +74,6 @@ class NamelessFile final : public query::SpillFile {
         const ssize_t count = step(done);
         if (count > 0) {
           done += static_cast<std::size_t>(count);
-        } else if (count < 0 && errno == ENOSPC) {
-          fail(ErrorCode::kOutOfDiskSpace, "There is no room on the disk for a query to spill");
         } else if (count == 0 || errno != EINTR) {
           fail_with_errno(action, path_);
         }

@@ -5,6 +5,7 @@
 
 #include "proto/error.h"
 #include "proto/json.h"
+#include "proto/limits.h"
 #include "server/log.h"
 #include "server/net/tls.h"
 #include "server/version.h"
@@ -31,6 +32,18 @@ constexpr Parameter kParameters[] = {
     {"localLogicalSessionTimeoutMinutes", &Parameters::session_timeout_minutes, 1,
      kMaxSessionMinutes, true},
     {"queryStageMemoryBytes", &Parameters::stage_memory_bytes, 1024},
+    {"queryMemoryBytes", &Parameters::query_memory_bytes, 0, INT64_MAX},
+    {"allQueriesMemoryBytes", &Parameters::all_queries_memory_bytes, 0, INT64_MAX},
+    {"allTransactionsMemoryBytes", &Parameters::all_transactions_memory_bytes, 0, INT64_MAX},
+    {"messageMemoryBytes", &Parameters::message_memory_bytes, 0, INT64_MAX},
+    {"stalledClientMillis", &Parameters::stalled_client_millis, 1},
+    {"loginTimeoutMillis", &Parameters::login_timeout_millis, 1},
+    {"preAuthMaximumMessageSizeBytes", &Parameters::max_message_bytes_before_login, 1024,
+     kMaxMessageBytes},
+    {"maxSessions", &Parameters::max_sessions, 1},
+    {"maxOpenTransactions", &Parameters::max_open_transactions, 1},
+    {"minFreeDiskMB", &Parameters::min_free_disk_megabytes, 0},
+    {"maxApplyLagBytes", &Parameters::max_apply_lag_bytes, 1, INT64_MAX, true},
     {"queryThreads", &Parameters::query_threads, 0, 1024},
     {"parallelScanMinDocuments", &Parameters::parallel_scan_documents, 1},
     {"ttlMonitorSleepSecs", &Parameters::expiry_period_seconds, 1},

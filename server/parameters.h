@@ -21,16 +21,18 @@ class Parameters {
   std::atomic<std::int64_t> session_timeout_minutes = 30;
   std::atomic<bool> allow_disk_use_by_default = true;
   std::atomic<std::int64_t> stage_memory_bytes = std::int64_t{100} << 20;
-  // For these three, zero is a share of the node's memory.
+  // For these four, zero is a share of the node's memory.
   std::atomic<std::int64_t> query_memory_bytes = 0;
   std::atomic<std::int64_t> all_queries_memory_bytes = 0;
+  std::atomic<std::int64_t> all_transactions_memory_bytes = 0;
   std::atomic<std::int64_t> message_memory_bytes = 0;
-  std::atomic<std::int64_t> stalled_client_millis = 30'000;
+  std::atomic<std::int64_t> stalled_client_millis = 10'000;
   std::atomic<std::int64_t> login_timeout_millis = 10'000;
+  std::atomic<std::int64_t> max_message_bytes_before_login = 16384;
   std::atomic<std::int64_t> max_sessions = 1'000'000;
   std::atomic<std::int64_t> max_open_transactions = 20'000;
   std::atomic<std::int64_t> min_free_disk_megabytes = 0;  // Zero leaves the choice to the node.
-  std::atomic<std::int64_t> max_apply_lag_bytes = std::int64_t{256} << 20;
+  std::atomic<std::int64_t> max_apply_lag_bytes = std::int64_t{64} << 20;
   std::atomic<std::int64_t> query_threads = 0;  // Zero is one for each core.
   std::atomic<std::int64_t> parallel_scan_documents = 8192;
   std::atomic<bool> expiry_enabled = true;

@@ -14,6 +14,7 @@
 #include "server/monitoring/pages.h"
 #include "server/net/peer.h"
 #include "server/net/sync.h"
+#include "server/node_memory.h"
 #include "server/parameters.h"
 #include "server/process/resources.h"
 #include "server/sessions.h"
@@ -23,6 +24,20 @@ namespace ostraca {
 namespace {
 
 constexpr std::chrono::seconds kCursorSweepInterval{4};
+constexpr std::chrono::minutes kCrowdWarningInterval{1};
+
+// Counts as open even if its fiber never runs.
+struct Accepted {
+  Accepted(net::Socket socket, Counters& counters) : socket(std::move(socket)), counters(counters) {
+    ++counters.open_connections;
+  }
+  Accepted(const Accepted&) = delete;
+  Accepted& operator=(const Accepted&) = delete;
+  ~Accepted() { --counters.open_connections; }
+
+  net::Socket socket;
+  Counters& counters;
+};
 
 }  // namespace
 
@@ -41,18 +56,28 @@ struct Server::Impl {
   void accept_from(Server& server, net::Listener& listener) {
     while (true) {
       // A std::function must be copyable, and a socket is not.
-      auto socket = std::make_shared<net::Socket>(listener.accept());
-      if (static_cast<std::size_t>(counters.open_connections) >= options.max_connections) {
+      auto accepted = std::make_shared<Accepted>(listener.accept(), counters);
+      const auto open = static_cast<std::size_t>(counters.open_connections);
+      const Welcome welcome = open <= options.max_connections ? Welcome::kAnyone : Welcome::kNodes;
+      if (welcome == Welcome::kNodes) warn_of_crowd();
+      if (open > options.max_connections + kConnectionsKeptForNodes) {
         ++counters.rejected_connections;
         continue;
       }
-      ++counters.open_connections;
       const std::int64_t id = ++counters.accepted_connections;
-      tasks.spawn(loops[static_cast<std::size_t>(id) % loops.size()], [this, &server, socket, id] {
-        converse(server, std::move(*socket), id);
-        --counters.open_connections;
-      });
+      tasks.spawn(loops[static_cast<std::size_t>(id) % loops.size()],
+                  [&server, accepted = std::move(accepted), id, welcome] {
+                    converse(server, std::move(accepted->socket), id, welcome);
+                  });
     }
+  }
+
+  // Only from the listeners' loop.
+  void warn_of_crowd() {
+    if (net::Clock::now() < next_crowd_warning) return;
+    next_crowd_warning = net::Clock::now() + kCrowdWarningInterval;
+    log::warning("Turning clients away: {} connections are open (--maxConns)",
+                 options.max_connections);
   }
 
   void sweep_cursors() {
@@ -69,6 +94,7 @@ struct Server::Impl {
   CommandTable commands;
   Parameters parameters;
   std::unique_ptr<query::Machine> machine = make_machine(options, parameters);
+  NodeMemory memory{options.memory_bytes, parameters};
   CursorTable cursors{parameters};
   SessionTable sessions{cursors, parameters};
   Monitoring monitoring{options, parameters};
@@ -77,6 +103,7 @@ struct Server::Impl {
   Node* node = nullptr;
   std::optional<http::Service> http;
   std::deque<net::Listener> listeners;
+  net::Deadline next_crowd_warning;
   net::TaskGroup tasks;
 };
 
@@ -145,6 +172,7 @@ CursorTable& Server::cursors() { return impl_->cursors; }
 SessionTable& Server::sessions() { return impl_->sessions; }
 Parameters& Server::parameters() { return impl_->parameters; }
 const query::Machine& Server::machine() const { return *impl_->machine; }
+NodeMemory& Server::memory() { return impl_->memory; }
 Counters& Server::counters() { return impl_->counters; }
 Monitoring& Server::monitoring() { return impl_->monitoring; }
 http::Service& Server::http() { return *impl_->http; }

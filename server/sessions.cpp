@@ -1,6 +1,7 @@
 #include "server/sessions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "server/cursors.h"
 #include "server/parameters.h"
@@ -19,20 +20,24 @@ bool SessionSet::contains(const Uuid& id) const {
   return !ids_ || std::ranges::binary_search(*ids_, id);
 }
 
-void SessionTable::Stripe::note_use(const Uuid& id, net::Deadline now) {
-  if (const auto known = last_used.find(id); known != last_used.end()) {
+void SessionTable::note_use(Stripe& stripe, const Uuid& id, net::Deadline now, WhenFull when_full) {
+  if (const auto known = stripe.last_used.find(id); known != stripe.last_used.end()) {
     known->second = now;
-  } else if (last_used.size() < kMaxListedInStripe) {
-    last_used.emplace(id, now);
+  } else if (std::cmp_less(size_.load(), parameters_.max_sessions.load())) {
+    stripe.last_used.emplace(id, now);
+    ++size_;
+  } else if (when_full == WhenFull::kRefuse) {
+    fail(ErrorCode::kTooManyLogicalSessions,
+         "{} sessions are in use, which is the limit (maxSessions)", size_.load());
   }
 }
 
-SessionTable::Use::Use(SessionTable& table, const Uuid& id, net::Deadline now)
+SessionTable::Use::Use(SessionTable& table, const Uuid& id, net::Deadline now, WhenFull when_full)
     : stripe_(table.stripe_of(id)), id_(id), task_(net::current_task()) {
   const std::lock_guard lock(stripe_.mutex);
+  table.note_use(stripe_, id_, now, when_full);
   place_ = stripe_.running.size();
   stripe_.running.push_back(this);
-  stripe_.note_use(id_, now);
 }
 
 SessionTable::Use::~Use() {
@@ -47,10 +52,10 @@ SessionTable::Stripe& SessionTable::stripe_of(const Uuid& id) {
   return stripes_[static_cast<unsigned char>(id.bytes.back()) % kStripes];
 }
 
-void SessionTable::refresh(const Uuid& id) {
+void SessionTable::refresh(const Uuid& id, WhenFull when_full) {
   Stripe& stripe = stripe_of(id);
   const std::lock_guard lock(stripe.mutex);
-  stripe.note_use(id, net::Clock::now());
+  note_use(stripe, id, net::Clock::now(), when_full);
 }
 
 std::vector<std::pair<Uuid, net::Deadline>> SessionTable::list() {
@@ -66,7 +71,7 @@ void SessionTable::end(const SessionSet& sessions) {
   for (const Uuid& id : sessions.ids().value_or(std::vector<Uuid>())) {
     Stripe& stripe = stripe_of(id);
     const std::lock_guard lock(stripe.mutex);
-    stripe.last_used.erase(id);
+    size_ -= stripe.last_used.erase(id);
   }
   cursors_.kill_if([&](const OpenCursor& cursor) {
     return cursor.session && sessions.contains(*cursor.session);
@@ -94,18 +99,20 @@ void SessionTable::expire_idle() {
   for (const Uuid& id : *holders.ids()) {
     Stripe& stripe = stripe_of(id);
     const std::lock_guard lock(stripe.mutex);
-    stripe.last_used.try_emplace(id, now);
+    if (stripe.last_used.try_emplace(id, now).second) ++size_;
   }
 
   std::vector<Uuid> expired;
   std::vector<Uuid> alive;
   for (Stripe& stripe : stripes_) {
+    net::cooperate();
     const std::lock_guard lock(stripe.mutex);
-    for (const Use* use : stripe.running) stripe.note_use(use->id_, now);
+    for (const Use* use : stripe.running) note_use(stripe, use->id_, now, WhenFull::kGoUnlisted);
     for (const auto& [id, used] : stripe.last_used) {
       if (holders.contains(id)) (used + timeout < now ? expired : alive).push_back(id);
     }
-    std::erase_if(stripe.last_used, [&](const auto& row) { return row.second + timeout < now; });
+    size_ -= std::erase_if(stripe.last_used,
+                           [&](const auto& row) { return row.second + timeout < now; });
   }
   if (!expired.empty()) end(SessionSet(std::move(expired)));
   if (now - last_announced_ < timeout / kAnnouncementsInTimeout) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -43,10 +44,15 @@ class SessionTable {
   SessionTable(CursorTable& cursors, const Parameters& parameters)
       : cursors_(cursors), parameters_(parameters) {}
 
+  // What becomes of a new session once there are maxSessions. A refusal throws
+  // Error(TooManyLogicalSessions).
+  enum class WhenFull { kRefuse, kGoUnlisted };
+
   // A command that runs in a session: it counts as use, and kill() interrupts it.
   class Use {
    public:
-    Use(SessionTable& table, const Uuid& id, net::Deadline now = net::Clock::now());
+    Use(SessionTable& table, const Uuid& id, net::Deadline now = net::Clock::now(),
+        WhenFull when_full = WhenFull::kGoUnlisted);
     ~Use();
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
@@ -72,19 +78,18 @@ class SessionTable {
   };
   Hooks& hooks() { return hooks_; }
 
-  void refresh(const Uuid& id);
+  void refresh(const Uuid& id, WhenFull when_full = WhenFull::kGoUnlisted);
   void end(const SessionSet& sessions);
   // Also interrupts their commands, other than the caller's.
   void kill(const SessionSet& sessions);
   // Those used within the session timeout, and when.
   std::vector<std::pair<Uuid, net::Deadline>> list();
+  std::size_t size() const { return size_; }
   // For one background task, every few seconds.
   void expire_idle();
 
  private:
   static constexpr std::size_t kStripes = 32;
-  // Past this, a stripe takes note only of sessions that have a cursor to time.
-  static constexpr std::size_t kMaxListedInStripe = 4096;
 
   struct Hash {
     std::size_t operator()(const Uuid& id) const noexcept {
@@ -93,19 +98,20 @@ class SessionTable {
   };
 
   struct Stripe {
-    void note_use(const Uuid& id, net::Deadline now);
-
     std::mutex mutex;
     std::vector<Use*> running;
     std::unordered_map<Uuid, net::Deadline, Hash> last_used;
   };
 
   Stripe& stripe_of(const Uuid& id);
+  // With the stripe's mutex held.
+  void note_use(Stripe& stripe, const Uuid& id, net::Deadline now, WhenFull when_full);
 
   CursorTable& cursors_;
   const Parameters& parameters_;
   Hooks hooks_;
   std::array<Stripe, kStripes> stripes_;
+  std::atomic<std::size_t> size_ = 0;
   net::Deadline last_announced_ = net::Clock::now();
 };
 

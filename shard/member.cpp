@@ -2,7 +2,10 @@
 
 #include "server/commands/analyze_shard_key.h"
 #include "server/log.h"
+#include "server/monitoring/monitoring.h"
+#include "server/parameters.h"
 #include "server/process/data_folder.h"
+#include "server/process/disk_space.h"
 #include "server/topology.h"
 #include "shard/bucket/sealer.h"
 #include "shard/commands/administration.h"
@@ -61,18 +64,22 @@ struct Member::Impl {
   explicit Impl(const Options& options)
       : folder(options.db_path),
         server(options),
+        disk_space(options.db_path, server.parameters().min_free_disk_megabytes),
         engine(folder.subfolder("store"), options.memory_bytes, server.clock()),
         replica({.directory = folder.subfolder("replication"),
                  .set_name = options.replica_set,
                  .configsvr = options.program == Program::kConfigServer,
                  .address = {options.bind_hosts.front(), options.port},
                  .log_retention_bytes = options.log_retention_bytes,
+                 .max_apply_lag_bytes =
+                     static_cast<std::uint64_t>(server.parameters().max_apply_lag_bytes),
                  .on_change = [this] { server.topology().announce_change(); }},
                 engine.state_machine()),
         role(engine, settings, options.replica_set.empty()) {}
 
   DataFolder folder;
   Server server;
+  disk::Watch disk_space;
   Engine engine;
   replication::Replica replica;
   Settings settings{server, engine};
@@ -93,6 +100,8 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   add_maintenance_commands(server().commands(), engine());
   add_sharding_commands(server(), impl_->sharding);
   add_surveys(server(), engine());
+  server().monitoring().sections.push_back(
+      {"diskSpace", [this] { return impl_->disk_space.describe(); }});
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
   engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });

@@ -8,6 +8,7 @@
 #include "server/fail_points.h"
 #include "server/monitoring/monitoring.h"
 #include "server/monitoring/plan_summary.h"
+#include "server/node_memory.h"
 #include "server/query/collation.h"
 #include "server/server.h"
 
@@ -18,6 +19,7 @@ constexpr std::int64_t kDefaultFirstBatchRows = 101;
 constexpr std::int64_t kUnlimitedRows = INT64_MAX;
 // A router holds a batch from every shard at once.
 constexpr std::size_t kRoutedBatchBytes = std::size_t{2} << 20;
+constexpr std::size_t kBatchStepBytes = std::size_t{256} << 10;
 constexpr std::size_t kRowOverheadBytes = 8;
 constexpr std::size_t kReplyOverheadBytes = 384;
 constexpr std::chrono::milliseconds kDefaultAwaitTime{1000};
@@ -39,9 +41,29 @@ void require_sendable(const query::Row& row, bool routed) {
        routed ? room : kMaxDocumentBytes);
 }
 
+// While memory for replies is short, a client's batches end early. It then asks for more of them.
+class BatchRoom {
+ public:
+  BatchRoom(Context& context, bool is_last)
+      : claim_(context.server.memory().replies),
+        granted_bytes_(is_last || context.connection.multiplexed ? SIZE_MAX
+                                                                 : kUncountedMessageBytes) {}
+
+  bool has(std::size_t bytes) {
+    if (bytes <= granted_bytes_) return true;
+    if (!claim_.try_add(bytes + kBatchStepBytes - granted_bytes_)) return false;
+    granted_bytes_ = bytes + kBatchStepBytes;
+    return true;
+  }
+
+ private:
+  MessageMemory::Claim claim_;
+  std::size_t granted_bytes_;
+};
+
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
-               Context& context) {
+               Context& context, BatchRoom room) {
   const bool routed = context.route.has_value();
   const std::size_t byte_limit = routed ? kRoutedBatchBytes : kMaxDocumentBytes;
   std::optional<Builder> sort_keys;
@@ -54,7 +76,8 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     const std::size_t size = row->document.byte_size();
     require_sendable(*row, routed);
     const std::size_t used = out.byte_size() + (sort_keys ? sort_keys->byte_size() : 0);
-    if (taken > 0 && used + size + kRowOverheadBytes > byte_limit) break;
+    const std::size_t needed = used + size + kRowOverheadBytes;
+    if (taken > 0 && (needed > byte_limit || !room.has(needed))) break;
     if (taken == 0) out.reserve(size + kReplyOverheadBytes);
     out.push(row->document);
     if (routed && !row->sort_key.empty()) {
@@ -173,7 +196,8 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   cursor.tail = tail;
   cursor.snapshot_time = context.read_concern.at;
   Builder out;
-  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, context);
+  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, context,
+            {context, batch.is_last});
   // A router's single batch may be larger than the pieces in which it gets it.
   const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
   add_position(out, cursor, routed);
@@ -226,7 +250,7 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   try {
     fail_points::after_cursor_checkout(context);
     add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
-              context);
+              context, {context, false});
   } catch (const Error& error) {
     if (cursor.query->feed != nullptr) label_stream_error(context, error);
     throw;

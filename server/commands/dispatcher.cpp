@@ -92,7 +92,11 @@ Document run_limited(const Operation& operation, Context& context,
                      std::optional<net::Duration> time_limit) {
   std::optional<SessionTable::Use> session;
   if (context.session) {
-    session.emplace(context.server.sessions(), *context.session, operation.began);
+    // A router has admitted its own clients, and an operator must still be able to make room.
+    const bool is_exempt = context.connection.multiplexed || operation.row.access == Access::kNone;
+    using enum SessionTable::WhenFull;
+    session.emplace(context.server.sessions(), *context.session, operation.began,
+                    is_exempt ? kGoUnlisted : kRefuse);
   }
   const net::TimeLimit limit(time_limit ? fail_points::deadline_for(operation.began, *time_limit)
                                         : net::kNever);

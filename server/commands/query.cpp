@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/commands/write_request.h"
+#include "server/node_memory.h"
 #include "server/parameters.h"
 #include "server/query/collation.h"
 #include "server/server.h"
@@ -107,7 +108,10 @@ Namespace subject_of(const Arguments& args) {
   return {args.database(), query::kNoCollection};
 }
 
-void grant_resources(Environment& environment, Server& server, const Arguments& args) {
+void grant_resources(Query& query, Server& server, const Arguments& args) {
+  Environment& environment = query.environment;
+  NodeMemory& memory = server.memory();
+  environment.memory = &query.memory.emplace(memory.query_bytes, memory.query_limits());
   const Parameters& parameters = server.parameters();
   environment.machine = &server.machine();
   environment.memory_budget_bytes = static_cast<std::size_t>(parameters.stage_memory_bytes.load());
@@ -130,7 +134,7 @@ std::unique_ptr<Query> Query::parse(const Context& context, const Arguments& req
   query->environment.ns = subject_of(args);
   query->environment.strict_api = context.strict_api;
   query->environment.collections = &query->forwarder;
-  grant_resources(query->environment, context.server, args);
+  grant_resources(*query, context.server, args);
   prepare_environment(query->environment, query->now, args.document_or_empty("let"),
                       args.document_or_empty("collation"));
   query->names_collation = !args.document_or_empty("collation").empty();

@@ -5,6 +5,7 @@
 
 #include "server/commands/command.h"
 #include "server/commands/context.h"
+#include "server/query/memory_account.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca {
@@ -48,6 +49,7 @@ struct Query {
   bool tailable = false;
   bool names_collation = false;
   bool lacks_shards = false;  // Under allowPartialResults: some rows could not be had.
+  std::optional<query::MemoryAccount> memory;
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 

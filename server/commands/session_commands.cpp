@@ -29,7 +29,7 @@ std::vector<Uuid> listed_sessions(const Arguments& args) {
 
 Document run_start_session(Server& server, Context&, const Arguments&) {
   const Uuid id = Uuid::generate();
-  server.sessions().refresh(id);
+  server.sessions().refresh(id, SessionTable::WhenFull::kRefuse);
   return {{"id", Document{{"id", id}}},
           {"timeoutMinutes", Value::narrowest(server.parameters().session_timeout_minutes)}};
 }

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <set>
 
 #include "server/cursors.h"
 #include "server/monitoring/host_info.h"
 #include "server/monitoring/monitoring.h"
 #include "server/net/tls.h"
+#include "server/node_memory.h"
 #include "server/server.h"
 #include "server/sessions.h"
 #include "server/version.h"
@@ -38,7 +40,7 @@ Document connections(Server& server, Value) {
   const std::int64_t open = counters.open_connections;
   const auto limit = static_cast<std::int64_t>(server.options().max_connections);
   return {{"current", Value::narrowest(open)},
-          {"available", Value::narrowest(limit - open)},
+          {"available", Value::narrowest(std::max<std::int64_t>(limit - open, 0))},
           {"totalCreated", Value::narrowest(counters.accepted_connections)},
           {"rejected", Value::narrowest(counters.rejected_connections)},
           {"active", count_of(active.size())}};
@@ -61,7 +63,7 @@ Document global_lock(Server& server, Value) {
 }
 
 Document sessions(Server& server, Value) {
-  return {{"activeSessionsCount", count_of(server.sessions().list().size())}};
+  return {{"activeSessionsCount", count_of(server.sessions().size())}};
 }
 
 Document network(Server& server, Value) {
@@ -123,6 +125,7 @@ constexpr std::pair<std::string_view, Document (*)(Server&, Value)> kSections[] 
     {"repl", replication},
     {"security", security},
     {"mem", [](Server&, Value) { return describe_memory(); }},
+    {"memoryLimits", [](Server& server, Value) { return server.memory().describe(); }},
     {"metrics", metrics},
 };
 

@@ -31,6 +31,11 @@ void make_room(Buffer& bytes, std::size_t consumed, std::size_t frame_size) {
   const std::size_t rest = bytes.size() - consumed;
   if (rest == 0) {
     recycle(bytes);
+  } else if (consumed > 0 && bytes.capacity() > kGrowthFactor * kKeptBufferBytes &&
+             frame_size <= kKeptBufferBytes) {
+    bytes = Buffer(bytes.view().substr(consumed));
+    bytes.reserve(useful);
+    return;
   } else if (consumed > 0) {
     std::memmove(bytes.data(), bytes.data() + consumed, rest);
     bytes.truncate(rest);
@@ -52,6 +57,12 @@ FrameReader::FrameReader(Socket& socket, std::size_t max_frame_bytes)
     : socket_(socket), max_frame_bytes_(max_frame_bytes) {}
 
 std::string_view FrameReader::next(Deadline deadline) {
+  const std::string_view frame = peek(SIZE_MAX, deadline);
+  consumed_ += frame.size();
+  return frame;
+}
+
+std::string_view FrameReader::peek(std::size_t count, Deadline deadline) {
   while (true) {
     const std::string_view rest = bytes_.view().substr(consumed_);
     std::size_t size = kSizeBytes;
@@ -61,16 +72,13 @@ std::string_view FrameReader::next(Deadline deadline) {
         fail(ErrorCode::kProtocolError, "a message claims {} bytes, and the limit is {}", size,
              max_frame_bytes_);
       }
-      if (rest.size() >= size) {
-        consumed_ += size;
-        return rest.substr(0, size);
-      }
+      if (rest.size() >= std::min(size, count)) return rest.substr(0, size);
     }
     make_room(bytes_, std::exchange(consumed_, 0), size);
     const std::span room(bytes_.data() + bytes_.size(), bytes_.capacity() - bytes_.size());
-    const std::size_t count = socket_.read_some(room, deadline);
-    if (count == 0) return {};
-    bytes_.extend(count);
+    const std::size_t arrived = socket_.read_some(room, deadline);
+    if (arrived == 0) return {};
+    bytes_.extend(arrived);
   }
 }
 

@@ -20,6 +20,8 @@ class FrameReader {
   // The next whole frame, valid until the next call; empty once the peer has closed. Throws
   // Error(ProtocolError) for an impossible size. Memory grows only as the bytes arrive.
   std::string_view next(Deadline deadline = kNever);
+  // The start of that frame, without taking it: at least `count` bytes, or else the whole.
+  std::string_view peek(std::size_t count, Deadline deadline = kNever);
   void set_limit(std::size_t max_frame_bytes) { max_frame_bytes_ = max_frame_bytes; }
 
  private:

@@ -36,9 +36,21 @@ Descriptor Descriptor::open(const std::string& path, int flags) {
   return Descriptor(number);
 }
 
+void Descriptor::write_at(std::uint64_t offset, std::string_view bytes,
+                          std::string_view path) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::pwrite(number_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0) fail_with_errno("write", path);
+    bytes.remove_prefix(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+}
+
 void fail_with_errno(std::string_view action, std::string_view path) {
-  const std::string reason = std::generic_category().message(errno);
-  fail(ErrorCode::kFileStreamFailed, "cannot {} {}: {}", action, path, reason);
+  const int error = errno;
+  const bool is_full = error == ENOSPC || error == EDQUOT;
+  fail(is_full ? ErrorCode::kOutOfDiskSpace : ErrorCode::kFileStreamFailed, "cannot {} {}: {}",
+       action, path, std::generic_category().message(error));
 }
 
 bool path_exists(const std::string& path) {

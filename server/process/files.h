@@ -1,11 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-// Small files and folders, for start-up. Failures throw Error(FileStreamFailed), naming the path.
+// Small files and folders, for start-up. Failures throw Error(FileStreamFailed), or for a full
+// disk Error(OutOfDiskSpace), naming the path.
 namespace ostraca {
 
 // Owns a file descriptor.
@@ -24,6 +26,7 @@ class Descriptor {
   static Descriptor open(const std::string& path, int flags);
 
   int get() const { return number_; }
+  void write_at(std::uint64_t offset, std::string_view bytes, std::string_view path) const;
 
  private:
   int number_ = -1;

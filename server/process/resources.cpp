@@ -23,23 +23,35 @@ namespace {
 // Version 2 and version 1 of control groups, as a container sees them.
 constexpr const char* kMemoryLimitFiles[] = {"/sys/fs/cgroup/memory.max",
                                              "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+constexpr std::uint64_t kMappingsPerStack = 2;
+
+// With no limit the file is absent or says "max".
+std::uint64_t read_limit(const char* path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path, "re"), std::fclose);
+  std::uint64_t limit = 0;
+  return file && std::fscanf(file.get(), "%" SCNu64, &limit) == 1 ? limit : UINT64_MAX;
+}
 
 }  // namespace
 
 std::uint64_t usable_memory_bytes() {
   auto bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  for (const char* path : kMemoryLimitFiles) {
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path, "re"), std::fclose);
-    std::uint64_t limit = 0;
-    // With no limit the file is absent or says "max".
-    if (file && std::fscanf(file.get(), "%" SCNu64, &limit) == 1) bytes = std::min(bytes, limit);
-  }
+  for (const char* path : kMemoryLimitFiles) bytes = std::min(bytes, read_limit(path));
   return bytes;
 }
 
 int usable_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+// A fifth is left for the store, whose failure to open a file would stop the node.
+std::size_t affordable_connections() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  const std::uint64_t stacks = read_limit("/proc/sys/vm/max_map_count") / kMappingsPerStack;
+  const std::uint64_t share = std::min<std::uint64_t>(files.rlim_max, stacks) / 5 * 4;
+  return std::max(share, kConnectionsKeptForNodes + 1) - kConnectionsKeptForNodes;
 }
 
 void raise_open_files_limit() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace ostraca {
@@ -10,6 +11,12 @@ inline constexpr double kBytesPerGigabyte = 1 << 30;
 std::uint64_t usable_memory_bytes();
 
 int usable_cores();
+
+// Beyond --maxConns.
+inline constexpr std::size_t kConnectionsKeptForNodes = 128;
+
+// How many clients the limits on open files and on memory mappings leave room for.
+std::size_t affordable_connections();
 
 // As far as the hard limit allows: each connection and each table file takes a descriptor.
 void raise_open_files_limit();

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <csignal>
@@ -176,6 +177,10 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
     log::info("Starting {} {}, pid {}", program_name(options.program), ostraca_version(),
               ::getpid());
     raise_open_files_limit();
+    if (options.max_connections == affordable_connections()) {
+      log::info("The system's limits on open files and mappings allow {} connections",
+                options.max_connections);
+    }
     stop_preempting_on_wake();
     net::configure_tls(options.tls);
     const RunningServer server = start(options);
@@ -215,7 +220,8 @@ int serve_in_background(const Options& options, FunctionRef<RunningServer(const 
 int run_server(Program program, int argc, char* const* argv,
                FunctionRef<RunningServer(const Options&)> start) {
   try {
-    const Options options = parse_options(program, argc, argv);
+    Options options = parse_options(program, argc, argv);
+    options.max_connections = std::min(options.max_connections, affordable_connections());
     overwrite_secrets({argv, argv + argc});
     if (!options.notice.empty()) {
       return std::fputs(options.notice.c_str(), stdout) < 0 ? kExitFailed : kExitClean;

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "proto/error.h"
+#include "server/query/memory_account.h"
 
 namespace ostraca::query {
 
@@ -14,10 +15,14 @@ class MemoryBudget {
   MemoryBudget(std::string_view owner, std::size_t limit_bytes,
                ErrorCode code = ErrorCode::kQueryExceededMemoryLimitNoDiskUseAllowed)
       : owner_(owner), limit_bytes_(limit_bytes), code_(code) {}
+  // For what lasts from one row to the next, and so counts towards the query's total as well.
+  MemoryBudget(std::string_view owner, std::size_t limit_bytes, MemoryAccount* account,
+               ErrorCode code = ErrorCode::kQueryExceededMemoryLimitNoDiskUseAllowed)
+      : owner_(owner), limit_bytes_(limit_bytes), code_(code), claim_(account) {}
 
   void charge(std::size_t bytes) {
     used_bytes_ += bytes;
-    if (used_bytes_ <= limit_bytes_) return;
+    if (used_bytes_ <= limit_bytes_) return claim_.hold(owner_, used_bytes_);
     fail(code_, "{} exceeded its memory limit of {} bytes, and cannot use the disk", owner_,
          limit_bytes_);
   }
@@ -29,6 +34,7 @@ class MemoryBudget {
   std::size_t limit_bytes_;
   ErrorCode code_;
   std::size_t used_bytes_ = 0;
+  MemoryClaim claim_;
 };
 
 }  // namespace ostraca::query

@@ -61,8 +61,11 @@ Entry copy_entry(const Row& row, std::uint32_t arrival, Arena& arena) {
 
 class SortedEntries final : public Source {
  public:
-  SortedEntries(std::vector<Entry> entries, Arena arena)
-      : Source("SORTED"), entries_(std::move(entries)), arena_(std::move(arena)) {}
+  SortedEntries(std::vector<Entry> entries, Arena arena, MemoryClaim claim)
+      : Source("SORTED"),
+        entries_(std::move(entries)),
+        arena_(std::move(arena)),
+        claim_(std::move(claim)) {}
 
  private:
   bool fill(Batch& batch) override {
@@ -75,6 +78,7 @@ class SortedEntries final : public Source {
 
   std::vector<Entry> entries_;
   Arena arena_;
+  MemoryClaim claim_;
   std::size_t position_ = 0;
 };
 
@@ -82,16 +86,25 @@ class SortedEntries final : public Source {
 
 Sorter::Sorter(std::string_view owner, const Environment& environment,
                std::optional<std::int64_t> limit)
-    : environment_(environment), limit_(limit), runs_(owner, environment) {}
+    : owner_(owner),
+      environment_(environment),
+      claim_(environment.memory),
+      limit_(limit),
+      runs_(owner, environment) {}
 
 // Entries count twice, since their vector doubles.
 std::size_t Sorter::used_bytes() const {
   return arena_.used_bytes() + 2 * sizeof(Entry) * entries_.size();
 }
 
+bool Sorter::is_full() {
+  const std::size_t used = used_bytes();
+  return used > environment_.memory_budget_bytes ||
+         !claim_.hold_or_spill(owner_, used, environment_.allows_disk);
+}
+
 void Sorter::add(const Row& row) {
   entries_.push_back(copy_entry(row, arrivals_++, arena_));
-  const auto is_full = [this] { return used_bytes() > environment_.memory_budget_bytes; };
   if (limit_ && std::ssize(entries_) > *limit_) {
     // Going over the limit by a share of it spreads the cost of dropping over many rows.
     if (std::ssize(entries_) - *limit_ <= *limit_ / (is_full() ? 16 : 2)) return;
@@ -126,13 +139,15 @@ void Sorter::spill() {
   ++spills_;
   entries_.clear();
   arena_.clear();
+  claim_.release();
   arrivals_ = 0;
 }
 
 std::unique_ptr<Source> Sorter::finish() {
   if (runs_.empty()) {
     sort();
-    return std::make_unique<SortedEntries>(std::move(entries_), std::move(arena_));
+    return std::make_unique<SortedEntries>(std::move(entries_), std::move(arena_),
+                                           std::move(claim_));
   }
   if (!entries_.empty()) spill();
   entries_ = std::vector<Entry>();

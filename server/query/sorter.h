@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/query/memory_account.h"
 #include "server/query/spilled_runs.h"
 
 namespace ostraca::query {
@@ -31,11 +32,14 @@ class Sorter {
 
  private:
   std::size_t used_bytes() const;
+  bool is_full();
   void drop_beyond_limit();
   void sort();
   void spill();
 
+  std::string_view owner_;
   const Environment& environment_;
+  MemoryClaim claim_;
   std::optional<std::int64_t> limit_;
   std::vector<Entry> entries_;
   Arena arena_;

@@ -5,6 +5,7 @@
 
 #include "proto/error.h"
 #include "server/query/machine.h"
+#include "server/query/memory_account.h"
 
 namespace ostraca::query {
 namespace {
@@ -17,8 +18,13 @@ using BlockSize = std::uint32_t;
 
 class RunReader final : public Source {
  public:
-  RunReader(std::shared_ptr<SpillFile> file, std::uint64_t offset, std::size_t block_bytes)
-      : Source("SPILLED"), file_(std::move(file)), offset_(offset), next_bytes_(block_bytes) {}
+  RunReader(std::shared_ptr<SpillFile> file, std::uint64_t offset, std::size_t block_bytes,
+            MemoryAccount* account)
+      : Source("SPILLED"),
+        file_(std::move(file)),
+        offset_(offset),
+        next_bytes_(block_bytes),
+        claim_(account) {}
 
  private:
   bool fill(Batch& batch) override {
@@ -34,6 +40,8 @@ class RunReader final : public Source {
 
   void read_block() {
     const std::size_t size = next_bytes_ + sizeof(BlockSize);
+    // A merge must go on even with no room left, and is then only a few blocks wide.
+    claim_.try_hold(size, Need::kVital);
     block_.clear();
     file_->read(offset_, {block_.extend(size), size});
     offset_ += size;
@@ -44,6 +52,7 @@ class RunReader final : public Source {
   std::shared_ptr<SpillFile> file_;
   std::uint64_t offset_;
   std::size_t next_bytes_;
+  MemoryClaim claim_;
   Buffer block_;
   ByteReader rows_{{}};
 };
@@ -95,24 +104,28 @@ void SpilledRuns::end_run() {
 
 std::size_t SpilledRuns::fan_in() const {
   constexpr std::size_t kLeast = 4;
-  return std::max(kLeast, environment_->memory_budget_bytes / 2 / (largest_block_bytes_ + 1));
+  std::size_t room = environment_->memory_budget_bytes;
+  if (const MemoryAccount* account = environment_->memory) {
+    room = std::min(room, account->room(Need::kOptional));
+  }
+  return std::max(kLeast, room / 2 / (largest_block_bytes_ + 1));
 }
 
 std::unique_ptr<Source> SpilledRuns::open(std::size_t first_run, std::size_t count) const {
   std::vector<std::unique_ptr<Source>> readers;
   for (std::size_t run = first_run; run < std::min(first_run + count, runs_.size()); ++run) {
-    readers.push_back(
-        std::make_unique<RunReader>(file_, runs_[run].offset, runs_[run].first_block_bytes));
+    readers.push_back(std::make_unique<RunReader>(
+        file_, runs_[run].offset, runs_[run].first_block_bytes, environment_->memory));
   }
   return merge_sorted(std::move(readers));
 }
 
 std::unique_ptr<Source> SpilledRuns::merge() {
   end_run();
-  while (runs_.size() > fan_in()) {
+  for (std::size_t width = fan_in(); runs_.size() > width; width = fan_in()) {
     SpilledRuns longer(owner_, *environment_);
-    for (std::size_t first = 0; first < runs_.size(); first += fan_in()) {
-      for_each_row(*open(first, fan_in()), [&](const Row& row) { longer.add(row); });
+    for (std::size_t first = 0; first < runs_.size(); first += width) {
+      for_each_row(*open(first, width), [&](const Row& row) { longer.add(row); });
       longer.end_run();
     }
     *this = std::move(longer);

@@ -167,7 +167,9 @@ void admit_statement(Engine& engine, Context& context) {
   TransactionTable::Start start{
       .time = context.read_concern.at,
       .lifetime = std::chrono::seconds(context.server.parameters().transaction_lifetime_seconds),
-      .api = ApiParameters::of(context)};
+      .api = ApiParameters::of(context),
+      .max_open = context.server.parameters().max_open_transactions,
+      .memory = &context.server.memory()};
   if (context.route) {
     start.attempt = context.route->attempt;
     if (context.route->read_at) start.time = context.route->read_at;

@@ -141,6 +141,7 @@ class Stretch {
 
   // Writes the first of the entries in one step, and says how many.
   std::size_t write_some(std::span<const query::Row> rows) {
+    job_.engine.replica().require_disk_room();
     step_.clear();
     for (std::size_t bytes = 0; step_.size() < rows.size() && bytes < kStepBytes;) {
       const Entry entry = Entry::unpack(rows[step_.size()].sort_key);

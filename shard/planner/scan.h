@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "server/query/memory_account.h"
 #include "shard/planner/index_bounds.h"
 #include "shard/planner/plan.h"
 
@@ -14,6 +15,7 @@ struct ScanContext {
   const Collection& collection;
   // Decides how much of long arrays is fetched. Set it before the stages are made, which add to it.
   query::NeededFields needed = query::NeededFields::everything();
+  query::MemoryAccount* memory = nullptr;
   query::Examined examined;
   bool missed_cache = false;
   std::uint64_t indexes_read = 0;  // A bit for each of the collection's indexes.

@@ -21,7 +21,8 @@ constexpr std::size_t kMinTrimmedBytes = 512;
 
 class PlanSource final : public query::Source {
  public:
-  PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request)
+  PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request,
+             query::MemoryAccount* memory = nullptr)
       : Source("LIMIT"), runner_(scope.view.snapshot, scope.view.entry.collection) {
     runner_.context().needed = request.needed;
     if (request.sort) request.sort->add_needed_fields(runner_.context().needed);
@@ -34,6 +35,7 @@ class PlanSource final : public query::Source {
       request.sort->add_needed_fields(needed_);
     }
     covered_ = plan.covered;
+    runner_.context().memory = memory;
     const bool needs_documents = !needed_.needs_nothing() || sort_ != nullptr;
     runner_.start(start_plan(runner_.context(), std::move(plan), scope.ownership, needs_documents),
                   limit_);
@@ -89,7 +91,7 @@ std::unique_ptr<query::Source> serve(const ReadScope& scope, Plan plan,
                                      const query::ScanRequest& request,
                                      const query::Environment& environment) {
   const bool sorted = plan.sorted;
-  auto source = std::make_unique<PlanSource>(scope, std::move(plan), request);
+  auto source = std::make_unique<PlanSource>(scope, std::move(plan), request, environment.memory);
   if (sorted) return source;
   return query::make_sort_source(std::move(source), request.sort, request.limit, environment,
                                  request.needed);

@@ -42,7 +42,8 @@ class TextScan final : public Scan {
       : Scan("TEXT_MATCH"),
         access_(std::move(access)),
         score_field_(term_field_of(*access_.index) + 1),
-        reader_(context, access_.residual) {
+        reader_(context, access_.residual),
+        claim_(context.memory) {
     if (std::ranges::none_of(access_.bounds, &IntervalSet::empty)) {
       walk_.emplace(context, *access_.index, access_.bounds);
     }
@@ -54,6 +55,9 @@ class TextScan final : public Scan {
     double score;  // Zero if only another branch found it.
     RecordId id;
   };
+
+  // Its node and its bucket among the scores, and its place in the ranking.
+  static constexpr std::size_t kBytesPerCandidate = 2 * sizeof(Candidate) + 3 * sizeof(void*);
 
   bool step() override {
     if (walk_ && !walk_->done()) {
@@ -78,6 +82,7 @@ class TextScan final : public Scan {
   bool note(Candidate candidate) {
     const auto [known, is_new] = scores_.try_emplace(candidate.id, 0);
     known->second += candidate.score;
+    claim_.hold("$text", scores_.size() * kBytesPerCandidate);
     return is_new && !access_.gives_scores && offer(candidate);
   }
 
@@ -121,6 +126,7 @@ class TextScan final : public Scan {
   TextAccess access_;
   std::size_t score_field_;
   CandidateReader reader_;
+  query::MemoryClaim claim_;
   std::optional<EntryWalk> walk_;
   std::vector<std::unique_ptr<Scan>> others_;
   std::unordered_map<RecordId, double> scores_;

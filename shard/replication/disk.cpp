@@ -14,6 +14,7 @@
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "server/process/disk_space.h"
 
 namespace ostraca::replication {
 namespace {
@@ -44,13 +45,7 @@ void File::read(std::uint64_t offset, std::span<char> into) const {
 }
 
 void File::write(std::uint64_t offset, std::string_view bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        ::pwrite(descriptor_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0) fail_with_errno("write", path_);
-    bytes.remove_prefix(static_cast<std::size_t>(count));
-    offset += static_cast<std::uint64_t>(count);
-  }
+  descriptor_.write_at(offset, bytes, path_);
 }
 
 void File::sync() const {
@@ -60,13 +55,16 @@ void File::sync() const {
 void File::bypass_cache() const { ::fcntl(descriptor_.get(), F_SETFL, O_DIRECT); }
 
 void File::rename(std::string path) {
-  if (std::rename(path_.c_str(), path.c_str()) != 0) fail_with_errno("rename", path_);
+  disk::insist([&] {
+    if (std::rename(path_.c_str(), path.c_str()) != 0) fail_with_errno("rename", path_);
+  });
   path_ = std::move(path);
   sync_path(path_.substr(0, path_.rfind('/')));
 }
 
-Appender::Appender(const std::string& path)
+Appender::Appender(const std::string& path, WhenFull when_full)
     : file_(path, O_WRONLY),
+      when_full_(when_full),
       blocks_(static_cast<char*>(std::aligned_alloc(kBlockBytes, kAppendBufferBytes)), std::free) {
   if (!blocks_) throw std::bad_alloc();
   file_.bypass_cache();
@@ -91,7 +89,8 @@ void Appender::write_blocks() {
   const std::size_t whole = filled_ - partial;
   const std::size_t padded = partial == 0 ? whole : whole + kBlockBytes;
   std::memset(blocks_.get() + filled_, 0, padded - filled_);
-  file_.write(offset_, {blocks_.get(), padded});
+  const auto write = [&] { file_.write(offset_, {blocks_.get(), padded}); };
+  when_full_ == WhenFull::kWait ? disk::insist(write) : write();
   std::memmove(blocks_.get(), blocks_.get() + whole, partial);
   offset_ += whole;
   filled_ = partial;

@@ -9,7 +9,7 @@
 
 #include "server/process/files.h"
 
-// Files for the log and for checkpoints. Failures throw Error(FileStreamFailed), naming the path.
+// Files for the log and for checkpoints. Failures throw Error, naming the path.
 namespace ostraca::replication {
 
 // Reads and writes give their own offsets, so threads may share one.
@@ -36,7 +36,9 @@ class File {
 // table files out. The last block is padded with zeros, and written again as it fills.
 class Appender {
  public:
-  explicit Appender(const std::string& path);
+  enum class WhenFull { kWait, kFail };
+
+  explicit Appender(const std::string& path, WhenFull when_full = WhenFull::kWait);
 
   void append(std::string_view bytes);
   void sync();  // Makes all that has been appended durable.
@@ -45,6 +47,7 @@ class Appender {
   void write_blocks();
 
   File file_;
+  WhenFull when_full_;
   std::unique_ptr<char, void (*)(void*)> blocks_;
   std::size_t filled_ = 0;
   std::uint64_t offset_ = 0;  // Of the first of the blocks.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/error.h"
+#include "server/process/disk_space.h"
 
 namespace ostraca::replication {
 namespace {
@@ -13,7 +14,7 @@ ServerId make_server_id() { return ServerId{random_bits() >> 1U | 1U}; }
 
 void save_checked(const std::string& path, Buffer bytes) {
   bytes.put(checksum(bytes.view()));
-  replace_file(path, bytes.view());
+  disk::insist([&] { replace_file(path, bytes.view()); });
 }
 
 std::optional<std::string> load_checked(const std::string& path) {

@@ -66,6 +66,7 @@ void Followers::on_reply(const Message& reply, Millis now) {
   follower->stamp = std::max(follower->stamp, std::min(reply.stamp, now));
   follower->applied = reply.applied;
   follower->ambition = reply.ambition;
+  follower->lacks_room = reply.lacks_room;
   const bool is_current = reply.round == follower->round;
   const Index index = std::min(reply.index, log_.last());
   if (!reply.granted) {
@@ -249,6 +250,15 @@ Millis Followers::majority_time(Millis Follower::* time) const {
 
 bool Followers::has_majority(Millis now) const {
   return majority_time(&Follower::heard) > std::max<Millis>(now - timing_.election, 0);
+}
+
+bool Followers::majority_lacks_room(Millis now) const {
+  const auto count = [&](bool lacks_room) {
+    return std::ranges::count_if(followers_, [&](const Follower& follower) {
+      return follower.voter && follower.lacks_room == lacks_room && is_responsive(follower, now);
+    });
+  };
+  return count(true) > 0 && count(false) < followers_needed();
 }
 
 Millis Followers::lease_end() const {

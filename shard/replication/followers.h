@@ -44,6 +44,7 @@ class Followers {
     Index next = 0;
     Index applied = 0;
     Ambition ambition = Ambition::kNone;
+    bool lacks_room = false;
     Millis heard = 0;  // 0 if never, or not since its connection broke.
     Millis stamp = 0;  // When the latest message that it answered was sent.
 
@@ -76,7 +77,8 @@ class Followers {
   std::span<const Follower> all() const { return followers_; }
   const Follower* find(ServerId id) const;
   bool is_responsive(const Follower& follower, Millis now) const;
-  bool has_majority(Millis now) const;  // Of responsive voters.
+  bool has_majority(Millis now) const;         // Of responsive voters.
+  bool majority_lacks_room(Millis now) const;  // A commit needs a follower whose disk is full.
   Millis lease_end() const;
   // When a majority was last known to be listening.
   Millis majority_heard() const;

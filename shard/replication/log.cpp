@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
+#include <optional>
 
 #include "proto/error.h"
+#include "server/process/disk_space.h"
 
 namespace ostraca::replication {
 namespace {
@@ -146,7 +148,9 @@ File Log::take_spare() {
   std::unique_lock lock(mutex_);
   if (spares_.empty()) {
     lock.unlock();
-    return create_spare(0);
+    std::optional<File> created;
+    disk::insist([&] { created = create_spare(0); });
+    return std::move(*created);
   }
   File spare = std::move(spares_.back());
   spares_.pop_back();
@@ -157,7 +161,7 @@ File Log::create_spare(std::uint64_t bytes) {
   File file(next_path(kSpareSuffix), O_RDWR | O_CREAT | O_EXCL);
   const std::string zeros(kFillBytes, '\0');
   try {
-    Appender filler(file.path());
+    Appender filler(file.path(), Appender::WhenFull::kFail);
     for (std::uint64_t filled = kFillBytes; filled <= bytes; filled += kFillBytes) {
       filler.append(zeros);
       if (filled % kFillSyncBytes == 0 || filled + kFillBytes > bytes) filler.sync();
@@ -272,7 +276,7 @@ void Log::drop_surplus() {
 
 void Log::prepare_spare() {
   std::unique_lock lock(mutex_);
-  if (!is_half_full_ || !spares_.empty()) return;
+  if (!is_half_full_ || !spares_.empty() || disk::is_low()) return;
   if (segments_.back()->bytes_per_sync() >= kBulkWriteBytes) return;
   const std::uint64_t bytes = next_capacity();
   lock.unlock();

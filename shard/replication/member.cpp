@@ -6,6 +6,7 @@
 
 #include "server/fail_points.h"
 #include "server/log.h"
+#include "server/process/disk_space.h"
 
 namespace ostraca::replication {
 namespace {
@@ -157,7 +158,8 @@ void Member::settle(Lock& lock) {
   const Millis wake_time = next_wake(now);
   const bool wakes_timer = wake_time < wake_time_;
   if (wakes_timer) wake_time_ = wake_time;
-  const bool wakes_writer = !unwritten_.empty() && std::exchange(is_writer_waiting_, false);
+  const bool wakes_writer =
+      !unwritten_.empty() && !is_far_behind() && std::exchange(is_writer_waiting_, false);
   const bool wakes_applier = applier_is_needed() && std::exchange(is_applier_waiting_, false);
   // A thread woken under the lock would only wake to wait for it.
   lock.unlock();
@@ -201,6 +203,7 @@ void Member::dispatch(Consensus::Output& output) {
     unwritten_.push_back(std::move(entry));
   }
   output.writes.clear();
+  for (Message& message : output.messages) message.lacks_room = disk::is_low();
   if (!output.messages.empty()) transport_.send(output.messages);
   output.messages.clear();
   for (const Fetch& fetch : output.fetches) {

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "server/net/sync.h"
+#include "shard/replication/apply_backlog.h"
 #include "shard/replication/apply_times.h"
 #include "shard/replication/committed_log.h"
 #include "shard/replication/description.h"
@@ -47,6 +48,7 @@ class Member final : private Transport::Owner {
   CommittedLog& committed_log() { return committed_; }
   Proposals& proposals() { return proposals_; }
   MemberState state() const { return state_.load(); }
+  bool majority_lacks_room() const { return majority_lacks_room_.load(); }
   Description description() const;
 
   // member_leading.cpp: being primary, and ceasing to be.
@@ -123,6 +125,7 @@ class Member final : private Transport::Owner {
 
   // member_storage.cpp: the log-writer and applier threads, upkeep, and checkpoints.
   void write_log();
+  bool is_far_behind();
   void run_applier();
   bool applier_has_work() const;
   bool applier_is_needed() const;
@@ -165,6 +168,7 @@ class Member final : private Transport::Owner {
   std::atomic<MemberState> state_ = MemberState::kStartup;
   std::atomic<Term> lease_term_ = 0;
   std::atomic<Millis> lease_end_ = 0;
+  std::atomic<bool> majority_lacks_room_ = false;
   mutable std::mutex description_mutex_;
   Description description_;  // Changed under both mutexes.
 
@@ -199,6 +203,7 @@ class Member final : private Transport::Owner {
   std::vector<Buffer> payloads_;
 
   std::vector<Entry> unwritten_;
+  ApplyBacklog backlog_;
   std::condition_variable writer_wake_;
   bool is_writer_waiting_ = false;
   std::condition_variable applier_wake_;

@@ -37,6 +37,8 @@ void Member::lead(Millis now) {
   }
   Followers* followers = core_->followers();
   if (followers == nullptr) handover_.reset();
+  const bool lacks_room = followers != nullptr && followers->majority_lacks_room(now);
+  if (majority_lacks_room_.load() != lacks_room) majority_lacks_room_ = lacks_room;
   if (!is_leading(serving_term_)) serving_term_ = 0;
   if (followers != nullptr && !handover_ && ambition(now) != Ambition::kNone &&
       core_->applied() >= followers->first_index()) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "server/fail_points.h"
 #include "server/log.h"
 #include "server/net/peer.h"
 #include "shard/replication/checkpoint.h"
@@ -29,13 +30,14 @@ void Member::write_log() {
   std::vector<Entry> entries;
   Lock lock(mutex_);
   while (phase_ != Phase::kStopped || !unwritten_.empty()) {
-    if (unwritten_.empty()) {
+    if (unwritten_.empty() || is_far_behind()) {
       is_writer_waiting_ = true;
       writer_wake_.wait(lock);
       is_writer_waiting_ = false;
       continue;
     }
     entries.swap(unwritten_);
+    backlog_.add(entries);
     const std::uint64_t generation = core_->generation();
     const Index commit = core_->commit();
     lock.unlock();
@@ -52,6 +54,14 @@ void Member::write_log() {
   const Index commit = core_->commit();
   lock.unlock();
   folder_.log().seal(commit);
+}
+
+// A member that cannot apply as fast as entries come stops storing them, and so acknowledging them.
+// If the majority needs it, that slows the primary's writers; if not, it slows nobody.
+bool Member::is_far_behind() {
+  return backlog_.bytes_above(core_->applied()) > options_.max_apply_lag_bytes &&
+         core_->applied() < core_->appliable() && !core_->is_installing() &&
+         phase_ != Phase::kStopped;
 }
 
 bool Member::applier_has_work() const {
@@ -110,6 +120,7 @@ bool Member::apply_batch(Lock& lock) {
   lock.unlock();
   if (entries.empty()) entries = folder_.log().read(first, last, kMaxApplyBytes);
   INVARIANT(!entries.empty());
+  fail_points::before_applying();
 
   std::vector<CommittedEntry> committed;
   committed.reserve(entries.size());

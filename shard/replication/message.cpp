@@ -12,7 +12,7 @@ constexpr std::array kNumbers = {&Message::term,   &Message::index,   &Message::
                                  &Message::commit, &Message::applied, &Message::round};
 constexpr std::array kTimes = {&Message::stamp, &Message::promise};
 constexpr std::array kFlags = {&Message::granted, &Message::pre_vote, &Message::transfer,
-                               &Message::oldest, &Message::serving};
+                               &Message::oldest,  &Message::serving,  &Message::lacks_room};
 
 constexpr std::size_t kEntryHeadBytes = sizeof(Term) + sizeof(std::uint32_t) + sizeof(EntryKind);
 // Far from overflow, whatever is added to it.

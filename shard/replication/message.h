@@ -29,9 +29,10 @@ struct Message {
   std::uint64_t round = 0;
   bool granted = false;
   bool pre_vote = false;
-  bool transfer = false;  // The leader of the previous term asked for this election.
-  bool oldest = false;    // The leader has no entry before these.
-  bool serving = false;   // The leader is primary.
+  bool transfer = false;    // The leader of the previous term asked for this election.
+  bool oldest = false;      // The leader has no entry before these.
+  bool serving = false;     // The leader is primary.
+  bool lacks_room = false;  // The follower's disk is nearly full.
   Ambition ambition = Ambition::kNone;
   std::vector<Entry> entries;
 

@@ -2,6 +2,7 @@
 
 #include "server/commands/command.h"
 #include "server/commands/context.h"
+#include "server/process/disk_space.h"
 #include "shard/replication/member.h"
 
 namespace ostraca::replication {
@@ -175,6 +176,14 @@ void Replica::propose(Term term, std::string_view bytes) {
 void Replica::flush() { impl_->member.flush(); }
 
 void Replica::confirm_primary(Term term) { impl_->member.confirm_primary(term); }
+
+void Replica::require_disk_room() const {
+  disk::require_room();
+  if (!impl_->member.majority_lacks_room()) return;
+  fail(ErrorCode::kOutOfDiskSpace,
+       "Too few members of {} have room on their disks; reads, deletes and drops still work",
+       set_name());
+}
 
 CommittedLog& Replica::committed_log() { return impl_->member.committed_log(); }
 

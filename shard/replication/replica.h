@@ -33,6 +33,8 @@ struct ReplicaOptions {
   net::Address address;
   // How much log to keep, for change streams and for members that fall behind.
   std::uint64_t log_retention_bytes = kDefaultLogRetentionBytes;
+  // A member stores no further entries while it has this much to apply.
+  std::uint64_t max_apply_lag_bytes = UINT64_MAX;
   // Called after state() or describe() changed, on one of the replica's threads with no lock
   // held. It must not suspend. Never called before start() or after stop().
   std::function<void()> on_change;
@@ -73,6 +75,10 @@ class Replica {
   // Returns once no other member can have become primary before the call: at once while the lease
   // holds, or else after its renewal. Throws Error(NotWritablePrimary).
   void confirm_primary(Term term);
+
+  // For a write that adds data. Throws Error(OutOfDiskSpace) if this member's disk is nearly full,
+  // or that of a follower without which there is no majority.
+  void require_disk_room() const;
 
   CommittedLog& committed_log();
 

@@ -9,9 +9,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <limits>
+#include <utility>
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "shard/storage/patient_files.h"
 #include "shard/storage/write_buffer.h"
 
 namespace ostraca::shard {
@@ -82,6 +85,8 @@ std::shared_ptr<rocksdb::Cache> make_cache(std::size_t memory_bytes,
 rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
                               std::size_t write_buffer_limit) {
   rocksdb::Options options;
+  options.env = patient_environment();
+  options.listeners.push_back(make_compaction_marker());
   options.create_if_missing = true;
   options.comparator = &kKeyOrder;
   options.info_log_level = rocksdb::WARN_LEVEL;
@@ -108,7 +113,7 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   // Flushes and compactions get what requests leave of the cores; if that is too little, writes
   // slow.
   for (const auto pool : {rocksdb::Env::LOW, rocksdb::Env::HIGH}) {
-    options.env->LowerThreadPoolCPUPriority(pool, rocksdb::CpuPriority::kLow);
+    rocksdb::Env::Default()->LowerThreadPoolCPUPriority(pool, rocksdb::CpuPriority::kLow);
   }
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
@@ -174,7 +179,11 @@ class Database::FlushListener final : public rocksdb::EventListener {
 
   // RocksDB would recover by flushing at a point of its own choice. The log has everything, so
   // stopping is safe.
-  void OnBackgroundError(rocksdb::BackgroundErrorReason, rocksdb::Status* status) override {
+  void OnBackgroundError(rocksdb::BackgroundErrorReason reason, rocksdb::Status* status) override {
+    if (reason == rocksdb::BackgroundErrorReason::kCompaction && status->IsNoSpace()) {
+      *status = rocksdb::Status::OK();  // Its inputs are untouched, and it is tried again.
+      return;
+    }
     log::error("The store cannot go on: {}", status->ToString());
     std::_Exit(EXIT_FAILURE);
   }
@@ -207,7 +216,24 @@ Database::~Database() {
   if (error) log::warning("Cannot remove {}: {}", directory_, error.message());
 }
 
+// RocksDB holds writes back until compactions catch up. On a full disk they cannot, and the write
+// that it would hold back may be the drop that makes room.
+void Database::follow_compactions() {
+  const bool is_starved = are_compactions_starved();
+  if (std::exchange(ignores_backlog_, is_starved) == is_starved) return;
+  const rocksdb::ColumnFamilyOptions usual;
+  const auto limit = [is_starved](auto normal) {
+    return std::to_string(is_starved ? std::numeric_limits<decltype(normal)>::max() / 4 : normal);
+  };
+  require(rocks_->SetOptions(
+      {{"level0_slowdown_writes_trigger", limit(usual.level0_slowdown_writes_trigger)},
+       {"level0_stop_writes_trigger", limit(usual.level0_stop_writes_trigger)},
+       {"soft_pending_compaction_bytes_limit", limit(usual.soft_pending_compaction_bytes_limit)},
+       {"hard_pending_compaction_bytes_limit", limit(usual.hard_pending_compaction_bytes_limit)}}));
+}
+
 void Database::flush(std::uint64_t marker, bool wait) {
+  follow_compactions();
   const rocksdb::SequenceNumber sequence = rocks_->GetLatestSequenceNumber();
   {
     const std::lock_guard lock(mutex_);
@@ -247,6 +273,7 @@ void Database::drop_table(TableId table, bool flushed) {
 
 void Database::reclaim(TableId table) {
   if (approximate_bytes(table) < kWorthReclaimingBytes) return;
+  retry_compactions();
   // These two calls take keys with their timestamps. The greatest sorts first.
   const std::string newest(kTimeSize, '\xFF');
   const std::string first = table_prefix(table) + newest;

@@ -67,6 +67,7 @@ class Database {
   };
 
   TableState state_of(TableId table) const;
+  void follow_compactions();
   void finish_flushes(rocksdb::SequenceNumber sequence);
   void reclaim(TableId table);
 
@@ -76,6 +77,7 @@ class Database {
   RowCache rows_;
   GapCache gaps_;
   std::atomic<bool> obsolete_ = false;
+  bool ignores_backlog_ = false;  // The applier's.
   std::atomic<std::uint64_t> flushed_marker_ = 0;
 
   mutable std::mutex mutex_;

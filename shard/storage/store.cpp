@@ -10,9 +10,11 @@
 #include <map>
 
 #include "proto/error.h"
+#include "server/process/disk_space.h"
 #include "server/process/files.h"
 #include "shard/storage/compaction.h"
 #include "shard/storage/database.h"
+#include "shard/storage/patient_files.h"
 #include "shard/storage/undecided.h"
 
 namespace ostraca::shard {
@@ -303,13 +305,15 @@ Document Store::statistics() const {
 }
 
 std::int64_t Store::compact(TableId table) const {
+  retry_compactions();
   return shard::compact(*impl_->current_database(), table);
 }
 
 void Store::request_flush() const { impl_->flush_requested = true; }
 
 bool Store::wants_flush() const {
-  return impl_->flush_requested || impl_->dropped_bytes >= kDroppedBytesWorthAFlush ||
+  const std::int64_t worth_reclaiming = disk::is_low() ? 1 : kDroppedBytesWorthAFlush;
+  return impl_->flush_requested || impl_->dropped_bytes >= worth_reclaiming ||
          impl_->buffered_bytes >= impl_->database->write_buffer_limit();
 }
 

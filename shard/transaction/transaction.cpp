@@ -249,12 +249,22 @@ bool Transaction::read(std::string_view key, std::string& value) const {
   return snapshot_.get(key, value);
 }
 
+void Transaction::count_memory_in(std::atomic<std::size_t>& total, std::size_t limit_bytes) {
+  claim_ = query::MemoryClaim(
+      &memory_.emplace(total, query::MemoryAccount::Limits{limit_bytes, limit_bytes}));
+}
+
 void Transaction::add(SealedWriteSet step, std::span<const std::string> locked_keys) {
   for (const std::string& key : locked_keys) lock(key);
   bytes_ += step.bytes.size() + step.changes.size() * kKeyOverheadBytes;
   if (bytes_ > kMaxTransactionBytes) {
     fail(ErrorCode::kTransactionTooLarge, "A transaction may write at most {} bytes on one shard",
          kMaxTransactionBytes);
+  }
+  // Drivers run the transaction again after this error, by when others will have ended.
+  if (!claim_.try_hold(bytes_, query::Need::kVital)) {
+    fail(ErrorCode::kWriteConflict,
+         "This shard's open transactions hold all that they may (allTransactionsMemoryBytes)");
   }
   steps_->push_back(std::move(step.bytes));
   Overlay changes = std::move(step.changes);

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/query/memory_account.h"
 #include "shard/transaction/engine.h"
 #include "shard/transaction/holdings.h"
 #include "shard/transaction/write_set.h"
@@ -46,6 +47,8 @@ class Transaction {
   // With its changes so far, and none that it makes later.
   Snapshot snapshot() const;
   QueryState query_state() const;
+  // Before its first write: its changes then count towards `total`, which must outlive it.
+  void count_memory_in(std::atomic<std::size_t>& total, std::size_t limit_bytes);
   // Runs when it is destroyed.
   void at_end(std::function<void()> action) { end_actions_.push_back(std::move(action)); }
 
@@ -94,6 +97,8 @@ class Transaction {
 
   std::shared_ptr<std::deque<Buffer>> steps_;
   std::size_t bytes_ = 0;
+  std::optional<query::MemoryAccount> memory_;
+  query::MemoryClaim claim_;
   // The steps' changes from the oldest to the newest, each run more than twice the size of the
   // next. So a read looks in few, and a change is merged few times.
   std::vector<std::shared_ptr<const Overlay>> runs_;

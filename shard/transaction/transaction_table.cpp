@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/node_memory.h"
 #include "shard/storage/store.h"
 #include "shard/transaction/ledger.h"
 #include "shard/transaction/outcomes.h"
@@ -188,9 +189,18 @@ std::unique_ptr<TransactionTable::Checkout> TransactionTable::start(const Transa
   checkout = check_out(session);
   lock.unlock();
   ended.clear();
+  if (open_ >= start.max_open) {
+    fail(ErrorCode::kTooManyLogicalSessions,
+         "{} transactions are open, which is the limit (maxOpenTransactions)", start.max_open);
+  }
   auto transaction = std::make_unique<Transaction>(
       engine_, id, session.term,
       start.time ? engine_.snapshot_at(*start.time) : engine_.store().latest());
+  ++open_;
+  transaction->at_end([this] { --open_; });
+  if (NodeMemory* memory = start.memory) {
+    transaction->count_memory_in(memory->transaction_bytes, memory->transactions_limit());
+  }
   lock.lock();
   session.transaction = std::move(transaction);
   return checkout;

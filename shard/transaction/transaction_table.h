@@ -10,6 +10,10 @@
 #include "shard/transaction/key_holds.h"
 #include "shard/transaction/transaction.h"
 
+namespace ostraca {
+struct NodeMemory;
+}
+
 namespace ostraca::shard {
 
 // Each session's latest transaction, on a primary and for one term. What must outlast the term is
@@ -55,6 +59,8 @@ class TransactionTable {
     // From a router: a higher one starts the transaction over, and the same one goes on with it.
     std::optional<std::int32_t> attempt;
     ApiParameters api;
+    std::int64_t max_open = INT64_MAX;
+    NodeMemory* memory = nullptr;
   };
 
   // Each throws Error(NotWritablePrimary), or Error(TransactionTooOld) if the session has moved on.
@@ -109,6 +115,7 @@ class TransactionTable {
 
   Engine& engine_;
   KeyHolds key_holds_;  // Outlives the transactions.
+  std::atomic<std::int64_t> open_ = 0;
   net::Event used_;
   std::atomic<bool> in_use_ = false;  // There are sessions.
 

@@ -272,7 +272,14 @@ struct Writer::Impl {
     return id;
   }
 
+  // The cluster's own records must be written on a full disk too, or nothing could be dropped.
+  void require_disk_room(const Collection& collection) const {
+    const std::string_view database = collection.name.database();
+    if (database != "config" && database != "admin") engine.replica().require_disk_room();
+  }
+
   void add_totals(const Collection& collection, TotalsChange change) {
+    if (change.bytes > 0 && change.documents >= 0) require_disk_room(collection);
     change.table = static_cast<std::uint64_t>(collection.table);
     writes.add_totals(change);
   }
@@ -396,7 +403,8 @@ void Writer::replace_record(const Collection& collection, const RecordId& id,
                             DocumentView old_document, DocumentView new_document) {
   impl_->put_record(collection, id, new_document);
   const std::int64_t growth = size_of(new_document) - size_of(old_document);
-  if (growth != 0) impl_->add_totals(collection, {.bytes = growth});
+  if (growth == 0) return impl_->require_disk_room(collection);
+  impl_->add_totals(collection, {.bytes = growth});
 }
 
 void Writer::erase_record(const Collection& collection, const RecordId& id,

@@ -6,7 +6,7 @@ import { testAdvisor } from "./advisor.js";
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
 import { pagesFor, runPage } from "./pages.js";
-import { withCluster, withForwarder, withLoneShard } from "./servers.js";
+import { withCluster, withForwarder, withLoneShard, withTlsCluster } from "./servers.js";
 import { runChecks } from "./shell.js";
 
 const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding"];
@@ -37,6 +37,14 @@ test("a cluster started by `ostraca up`", (t) =>
     await testDriver(t, router, { sharded: true });
     await testPages(t, router, "cluster");
     await t.test("the advisor finds each mistake", () => testAdvisor(router.uri));
+  }));
+
+test("a cluster with requireTLS", (t) =>
+  withTlsCluster(async (router) => {
+    for (const name of SCENARIOS) {
+      await t.test(`mongosh runs ${name}`, () => runChecks(router.uri, [name]));
+    }
+    await t.test("the Node driver does CRUD", () => crud(router.uri));
   }));
 
 test("a lone ostraca-shard", (t) =>

@@ -4,7 +4,7 @@ import { execFile, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -86,6 +86,20 @@ export function withCluster(body, flags = []) {
     } finally {
       await run(ostraca, ["down", "--dir", folder]);
     }
+  });
+}
+
+// With the certificates that the first lines of docs/tls.md make.
+export function withTlsCluster(body) {
+  return withFolder(async (folder) => {
+    const page = await readFile(localPath("../../docs/tls.md"), "utf8");
+    await run("sh", ["-ec", `cd "$0"\n${/```sh\n(.*?)\n\n/s.exec(page)[1]}`, folder]);
+    const [authority, server, client] = ["ca", "server", "client"].map((name) => join(folder, `${name}.pem`));
+    const options = new URLSearchParams({ tls: true, tlsCAFile: authority, tlsCertificateKeyFile: client });
+    await withCluster(
+      ({ port, uri }) => body({ port, uri: `${uri}/?${options}` }),
+      ["--tlsMode", "requireTLS", "--tlsCertificateKeyFile", server, "--tlsCAFile", authority],
+    );
   });
 }
 

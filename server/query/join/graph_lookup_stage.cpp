@@ -53,7 +53,7 @@ class GraphSource final : public StreamingSource {
       return search(some, [](DocumentView, std::int64_t) {});
     });
     if (covered_rows_ > 0) return;
-    fail(kSearchTooLarge, "$graphLookup reaches more than its {} bytes of memory can hold",
+    fail(kSearchTooLarge, "$graphLookup reaches more than its memory of at most {} bytes can hold",
          environment().memory_budget_bytes);
   }
 
@@ -76,6 +76,7 @@ class GraphSource final : public StreamingSource {
     for (const Row& row : rows) add_start(row.document, frontier);
     ValueTable followed(environment().collator);
     ValueTable visited(nullptr);
+    MemoryClaim claim(environment().memory);
     for (std::int64_t depth = 0; !frontier.empty() && depth <= spec_->max_depth; ++depth) {
       std::erase_if(frontier, [&](Value key) { return !followed.insert(key).is_new; });
       if (!fetch(frontier)) return false;
@@ -88,6 +89,9 @@ class GraphSource final : public StreamingSource {
           if (!visited.insert(id.is_missing() ? Value(document) : id).is_new) continue;
           visit(document, depth);
           add_edges(document, next);
+          claim.hold("$graphLookup", (followed.size() + visited.size()) * KeyTable::kBytesPerKey +
+                                         (frontier.size() + next.size()) * sizeof(Value) +
+                                         array_.byte_size());
         }
       }
       frontier = std::move(next);

@@ -50,6 +50,7 @@ Namespace joined_namespace(const Environment& environment, std::string_view coll
 JoinTable::JoinTable(JoinSide side)
     : side_(std::move(side)),
       whole_(side_.field ? Whole::kNotWanted : Whole::kWanted),
+      claim_(side_.environment->memory),
       keys_(side_.environment->collator) {}
 
 void JoinTable::clear() {
@@ -60,6 +61,8 @@ void JoinTable::clear() {
   documents_.clear();
   arena_.clear();
   overhead_bytes_ = 0;
+  claim_.release();
+  need_ = Need::kOptional;
 }
 
 std::size_t JoinTable::cover(std::span<const Row> rows,
@@ -74,6 +77,7 @@ std::size_t JoinTable::cover(std::span<const Row> rows,
     }
     if (!side_.field) return 0;
     const std::size_t count = std::min(rows.size(), rows_per_fetch_);
+    if (count == 1) need_ = Need::kVital;
     if (load(rows.first(count))) {
       const bool has_room = used_bytes() < side_.environment->memory_budget_bytes / 4;
       if (has_room) rows_per_fetch_ = std::min(Batch::kMaxRows, rows_per_fetch_ + count / 4 + 1);
@@ -117,7 +121,8 @@ bool JoinTable::read(Builder& stages, std::size_t max_documents) {
   for (const Row* row = nullptr; fits && (row = reader.peek()) != nullptr; reader.pop()) {
     side_.environment->cooperate();
     add(row->document);
-    fits = used_bytes() <= side_.environment->memory_budget_bytes && size() <= max_documents;
+    fits = used_bytes() <= side_.environment->memory_budget_bytes && size() <= max_documents &&
+           claim_.try_hold(used_bytes(), need_);
   }
   const Examined examined = source->examined();
   const bool scanned = examined.keys == 0 && examined.documents > 0;

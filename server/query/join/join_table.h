@@ -8,6 +8,7 @@
 #include "server/query/environment.h"
 #include "server/query/field_path.h"
 #include "server/query/key_table.h"
+#include "server/query/memory_account.h"
 #include "server/query/source.h"
 
 namespace ostraca::query {
@@ -67,6 +68,8 @@ class JoinTable {
 
   JoinSide side_;
   Whole whole_;
+  MemoryClaim claim_;
+  Need need_ = Need::kOptional;  // Vital while it loads for a single row.
   std::size_t rows_per_fetch_ = Batch::kMaxRows;
 
   ValueTable keys_;

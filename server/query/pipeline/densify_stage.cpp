@@ -36,7 +36,7 @@ class DensifySource final : public Source {
       : Source("DENSIFY", std::move(opening.input)),
         spec_(std::move(spec)),
         environment_(opening.environment),
-        memory_("$densify", environment_.memory_budget_bytes),
+        memory_("$densify", environment_.memory_budget_bytes, environment_.memory),
         numbers_(environment_.collator),
         start_(spec_->lower) {
     // An explicit range is filled even if no document comes.

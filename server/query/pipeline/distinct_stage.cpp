@@ -16,7 +16,8 @@ class DistinctSource final : public BlockingSource {
       : BlockingSource("DISTINCT", opening),
         path_(std::move(path)),
         leaf_(leaf),
-        memory_("distinct", opening.environment.memory_budget_bytes, ErrorCode{17217}),
+        memory_("distinct", opening.environment.memory_budget_bytes, opening.environment.memory,
+                ErrorCode{17217}),
         seen_(opening.environment.collator) {}
 
  private:

@@ -48,7 +48,7 @@ class FacetSource final : public BlockingSource {
               const Environment& nested, Opening& opening)
       : BlockingSource("FACET", opening),
         owner_(std::move(owner)),
-        memory_("$facet", nested.memory_budget_bytes, ErrorCode{4031700}) {
+        memory_("$facet", nested.memory_budget_bytes, nested.memory, ErrorCode{4031700}) {
     const NeededFields everything = NeededFields::everything();
     for (const Facet& facet : facets) {
       auto feed = std::make_unique<Feed>();

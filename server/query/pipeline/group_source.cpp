@@ -26,6 +26,7 @@ class GroupSource final : public Source {
         spec_(std::move(spec)),
         phase_(phase),
         environment_(opening.environment),
+        claim_(environment_.memory),
         runs_("$group", environment_) {
     start_table(environment_.memory_budget_bytes);
     auto* const feeder = dynamic_cast<GroupFeeder*>(&input());
@@ -54,6 +55,7 @@ class GroupSource final : public Source {
   // Any one group may have MongoDB's limit for an accumulator, whatever the others take.
   void start_table(std::size_t other_groups_bytes) {
     if (table_) handle_groups([this] { table_.reset(); });
+    claim_.release();
     const std::size_t one_group = std::max(environment_.memory_budget_bytes, kDefaultMemoryBudget);
     table_.emplace(*spec_, environment_.collator, other_groups_bytes + one_group);
   }
@@ -64,12 +66,14 @@ class GroupSource final : public Source {
     environment_.machine->run_aside(1, work);
   }
 
-  bool is_full() const {
+  bool is_full() {
     // A merge leaves room for the threads that feed it, unless being full means failing.
     const std::size_t budget = environment_.memory_budget_bytes;
     const bool may_go_on = phase_.takes_partials && environment_.allows_disk;
     return table_->used_bytes() > (may_go_on ? budget / 3 * 2 : budget) ||
-           (phase_.gives_partials && table_->largest_group_bytes() > kMaxPartialBytes);
+           (phase_.gives_partials && table_->largest_group_bytes() > kMaxPartialBytes) ||
+           !claim_.hold_or_spill("$group", table_->used_bytes(),
+                                 phase_.gives_partials || environment_.allows_disk);
   }
 
   // Takes in up to a batch, and says whether the table is now to be given.
@@ -130,6 +134,7 @@ class GroupSource final : public Source {
         last_key_ = row->sort_key;
       }
       table_->merge(row->document);
+      claim_.hold("One group of $group", table_->used_bytes());
       spilled_rows_->pop();
       environment_.cooperate();
     }
@@ -147,6 +152,7 @@ class GroupSource final : public Source {
   std::optional<GroupTable> table_;
   bool giving_ = false;
   std::size_t given_ = 0;
+  MemoryClaim claim_;
 
   GroupFeeder* feeder_ = nullptr;  // The input, if it gives no rows.
   Batch input_;

@@ -40,7 +40,7 @@ class Partition {
       : spec_(spec),
         environment_(environment),
         key_(key),
-        memory_(kName, environment.memory_budget_bytes),
+        memory_(kName, environment.memory_budget_bytes, environment.memory),
         waiting_(kName, memory_, environment) {
     for (const WindowField& output : spec.outputs) {
       columns_.push_back(output.function.type->create(output.function, memory_));

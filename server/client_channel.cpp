@@ -1,0 +1,104 @@
+#include "server/client_channel.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/error.h"
+#include "proto/limits.h"
+#include "proto/wire.h"
+#include "server/net/tls.h"
+#include "server/node_memory.h"
+#include "server/parameters.h"
+#include "server/server.h"
+
+namespace ostraca {
+namespace {
+
+// A transfer makes progress each time that this much has moved.
+constexpr std::size_t kProgressBytes = std::size_t{256} << 10;
+// A driver's monitor never logs in, and is silent between its heartbeats.
+constexpr int kLoginPeriodsOfSilence = 30;
+// In an OP_COMPRESSED, after the original op code.
+constexpr std::size_t kInflatedSizeOffset = sizeof(wire::Header) + sizeof(wire::OpCode);
+
+std::size_t announced_size(std::string_view start) { return load<std::uint32_t>(start.data()); }
+
+}  // namespace
+
+std::size_t request_weight(std::string_view start) {
+  if (start.size() < kInflatedSizeOffset + sizeof(std::uint32_t) ||
+      load<wire::Header>(start.data()).op_code != wire::OpCode::kCompressed) {
+    return announced_size(start);
+  }
+  const std::size_t inflated = load<std::uint32_t>(start.data() + kInflatedSizeOffset);
+  return announced_size(start) + std::min(inflated, kMaxMessageBytes);
+}
+
+ClientChannel::ClientChannel(Server& server, net::Socket& socket)
+    : parameters_(server.parameters()),
+      memory_(server.memory()),
+      socket_(socket),
+      reader_(socket, kMaxMessageBytes),
+      request_(memory_.requests) {}
+
+std::string_view ClientChannel::receive(bool is_stranger) {
+  request_.release();
+  const bool is_first = !std::exchange(has_spoken_, true);
+  if (is_stranger) {
+    if (!is_first && reader_.peek(1, login_deadline(kLoginPeriodsOfSilence)).empty()) return {};
+    return receive_from_stranger();
+  }
+  // Under requireTLS, a client is a stranger until it has shaken hands.
+  if (is_first && net::tls_mode() == net::TlsMode::kRequire) {
+    if (reader_.peek(1, login_deadline()).empty()) return {};
+  }
+  const std::string_view start = reader_.peek(kUncountedMessageBytes);
+  if (start.empty()) return {};
+  if (request_weight(start) > kUncountedMessageBytes) await_large_request(start);
+  return reader_.next();
+}
+
+std::string_view ClientChannel::receive_from_stranger() {
+  const auto limit = static_cast<std::size_t>(parameters_.max_message_bytes_before_login.load());
+  reader_.set_limit(limit);
+  const std::string_view frame = reader_.next(login_deadline());
+  reader_.set_limit(kMaxMessageBytes);
+  if (!frame.empty() && request_weight(frame) - frame.size() > limit) {
+    fail(ErrorCode::kProtocolError, "a message before login may hold at most {} bytes", limit);
+  }
+  return frame;
+}
+
+// While this waits the socket is not read, so TCP holds the client back.
+void ClientChannel::await_large_request(std::string_view start) {
+  const std::size_t size = announced_size(start);
+  request_.await(request_weight(start));
+  for (std::size_t arrived = start.size(); arrived != 0 && arrived < size;) {
+    request_.note_transfer(socket_);
+    arrived = reader_.peek(arrived + kProgressBytes).size();
+  }
+  request_.end_transfer();
+}
+
+void ClientChannel::send(std::string_view bytes, bool is_stranger) {
+  const std::size_t size = bytes.size();
+  bytes.remove_prefix(socket_.try_write(bytes));
+  if (bytes.empty()) return;
+  const net::Deadline deadline = is_stranger ? login_deadline() : net::kNever;
+  MessageMemory::Claim reply(memory_.replies);
+  if (size > kUncountedMessageBytes) reply.add(size);
+  while (!bytes.empty()) {
+    request_.note_transfer(socket_);
+    reply.note_transfer(socket_);
+    const std::string_view piece = bytes.substr(0, kProgressBytes);
+    socket_.write(piece, deadline);
+    bytes.remove_prefix(piece.size());
+  }
+  request_.end_transfer();
+}
+
+net::Deadline ClientChannel::login_deadline(int periods) const {
+  return net::Clock::now() + periods * std::chrono::milliseconds(parameters_.login_timeout_millis);
+}
+
+}  // namespace ostraca

@@ -1,0 +1,132 @@
+#include <catch2/generators/catch_generators.hpp>
+#include <deque>
+
+#include "tests/cluster/knobs.h"
+#include "tests/cluster/load.h"
+#include "tests/cluster/raw_connection.h"
+
+namespace ostraca::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kMegabyte = 1 << 20;
+
+Document text_of(int bytes) {
+  return {{"text", std::string(static_cast<std::size_t>(bytes), 'x')}};
+}
+
+// The clients talk to a router, or to its shard.
+struct Overload {
+  Overload() {
+    set_parameter(server, "stalledClientMillis", 300 * kSlowdown);
+    cluster.router().client().collection("load", "first").insert_one({});
+  }
+
+  std::int64_t status(const std::string& name) {
+    return status_number(client, "memoryLimits." + name);
+  }
+
+  Cluster cluster{{.shards = 1}};
+  Server& server = GENERATE(true, false) ? cluster.router() : cluster.shard(0).primary();
+  Client client = server.client();
+  Collection collection = client.collection("load", kCollection);
+};
+
+TEST_CASE_METHOD(Overload, "a client that does not read is cut off once others need its room",
+                 "[overload]") {
+  // Far more than the kernel's buffers take.
+  constexpr int kBytes = 15 * kMegabyte;
+  insert_range(collection, 0, 1, text_of(kBytes));
+  set_parameter(server, "messageMemoryBytes", kBytes + kMegabyte);
+  const std::string find = command_message("load", Document{{"find", kCollection}});
+  const RawConnection slow(server);
+  slow.send(find);
+  poll_until("a reply to be held", [&] { return status("replies.bytes") > kBytes; });
+  std::this_thread::sleep_for(500ms * kSlowdown);
+  CHECK(collection.find().size() == 1);
+  CHECK(reply_code(slow.receive().body) == ErrorCode::kOk);
+
+  std::deque<RawConnection> deaf;
+  for (int count = 1; count <= 2; ++count) {
+    deaf.emplace_back(server).send(find);
+    poll_until("a reply to be held", [&] { return status("replies.bytes") > count * kBytes; });
+  }
+  CHECK(collection.find().size() == 1);
+  CHECK(status("stalledConnectionsClosed") > 0);
+  CHECK_FALSE(deaf.front().try_receive());
+  deaf.clear();
+  poll_until("all to be given back", [&] { return status("replies.bytes") == 0; });
+}
+
+TEST_CASE_METHOD(Overload, "batches shrink while memory for replies is short", "[overload]") {
+  insert_range(collection, 0, 40, text_of(kMegabyte / 10));
+  set_parameter(server, "messageMemoryBytes", kMegabyte);
+  CHECK(client.run_to_end("load", Document{{"find", kCollection}}).size() >= 4);
+  CHECK(collection.find().size() == 40);
+  const Document single =
+      client.run("load", Document{{"find", kCollection}, {"singleBatch", true}});
+  CHECK(batch_of(single).count() == 40);
+}
+
+TEST_CASE_METHOD(Overload, "a flood of large writes is taken a few at a time", "[overload]") {
+  constexpr int kLimit = 3 * kMegabyte;
+  set_parameter(server, "messageMemoryBytes", kLimit);
+  // It is given all the room, and keeps the others waiting until it is cut off.
+  const RawConnection half_sent(server);
+  half_sent.send(command_message("load", text_of(kLimit - 1000)).substr(0, kMegabyte));
+  poll_until("the room to be taken", [&] { return status("requests.bytes") > 0; });
+
+  const Pool pool(with_option(
+      server.uri(), GENERATE("directConnection=true", "directConnection=true&compressors=zlib")));
+  std::deque<Worker> writers;
+  for (int writer = 0; writer < 12; ++writer) {
+    writers.emplace_back(pool, Failures::kForbidden, [](Client& own, int round) {
+      if (round >= 3) return std::this_thread::sleep_for(10ms);
+      own.collection("load", kCollection).insert_one(text_of(kMegabyte));
+    });
+  }
+  std::int64_t most = 0;
+  poll_until("the writes", [&] {
+    most = std::max(most, status("requests.bytes"));
+    return std::ranges::all_of(writers,
+                               [](const Worker& writer) { return writer.succeeded() >= 3; });
+  });
+  for (Worker& writer : writers) writer.finish();
+  CHECK(most <= kLimit);
+  CHECK(collection.count() == 36);
+  CHECK_FALSE(half_sent.try_receive());
+}
+
+TEST_CASE("writers wait for followers that cannot apply, if the majority needs them",
+          "[overload]") {
+  ReplicaSet set({.flags = {"--setParameter", "enableTestCommands=1", "--setParameter",
+                            fmt::format("maxApplyLagBytes={}", kMegabyte)}});
+  Server& primary = set.primary();
+  std::vector<Server*> followers = set.servers();
+  std::erase(followers, &primary);
+  Client client = primary.client();
+  Collection collection = client.collection("load", kCollection);
+  const auto write_megabytes = [&](int count, int patience_millis) {
+    const Document options{
+        {"writeConcern", Document{{"w", "majority"}, {"wtimeout", patience_millis}}}};
+    return thrown_code([&] {
+      for (int piece = 0; piece < 4 * count; ++piece)
+        collection.insert_one(text_of(kMegabyte / 4), options);
+    });
+  };
+
+  set_fail_point(*followers[0], "rsSyncApplyStop", R"({"mode": "alwaysOn"})");
+  CHECK(write_megabytes(4, 0) == ErrorCode::kOk);
+  set_fail_point(*followers[1], "rsSyncApplyStop", R"({"mode": "alwaysOn"})");
+  CHECK(write_megabytes(4, 2000) == ErrorCode::kWriteConcernTimeout);
+  CHECK(collection.count() <= 16 + 5);
+  CHECK(&set.primary() == &primary);
+
+  for (const Server* follower : followers)
+    set_fail_point(*follower, "rsSyncApplyStop", R"({"mode": "off"})");
+  collection.insert_one({}, Document{{"writeConcern", Document{{"w", 3}}}});
+}
+
+}  // namespace
+}  // namespace ostraca::test
