@@ -2,23 +2,19 @@
 
 #include <algorithm>
 #include <iterator>
-#include <span>
 #include <utility>
 
+#include "deploy/assembly.h"
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
 #include "deploy/talk.h"
 #include "deploy/tls.h"
 #include "proto/error.h"
-#include "server/net/peer.h"
 #include "server/process/resources.h"
 
 namespace ostraca::deploy {
 namespace {
 
-// Leaves time for nodes to replay their logs after a crash.
-constexpr std::chrono::seconds kStartLimit{120};
-constexpr std::chrono::milliseconds kPollInterval{4};
 constexpr int kHttpPortOffset = 1000;
 constexpr int kHttpPortAttempts = 100;
 constexpr double kMinNodeGigabytes = 0.25;
@@ -119,104 +115,20 @@ std::vector<std::string> flags_of(const Layout& layout, const Node& node) {
   return flags;
 }
 
-Document initiate_command(const ReplicaSet& set) {
-  Builder command;
-  command.open_document("replSetInitiate").add("_id", set.name);
-  if (set.members.front().program == Program::kConfigServer) command.add("configsvr", true);
-  command.open_array("members");
-  std::int32_t id = 0;
-  for (const Node& member : set.members) {
-    command.push(Document{{"_id", id++}, {"host", member.address.to_string()}});
+void require_running(const Layout& layout) {
+  for (const Node& node : layout.nodes()) {
+    if (running_pid(node)) continue;
+    fail(ErrorCode::kOperationFailed, "{} has exited. {} ends with:\n  {}", node.name,
+         node.log_path(), last_words(node));
   }
-  return command.close().close().add("$db", "admin").finish();
 }
-
-// What nodes answer while they, or the nodes that they depend on, are still coming up.
-bool means_not_yet(ErrorCode code) {
-  return is_retryable(code) || code == ErrorCode::kFailedToSatisfyReadPreference ||
-         code == ErrorCode::kNotYetInitialized || code == ErrorCode::kShardingStateNotInitialized ||
-         code == ErrorCode::kConflictingOperationInProgress;
-}
-
-// Takes a cluster whose processes all run to the point where it serves writes. Every step may be
-// repeated, which is how an interrupted first start resumes.
-class Assembly {
- public:
-  explicit Assembly(const Layout& layout) : layout_(layout), nodes_(layout.nodes()) {}
-
-  void report(std::string_view progress) const {
-    const std::chrono::duration<double> elapsed = net::Clock::now() - began_;
-    fmt::print("  {:5.2f} s  {}\n", elapsed.count(), progress);
-  }
-
-  // From a fiber.
-  void run() const {
-    const std::vector<ReplicaSet> sets = layout_.sets();
-    net::run_concurrently(sets.size(), [&](std::size_t i) {
-      bring_up(sets[i], layout_.assembled == 0 || std::cmp_greater(i, layout_.assembled));
-    });
-    const Node router = layout_.router();
-    for (const ReplicaSet& set : std::span(sets).subspan(1 + layout_.assembled)) {
-      insist(router, Document{{"addShard", set.connection_string()}, {"$db", "admin"}});
-      report(set.name + " is added to the cluster");
-    }
-    insist(router, Document{{"listShards", 1}, {"$db", "admin"}});
-    report("the router is ready");
-  }
-
- private:
-  void bring_up(const ReplicaSet& set, bool is_new) const {
-    for (const Node& member : set.members) {
-      while (!try_hello(member)) pause(member.name + " does not answer");
-    }
-    if (is_new) {
-      insist(set.members.front(), initiate_command(set), ErrorCode::kAlreadyInitialized);
-    }
-    const auto is_primary = [](const Node& member) {
-      const std::optional<Document> hello = try_hello(member);
-      return hello && (*hello)["isWritablePrimary"].truthy();
-    };
-    while (std::ranges::none_of(set.members, is_primary)) pause(set.name + " has no primary");
-    report(set.name + " has a primary");
-  }
-
-  // Repeats the command until it succeeds, or fails with `as_good`.
-  void insist(const Node& node, DocumentView command, ErrorCode as_good = ErrorCode::kOk) const {
-    for (;;) {
-      try {
-        net::call(node.address, command, began_ + kStartLimit);
-        return;
-      } catch (const Error& error) {
-        if (error.code() == as_good) return;
-        const std::string failure =
-            fmt::format("{} on {} failed: {}", command.front().name, node.name, error.what());
-        if (!means_not_yet(error.code())) fail(error.code(), "{}", failure);
-        pause(failure);
-      }
-    }
-  }
-
-  // Waits before another try. Throws if a process has ended, or `obstacle` has lasted too long.
-  void pause(std::string_view obstacle) const {
-    for (const Node& node : nodes_) {
-      if (running_pid(node)) continue;
-      fail(ErrorCode::kOperationFailed, "{} has exited. {} ends with:\n  {}", node.name,
-           node.log_path(), last_words(node));
-    }
-    if (net::Clock::now() > began_ + kStartLimit) {
-      fail(ErrorCode::kExceededTimeLimit, "after {} s, {}; the logs are in {}", kStartLimit.count(),
-           obstacle, layout_.folder);
-    }
-    net::sleep_for(kPollInterval);
-  }
-
-  const Layout& layout_;
-  std::vector<Node> nodes_;
-  net::Clock::time_point began_ = net::Clock::now();
-};
 
 void start(Layout& layout, const std::vector<Node>& stopped) {
-  const Assembly assembly(layout);
+  const Assembly assembly({.router = layout.router(),
+                           .sets = layout.sets(),
+                           .added = static_cast<std::size_t>(layout.assembled),
+                           .logs = "the logs are in " + layout.folder,
+                           .check_processes = [&layout] { require_running(layout); }});
   for (const Node& node : stopped) launch(node, flags_of(layout, node));
   assembly.report(fmt::format("started {} of {} processes", stopped.size(), layout.nodes().size()));
   run_in_fiber([&] { assembly.run(); });

@@ -62,6 +62,11 @@ bool SavedCollection::holds_logins() const {
   return name.full() == "admin.system.users" || name.full() == "admin.system.roles";
 }
 
+bool has_index(const std::vector<Document>& indexes, Value name) {
+  return std::ranges::any_of(
+      indexes, [name](const Document& index) { return index["name"].identical(name); });
+}
+
 const std::vector<Document>& Contents::rows(std::string_view table) const {
   static const std::vector<Document> none;
   const auto found = config.find(table);

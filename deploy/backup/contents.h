@@ -29,6 +29,8 @@ struct SavedCollection {
   bool holds_logins() const;  // Users or roles.
 };
 
+bool has_index(const std::vector<Document>& indexes, Value name);
+
 // All of a backup but the documents. It is held in memory, and saved as a file of blocks.
 struct Contents {
   // Those of the config database that are saved; a replica set by itself has only the last.

@@ -45,6 +45,18 @@ void create(Client& client, const SavedCollection& collection) {
   client.insist(collection.name.database(), command.finish_view());
 }
 
+// Some options make `create` add an index, which the original may since have dropped.
+void drop_unsaved_indexes(Client& client, const SavedCollection& collection) {
+  if (collection.options.empty()) return;
+  const std::string_view database = collection.name.database();
+  const Document list{{"listIndexes", collection.name.collection()}};
+  for (const Document& made : client.query(database, list).to_vector()) {
+    if (has_index(collection.indexes, made["name"])) continue;
+    client.run(database,
+               Document{{"dropIndexes", collection.name.collection()}, {"index", made["name"]}});
+  }
+}
+
 // An index that could serve the shard key comes early, or sharding would make another.
 bool is_early(DocumentView index, DocumentView shard_key) {
   return !shard_key.empty() &&
@@ -79,6 +91,7 @@ class Rebuild {
     if (!contents_.rows("shards").empty()) begin_placement();
     for_each_collection([this](Client& client, const SavedCollection& collection) {
       create(client, collection);
+      drop_unsaved_indexes(client, collection);
       if (!placer_) return;
       create_indexes(client, collection,
                      [&](DocumentView index) { return is_early(index, shard_key(collection)); });

@@ -94,11 +94,8 @@ void add_copy(std::map<Namespace, SavedCollection>& found, const Listed& copy, s
       found.try_emplace(copy.name, SavedCollection{copy.name, copy.options, copy.indexes})
           .first->second;
   // An index that only some shards have is being dropped, or being built and may yet fail.
-  std::erase_if(saved.indexes, [&copy](const Document& index) {
-    return std::ranges::none_of(copy.indexes, [&index](const Document& own) {
-      return own["name"].identical(index["name"]);
-    });
-  });
+  std::erase_if(saved.indexes,
+                [&copy](const Document& index) { return !has_index(copy.indexes, index["name"]); });
   if (saved.is_view()) return;
   saved.parts.push_back({.shard = std::move(shard), .extent = {.documents = copy.documents}});
 }

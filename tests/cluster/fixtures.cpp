@@ -51,12 +51,6 @@ void revive(Deployment& deployment) {
   deployment.start_all();
 }
 
-Programs with_fail_points() {
-  Programs programs = Programs::under_test();
-  programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
-  return programs;
-}
-
 std::string namespace_of(const std::string& database) { return database + "." + kCollection; }
 
 }  // namespace
@@ -181,6 +175,12 @@ void insert_range(Collection& collection, int first, int last, DocumentView fiel
     documents.push_back(with_fields(Document{{"_id", id}}, fields));
   }
   collection.insert_many(documents);
+}
+
+Programs with_fail_points() {
+  Programs programs = Programs::under_test();
+  programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
+  return programs;
 }
 
 void set_fail_point(const Server& server, std::string_view name, const std::string& mode_and_data) {

@@ -56,7 +56,9 @@ std::string upper_chunk_owner(Client& router, const std::string& database);
 // Inserts {_id: first, ...fields} up to, but not including, {_id: last, ...fields}.
 void insert_range(Collection& collection, int first, int last, DocumentView fields = {});
 
-// On shared_single() or shared_cluster(). The JSON holds the command's other fields.
+Programs with_fail_points();
+// On shared_single(), shared_cluster() or those programs. The JSON holds the command's other
+// fields.
 void set_fail_point(const Server& server, std::string_view name, const std::string& mode_and_data);
 
 // Of the Error that `action` throws, or kOk.

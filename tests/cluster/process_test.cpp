@@ -6,10 +6,10 @@
 #include <csignal>
 #include <filesystem>
 #include <map>
-#include <sstream>
 
 #include "proto/fields.h"
 #include "tests/cluster/load.h"
+#include "tests/cluster/local_cluster.h"
 #include "tests/cluster/raw_connection.h"
 #include "tests/support/certificates.h"
 
@@ -17,16 +17,6 @@ namespace ostraca::test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
-
-Finished run(const std::string& program, Flags flags) {
-  flags.insert(flags.begin(), program_path(program));
-  return run_program(std::move(flags));
-}
-
-void check_failure(const Finished& finished, int status, const std::string& message) {
-  CHECK_THAT(finished.output, ContainsSubstring(message));
-  CHECK(finished.status == status);
-}
 
 // An orphan stays a zombie if nothing reaps it, as in many containers.
 bool has_exited(int pid) {
@@ -102,49 +92,6 @@ TEST_CASE("a forked server listens when its parent returns, and obeys shutdown",
   poll_until("the server to exit", [&] { return has_exited(daemon.pid); });
   CHECK_THAT(read_file(folder.path() + "/log"), ContainsSubstring("Shut down cleanly"));
 }
-
-// A folder for the `ostraca` program. Whatever happens, its cluster is stopped in the end.
-class LocalCluster {
- public:
-  LocalCluster() = default;
-  LocalCluster(const LocalCluster&) = delete;
-  ~LocalCluster() {
-    thrown_code([this] { ostraca("down"); });
-  }
-
-  std::string folder() const { return parent_.path() + "/a cluster"; }
-  std::string port() const { return std::to_string(ports_.first()); }
-  std::string uri() const { return fmt::format("mongodb://127.0.0.1:{}/", port()); }
-
-  Finished ostraca(const std::string& command, Flags flags = {}) const {
-    flags.insert(flags.begin(), {command, "--dir", folder()});
-    return run("ostraca", flags);
-  }
-
-  std::string succeed(const std::string& command, const Flags& flags = {}) const {
-    const Finished finished = ostraca(command, flags);
-    INFO(finished.output);
-    REQUIRE(finished.status == 0);
-    return finished.output;
-  }
-
-  // Of the running nodes, by name.
-  std::map<std::string, int> pids() const {
-    std::istringstream lines(ostraca("status").output);
-    std::map<std::string, int> found;
-    for (std::string line; std::getline(lines, line) && !line.empty();) {
-      std::string name;
-      std::string address;
-      int pid = 0;
-      if (std::istringstream(line) >> name >> address >> pid) found[name] = pid;
-    }
-    return found;
-  }
-
- private:
-  Ports ports_{10};
-  TemporaryFolder parent_;
-};
 
 TEST_CASE_METHOD(LocalCluster, "ostraca up, status and down run a cluster", "[process]") {
   const Clock::time_point began = Clock::now();

@@ -13,12 +13,11 @@ constexpr int kOnCoordinator = -1;
 constexpr int kOnParticipant = 1;
 constexpr int kUntouched = 2;
 
-Programs with_fail_points() {
-  Programs programs = Programs::ostraca();
+Programs with_short_logs() {
+  Programs programs = with_fail_points();
   // So that the log is soon cut.
   programs.shard.insert(programs.shard.end(),
                         {"--oplogSize", "1", "--wiredTigerCacheSizeGB", "0.25"});
-  programs.flags_of_next = [] { return Flags{"--setParameter", "enableTestCommands=1"}; };
   return programs;
 }
 
@@ -68,7 +67,7 @@ class Transfer {
     return reply_code(RawConnection(cluster.router(1)).run("admin", commit_command()));
   }
 
-  Cluster cluster{{.shards = 2, .members = 3, .routers = 2}, with_fail_points()};
+  Cluster cluster{{.shards = 2, .members = 3, .routers = 2}, with_short_logs()};
   std::string database = new_database();
 
  private:
