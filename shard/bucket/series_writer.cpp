@@ -5,6 +5,7 @@
 
 #include "server/net/task.h"
 #include "shard/index/rollups.h"
+#include "shard/transaction/rider.h"
 #include "shard/transaction/write_set.h"
 
 namespace ostraca::shard {
@@ -46,13 +47,15 @@ SeriesWriter::SeriesWriter(Writer& writer, const CatalogEntry& entry)
 
 SeriesWriter::~SeriesWriter() = default;
 
-bool SeriesWriter::is_full() const { return bytes_ + arena_.used_bytes() >= kFullBytes; }
+bool SeriesWriter::is_full() const {
+  const std::size_t for_views = writer_.rider() ? writer_.rider()->byte_size() : 0;
+  return bytes_ + arena_.used_bytes() + for_views >= kFullBytes;
+}
 
 void SeriesWriter::insert(DocumentView document) {
   appender_.add(document);
   bytes_ += document.byte_size() + kBytesPerInsert;
-  if (!collection_.rollups.empty())
-    update_rollups(writer_, collection_, {}, std::nullopt, document);
+  update_rollups(writer_, collection_, {}, std::nullopt, document);
 }
 
 SeriesWriter::Edited* SeriesWriter::lock_series(SeriesId id) {
@@ -120,8 +123,7 @@ void SeriesWriter::erase(Loaded& bucket, std::size_t row) {
   const DocumentView document = std::exchange(bucket.rows[row].document, {});
   ++bucket.erased;
   writer_.count(collection_, -1, -std::ssize(document.bytes()));
-  if (!collection_.rollups.empty())
-    update_rollups(writer_, collection_, {}, document, std::nullopt);
+  update_rollups(writer_, collection_, {}, document, std::nullopt);
 }
 
 void SeriesWriter::erase_found() { erase(*found_bucket_, found_row_); }

@@ -15,9 +15,6 @@ constexpr std::size_t kSumBytes = 40;
 
 Value or_null(Value value) { return value.is_missing() ? Value::null() : value; }
 
-// The id of a measurement says nothing lasting about it.
-bool has_lasting_ids(const Collection& collection) { return !collection.options.has("timeseries"); }
-
 }  // namespace
 
 struct RollupChanges::Subject {
@@ -31,7 +28,7 @@ struct RollupChanges::Subject {
 
 void RollupChanges::stage(const Collection& collection, const Rollup& rollup, const RecordId& id,
                           DocumentView document, Passage passage) {
-  const bool has_id = has_lasting_ids(collection);
+  const bool has_id = !collection.series;  // A measurement has none that stays with it.
   if (passage == Passage::kIsNew && (!has_id || id.is_key())) passage = Passage::kEnters;
   const std::size_t rows_before = staged_.size();
   const std::size_t bytes_before = staged_bytes_;

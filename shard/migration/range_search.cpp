@@ -8,6 +8,7 @@
 #include "shard/index/entries.h"
 #include "shard/index/stored_record.h"
 #include "shard/migration/placements.h"
+#include "shard/planner/key_ranges.h"
 
 namespace ostraca::shard {
 namespace {
@@ -72,16 +73,7 @@ class SeriesWeights {
 
 void search_ranges(const ReadView& view, const Namespace& name, const cluster::KeyRanges& ranges,
                    FunctionRef<void(RecordStream)> visit) {
-  const Index& index = require_shard_key_index(view.entry, name);
-  if (view.entry.collection->series) {
-    const std::shared_ptr<const Placement>& placement = view.entry.placement;
-    const Ownership inside({placement, &*placement->key},
-                           std::make_shared<cluster::KeyRanges>(ranges));
-    return visit(find_records(view.snapshot, view.entry.collection, {.ownership = inside}));
-  }
-  for (const cluster::KeyRange& range : ranges.ranges()) {
-    visit(find_records_in_range(view.snapshot, view.entry.collection, index, range.min, range.max));
-  }
+  search_key_ranges(view, require_shard_key_index(view.entry, name), ranges, visit);
 }
 
 void weigh_ranges(const ReadView& view, const Namespace& name, const cluster::KeyRanges& ranges,

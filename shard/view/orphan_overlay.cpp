@@ -5,7 +5,7 @@
 #include "server/net/task.h"
 #include "shard/index/rollup_changes.h"
 #include "shard/index/spec.h"
-#include "shard/planner/records.h"
+#include "shard/planner/key_ranges.h"
 
 namespace ostraca::shard {
 namespace {
@@ -37,19 +37,18 @@ std::optional<OrphanOverlay> gather(const ReadView& view, const Rollup& rollup,
   foreign.subtract(view.entry.placement->owned);
   OrphanOverlay overlay;
   RollupChanges changes;
-  for (const cluster::KeyRange& range : foreign.ranges()) {
-    RecordStream records =
-        find_records_in_range(view.snapshot, view.entry.collection, *index, range.min, range.max);
+  const auto fits = [&] { return changes.byte_size() * kMemoryPerRowByte <= budget_bytes; };
+  search_key_ranges(view, *index, foreign, [&](RecordStream records) {
     for (auto batch = records.next(); !batch.empty(); batch = records.next()) {
       for (const Record& orphan : batch) {
+        if (!fits()) return;
         changes.stage(collection, rollup, orphan.id, orphan.document, Passage::kLeaves);
         changes.commit_only([&groups](std::string_view key) { return groups.contains(key); });
-        if (changes.byte_size() * kMemoryPerRowByte > budget_bytes) return std::nullopt;
       }
       overlay.documents += std::ssize(batch);
-      net::cooperate();
     }
-  }
+  });
+  if (!fits()) return std::nullopt;
   overlay.rows = overlay_of(changes);
   return overlay;
 }

@@ -39,6 +39,19 @@ class History {
     create_collection();
   }
 
+  void create_series() {
+    is_series_ = true;
+    client_.run(database_, parse_json(R"({"create": "c", "expireAfterSeconds": 0,
+                                          "timeseries": {"timeField": "t", "metaField": "m"}})"));
+  }
+  void create_sharded_series() {
+    client_.admin(Document{{"enableSharding", database_}, {"primaryShard", "shard0"}});
+    create_series();
+    client_.admin(Document{{"shardCollection", ns_}, {"key", Document{{"m", 1}}}});
+    client_.admin(Document{{"split", ns_}, {"middle", Document{{"m", 1}}}});
+    client_.admin(Document{{"moveChunk", ns_}, {"find", Document{{"m", 1}}}, {"to", "shard1"}});
+  }
+
   // Half the views are there from the start, and the rest are built over what has come by then.
   // Between writes it has each of the `events` once, in any order.
   void run(std::vector<Event> events) {
@@ -60,9 +73,11 @@ class History {
   void commit() { transact(&Session::commit_transaction); }
   void abort() { transact(&Session::abort_transaction); }
 
+  void seal() { client_.run(database_, Document{{"compact", kCollection}}); }
+
   void expire() {
     const Document past{{"t", Date{1000}}};
-    collection_.update_many(dice_.some_documents(), Document{{"$set", past}});
+    update(dice_.some_documents(), Document{{"$set", past}}, {});
     poll_until("the expiry", [&] { return collection_.count(past) == 0; });
   }
 
@@ -96,10 +111,11 @@ class History {
   }
 
   void reshard() {
-    client_.admin(Document{{"reshardCollection", ns_},
-                           {"key", Document{{"s", dice_.below(2) == 0 ? Value("hashed") : 1}}},
-                           {"forceRedistribution", true},
-                           {"numInitialChunks", 2}});
+    client_.admin(Document{
+        {"reshardCollection", ns_},
+        {"key", Document{{is_series_ ? "m" : "s", dice_.below(2) == 0 ? Value("hashed") : 1}}},
+        {"forceRedistribution", true},
+        {"numInitialChunks", 2}});
   }
 
   void move_primary() { client_.admin(Document{{"movePrimary", database_}, {"to", "shard1"}}); }
@@ -123,19 +139,31 @@ class History {
                         dice_.below(4) == 0);
   }
 
+  // A time series takes such an update only for one measurement at a time.
+  void update(DocumentView filter, DocumentView change, DocumentView options) {
+    if (!is_series_) {
+      collection_.update_many(filter, change, options);
+      return;
+    }
+    for (const Document& found : collection_.find(filter, options)) {
+      collection_.update_one(Document{{"m", found["m"]}, {"u", found["u"]}}, change, options);
+    }
+  }
+
   void write(DocumentView options) {
     std::vector<Document> batch(1 + dice_.below(25));
     for (Document& document : batch) document = dice_.document();
     collection_.insert_many(batch, options);
     for (int left = dice_.below(4); left > 0; --left) {
       const Document filter = dice_.some_documents();
-      collection_.update_many(filter, dice_.update(), options);
+      update(filter, dice_.update(), options);
     }
     if (dice_.below(2) == 0) collection_.delete_many(dice_.some_documents(), options);
   }
 
   // An error would end the transaction, so it first deletes what divides by zero.
   void transact(void (Session::*end)()) {
+    if (is_series_) seal();  // Or sealing might change a series that the transaction then cannot.
     Session session = client_.start_session();
     session.start_transaction();
     const Document options = session.options();
@@ -166,6 +194,7 @@ class History {
   Collection collection_ = client_.collection(database_, kCollection);
   ViewDice dice_;
   bool one_order_;
+  bool is_series_ = false;
   std::vector<ViewTwins> views_;
 };
 
@@ -187,6 +216,24 @@ TEST_CASE("a materialized view equals its twin in a cluster", "[views]") {
   history.create_sharded_collection();
   history.run({&History::commit, &History::abort, &History::expire, &History::migrate,
                &History::migrate, &History::reshard, &History::move_primary, &History::fail_over});
+}
+
+TEST_CASE("a materialized view of a time series equals its twin", "[views]") {
+  const int seed = GENERATE(range(200, 200 + seeds(3)));
+  CAPTURE(seed);
+  History history(shared_single(), seed, false);
+  history.create_series();
+  history.run({&History::commit, &History::abort, &History::seal, &History::seal,
+               seed % 2 == 0 ? &History::expire : &History::restart});
+}
+
+TEST_CASE("a materialized view of a sharded time series equals its twin", "[views]") {
+  const int seed = GENERATE(range(300, 300 + seeds(1)));
+  CAPTURE(seed);
+  History history(shared_cluster(), seed, false);
+  history.create_sharded_series();
+  history.run({&History::commit, &History::abort, &History::expire, &History::seal,
+               &History::migrate, &History::migrate, &History::reshard, &History::fail_over});
 }
 
 }  // namespace
