@@ -71,7 +71,7 @@ constexpr Subcommand kSubcommands[] = {
      " URI",
      "Find modelling mistakes, in Ostraca or MongoDB, and print their remedies",
      run_advise,
-     {kAdviseFlags, kClientFlags}},
+     {kAdviseFlags, kClientFlags, kClientTlsFlags}},
     {"backup",
      " URI BACKUP",
      "Save one state of a running cluster or replica set in a new folder",

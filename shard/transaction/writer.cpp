@@ -420,6 +420,7 @@ std::uint64_t Writer::new_record_number(const Collection& collection) {
 }
 
 void Writer::count(const Collection& collection, std::int64_t documents, std::int64_t bytes) {
+  if (documents == 0 && bytes == 0) impl_->require_disk_room(collection);
   impl_->add_totals(collection, {.documents = documents, .bytes = bytes});
 }
 

@@ -1,4 +1,5 @@
 #include "shard/view/rollup_duties.h"
+#include "shard/replication/replica.h"
 
 #include <algorithm>
 #include <set>
@@ -37,6 +38,7 @@ class Build {
     records_ = find_records(view.snapshot, view.entry.collection,
                             {.hint = natural, .needed = &rollup.plan->needed()});
     for (bool more = true; more;) {
+      engine_.replica().require_disk_room();
       const Stamp previous_batch = last_write_;
       net::run_blocking([&] {
         RollupChanges changes;

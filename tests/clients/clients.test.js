@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { get } from "node:https";
 import { basename } from "node:path";
 import { test } from "node:test";
 
@@ -45,6 +48,14 @@ test("a cluster with requireTLS", (t) =>
       await t.test(`mongosh runs ${name}`, () => runChecks(router.uri, [name]));
     }
     await t.test("the Node driver does CRUD", () => crud(router.uri));
+    await t.test("the HTTP port has the same TLS", async () => {
+      const [ca, key] = await Promise.all([router.authority, router.client].map((path) => readFile(path)));
+      const health = (options) => once(get(`https://127.0.0.1:${router.httpPort}/health`, options), "response");
+      const [response] = await health({ ca, key, cert: key });
+      assert.equal(response.resume().statusCode, 200);
+      await assert.rejects(health({ ca }));
+      await assert.rejects(fetch(`http://127.0.0.1:${router.httpPort}/health`));
+    });
   }));
 
 test("a lone ostraca-shard", (t) =>

@@ -97,7 +97,7 @@ export function withTlsCluster(body) {
     const [authority, server, client] = ["ca", "server", "client"].map((name) => join(folder, `${name}.pem`));
     const options = new URLSearchParams({ tls: true, tlsCAFile: authority, tlsCertificateKeyFile: client });
     await withCluster(
-      ({ port, uri }) => body({ port, uri: `${uri}/?${options}` }),
+      (router) => body({ ...router, uri: `${router.uri}/?${options}`, authority, client }),
       ["--tlsMode", "requireTLS", "--tlsCertificateKeyFile", server, "--tlsCAFile", authority],
     );
   });

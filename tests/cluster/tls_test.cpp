@@ -89,6 +89,19 @@ TEST_CASE_METHOD(Tls, "requireTLS serves only clients with a trusted certificate
   CHECK(collection.find_one()->bytes() == large.bytes());
 }
 
+TEST_CASE_METHOD(Tls, "a handshake that stalls is cut off", "[tls]") {
+  Single single(programs());
+  single.server().client().admin(Document{{"setParameter", 1}, {"loginTimeoutMillis", 100}});
+  const std::string_view opening("\x16\x03\x01\x02\x00\x01\x00\x01\xFC\x03\x03", 11);
+  const Clock::time_point began = Clock::now();
+  for (const std::size_t sent : {0, 2, 11}) {
+    const RawConnection stalled(single.server());
+    stalled.send(opening.substr(0, sent));
+    CHECK_FALSE(stalled.try_receive());
+  }
+  CHECK(Seconds(Clock::now() - began).count() < 5);
+}
+
 TEST_CASE_METHOD(Tls, "flags let clients come without a valid certificate", "[tls]") {
   const bool may_lack = GENERATE(true, false);
   Single single(programs(
