@@ -8,6 +8,8 @@ namespace ostraca {
 namespace {
 
 constexpr std::chrono::milliseconds kInspectionInterval{100};
+// It may be this process that has stood still, so a transfer gets a few intervals to move again.
+constexpr int kChances = 5;
 
 }  // namespace
 
@@ -25,16 +27,13 @@ void MessageMemory::close_stalled() {
   if (now < next_inspection_) return;
   next_inspection_ = now + kInspectionInterval;
   const net::Deadline stalled_since = now - limits_().stall;
-  std::erase_if(transfers_, [&](const auto& entry) {
-    const Transfer& transfer = entry.second;
-    if (transfer.moved > stalled_since) return false;
-    log::warning(
-        "Closing the connection from {}: its message has stalled, and others need the room",
-        transfer.socket->peer_name());
+  for (auto& [claim, transfer] : transfers_) {
+    if (transfer.moved > stalled_since || ++transfer.times_found_stalled != kChances) continue;
+    log::warning("Closing the connection from {}: its message has stalled, and others need room",
+                 transfer.socket->peer_name());
     transfer.socket->shut_down();
     ++closed_connections_;
-    return true;
-  });
+  }
 }
 
 void MessageMemory::Claim::await(std::size_t bytes) {

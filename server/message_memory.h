@@ -62,6 +62,7 @@ class MessageMemory {
   struct Transfer {
     net::Socket* socket;
     net::Deadline moved;
+    int times_found_stalled = 0;
   };
 
   // These need the mutex.
