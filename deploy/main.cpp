@@ -9,6 +9,7 @@
 #include <span>
 #include <sstream>
 
+#include "deploy/access.h"
 #include "deploy/backup/jobs.h"
 #include "deploy/client/flags.h"
 #include "deploy/subcommands.h"
@@ -60,7 +61,7 @@ constexpr Subcommand kSubcommands[] = {
      "",
      "Create a cluster on this machine, or start what is not running of it",
      run_up,
-     {kFolderFlags, kShapeFlags, kClusterTlsFlags}},
+     {kFolderFlags, kShapeFlags, kAccessFlags, kFirstUserFlags, kClusterTlsFlags}},
     {"status",
      "",
      "Show the state of each process; exit with 1 unless all is well",
@@ -82,8 +83,8 @@ constexpr Subcommand kSubcommands[] = {
      " BACKUP",
      "Create a cluster on this machine from a backup, or fill an empty one",
      run_restore,
-     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kClientFlags, kClientTlsFlags,
-      kClusterTlsFlags}},
+     {kRestoreFlags, kJobsFlags, kFolderFlags, kShapeFlags, kAccessFlags, kClientFlags,
+      kClientTlsFlags, kClusterTlsFlags}},
 };
 
 void print_usage(std::FILE* out) {

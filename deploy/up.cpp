@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "deploy/access.h"
 #include "deploy/assembly.h"
 #include "deploy/processes.h"
 #include "deploy/subcommands.h"
@@ -102,6 +103,7 @@ std::vector<std::string> flags_of(const Layout& layout, const Node& node) {
   std::vector<std::string> flags{"--port", std::to_string(node.address.port), "--logpath",
                                  node.log_path(), "--logappend"};
   std::ranges::move(server_tls_flags(layout), std::back_inserter(flags));
+  std::ranges::move(access_flags(layout), std::back_inserter(flags));
   if (node.program == Program::kRouter) {
     flags.insert(flags.end(), {"--configdb", layout.config_set().connection_string()});
     if (layout.http_port != 0)
@@ -149,6 +151,7 @@ Layout start_cluster(const Arguments& arguments) {
   std::vector<Node> stopped = layout.nodes();
   std::erase_if(stopped, [](const Node& node) { return running_pid(node).has_value(); });
   for (const Node& node : stopped) require_free_port(layout, node);
+  prepare_key(layout, arguments);
   // Only now, so that after a busy port the folder is still free to take another --port.
   if (layout.assembled < layout.shards || arguments.has("httpPort")) layout.save();
 
@@ -164,13 +167,18 @@ Layout start_cluster(const Arguments& arguments) {
   return layout;
 }
 
-void announce(const Layout& layout) {
-  fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}{1}\n\n", layout.uri(), shell_tls_flags());
+void announce(const Layout& layout, std::string_view user) {
+  const std::string login = is_secured(layout) ? fmt::format(" --username {}", user) : "";
+  fmt::print("\nOstraca is ready at {0}\n\n  mongosh {0}{1}{2}\n\n", layout.uri(), login,
+             shell_tls_flags());
   if (layout.http_port != 0) fmt::print("The dashboard is at {}\n\n", layout.dashboard_url());
 }
 
 int run_up(const Arguments& arguments) {
-  announce(start_cluster(arguments));
+  FirstUser first_user(arguments);
+  if (arguments.has("auth") && !Layout::load(arguments.folder())) first_user.ask_for_password();
+  const Layout layout = start_cluster(arguments);
+  announce(layout, first_user.ensure(layout));
   return 0;
 }
 

@@ -7,6 +7,6 @@
 namespace ostraca::deploy {
 
 Layout start_cluster(const Arguments& arguments);  // Returns once the cluster takes writes.
-void announce(const Layout& layout);               // Says how to connect.
+void announce(const Layout& layout, std::string_view user);  // Says how to connect.
 
 }  // namespace ostraca::deploy

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "router/transactions.h"
+#include "server/auth/caller.h"
 #include "server/cluster/remote_cursor.h"
 #include "server/commands/view_reading.h"
 
@@ -28,6 +29,7 @@ Errand Errand::write(const Context& context, DocumentView command, Retry retry) 
 cluster::RemoteCommand Errand::start(const Target& target, std::size_t of_shards) const {
   Route versioned = route;
   versioned.version = target.version;
+  versioned.caller = auth::Caller::current().description();
   versioned.shards = static_cast<std::int32_t>(of_shards);
   Builder extra;
   if (transaction != nullptr) transaction->address(*target.shard, versioned, extra);

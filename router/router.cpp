@@ -12,6 +12,7 @@
 #include "router/snapshots.h"
 #include "router/staging.h"
 #include "router/statistics.h"
+#include "router/users.h"
 #include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
 #include "server/commands/analyze_shard_key.h"
@@ -53,6 +54,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     };
     add_dashboard({server, config_, shards_});
     add_snapshot_commands(server.commands(), snapshots_);
+    add_user_commands(server, config_);
     connect_sessions(server, cache_, transactions_);
     server.monitoring().sections.push_back({"sharding", [this] { return describe_sharding(); }});
   }
@@ -61,6 +63,9 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     tasks_.spawn(server_.background_loop(),
                  [this] { report_presence(config_, server_.options()); });
     tasks_.spawn(server_.background_loop(), [this] { follow_shards(cache_); });
+    if (server_.options().access_control) {
+      tasks_.spawn(server_.background_loop(), [this] { follow_users(server_, config_); });
+    }
     tasks_.spawn(server_.background_loop(), [this] {
       for (;; transactions_.forget_idle_sessions()) net::sleep_for(kSessionSweepInterval);
     });

@@ -1,5 +1,6 @@
 #include "router/router_commands.h"
 
+#include "server/auth/rules.h"
 #include "server/commands/cursor_reply.h"
 #include "server/query/environment.h"
 
@@ -59,7 +60,8 @@ constexpr Field kCheckMetadataFields[] = {{.name = "checkIndexes", .type = Field
 constexpr Command<RoutingCache> kCommands[] = {
     {.name = "checkMetadataConsistency",
      .help = "Lists where the config servers' catalog and the shards' own differ.",
-     .privilege = {Action::kCheckMetadataConsistency, Scope::kProcess},
+     .privilege = {Action::kCheckMetadataConsistency, Scope::kDatabase,
+                   auth::rules::check_metadata},
      .access = Access::kRead,
      .fields = kCheckMetadataFields,
      .run = run_check_metadata},

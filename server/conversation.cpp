@@ -1,6 +1,7 @@
 #include "server/conversation.h"
 
 #include "proto/limits.h"
+#include "server/auth/clearance.h"
 #include "server/client_channel.h"
 #include "server/commands/dispatcher.h"
 #include "server/log.h"
@@ -151,7 +152,8 @@ class Conversation {
         // With no reply to carry the error, closing is the only way to tell the client.
         if (!wants_reply(request)) throw Error(*defect);
         send(request, refuse(context, *defect), false);
-      } else if (request.body.front().name == "_multiplex") {
+      } else if (request.body.front().name == "_multiplex" &&
+                 auth::may_multiplex(server_, connection_)) {
         return MultiplexedConversation(server_, connection_, socket_).run(channel_.reader());
       } else if (const auto next_owner = serve(request)) {
         socket_.detach();
@@ -182,6 +184,7 @@ class Conversation {
       connection_.client = Document(client.as_document());
       connection_.application = application_of(connection_.client);
     }
+    connection_.local_address = socket_.local_name();
     listing_.emplace(server_.monitoring().operations, connection_);
   }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct OpenCursor {
   query::RowReader rows;
   query::Examined examined;  // For the batches so far.
   Tail* tail = nullptr;      // For a change stream or a tailable find: the query's source.
+  std::string owner;         // Its user's uid; see auth::Caller.
   std::optional<Uuid> session;
   std::optional<TxnNumber> transaction;
   ApiParameters api;

@@ -1,11 +1,14 @@
 #include "server/parameters.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/split.hpp>
 #include <charconv>
 
 #include "proto/error.h"
 #include "proto/json.h"
 #include "proto/limits.h"
+#include "server/auth/credential.h"
+#include "server/auth/store.h"
 #include "server/log.h"
 #include "server/net/tls.h"
 #include "server/version.h"
@@ -23,6 +26,8 @@ struct Parameter {
 
 // Shards keep the outcomes of retryable writes for this long, and no longer.
 constexpr std::int64_t kMaxSessionMinutes = 30;
+
+constexpr std::int64_t kLeastNewIterations = 5000;
 
 constexpr Parameter kParameters[] = {
     {"cursorTimeoutMillis", &Parameters::cursor_timeout_millis, 1},
@@ -47,6 +52,10 @@ constexpr Parameter kParameters[] = {
     {"queryThreads", &Parameters::query_threads, 0, 1024},
     {"parallelScanMinDocuments", &Parameters::parallel_scan_documents, 1},
     {"ttlMonitorSleepSecs", &Parameters::expiry_period_seconds, 1},
+    {"scramIterationCount", &Parameters::scram_sha1_iterations, kLeastNewIterations,
+     auth::kMostIterations},
+    {"scramSHA256IterationCount", &Parameters::scram_sha256_iterations, kLeastNewIterations,
+     auth::kMostIterations},
     {"enableTestCommands", &Parameters::enable_test_commands, 0, 1, true},
     {"testClockOffsetMillis", &Parameters::clock_offset_millis, INT32_MIN, INT32_MAX, true},
 };
@@ -119,12 +128,38 @@ void set_tls_mode(Parameters&, Value value) {
   net::raise_tls_mode(*mode);
 }
 
+OwnedValue get_mechanisms(const Parameters& parameters) {
+  Builder names;
+  for (const std::string_view name : auth::kMechanismNames) {
+    if ((parameters.mechanisms & bit_of(*auth::find_mechanism(name))) != 0) names.push(name);
+  }
+  return OwnedValue(names.finish_array());
+}
+
+void set_mechanisms(Parameters& parameters, Value list) {
+  std::vector<std::string> names;
+  boost::split(names, list.bytes(), [](char c) { return c == ','; });
+  parameters.mechanisms = 0;
+  for (const std::string& name : names) {
+    const std::optional<auth::Mechanism> mechanism = auth::find_mechanism(name);
+    if (!mechanism) unsupported(fmt::format("The authentication mechanism '{}'", name));
+    parameters.mechanisms |= bit_of(*mechanism);
+  }
+}
+
+void set_localhost_exception(Parameters& parameters, Value value) {
+  const std::optional<std::int64_t> number = to_number(value);
+  if (!number) fail(ErrorCode::kBadValue, "enableLocalhostAuthBypass is true or false");
+  parameters.localhost_exception = *number;
+}
+
 // One that is not a plain number.
 struct OtherParameter {
   std::string_view name;
   OwnedValue (*get)(const Parameters&);
   void (*set)(Parameters&, Value) = nullptr;
   bool at_start_up = true;
+  bool at_run_time = true;
 };
 
 template <std::atomic<bool> Parameters::* kFlag>
@@ -140,8 +175,12 @@ constexpr OtherParameter kOtherParameters[] = {
        return OwnedValue(Document{{"version", kFeatureCompatibilityVersion}});
      },
      nullptr, false},
-    {"authenticationMechanisms", [](const Parameters&) { return OwnedValue(Array{}); }, nullptr,
-     false},
+    {"authenticationMechanisms", get_mechanisms, set_mechanisms, true, false},
+    {"enableLocalhostAuthBypass",
+     [](const Parameters& all) { return OwnedValue(all.localhost_exception != 0); },
+     set_localhost_exception, true, false},
+    {"authSchemaVersion", [](const Parameters&) { return OwnedValue(auth::kSchemaVersion); },
+     nullptr, false},
     {"automationServiceDescriptor",
      [](const Parameters& all) { return OwnedValue(all.service_descriptor()); }, set_descriptor},
     {"logLevel", [](const Parameters&) { return OwnedValue(log::verbosity()); },
@@ -179,7 +218,8 @@ void Parameters::finish_start_up() {
 std::vector<Parameters::Entry> Parameters::all() const {
   std::vector<Entry> entries;
   for (const OtherParameter& other : kOtherParameters) {
-    entries.push_back({other.name, other.get(*this), other.at_start_up, other.set != nullptr});
+    entries.push_back({other.name, other.get(*this), other.at_start_up,
+                       other.set != nullptr && other.at_run_time});
   }
   for (const Parameter& parameter : kParameters) {
     const OwnedValue value(Value::narrowest(this->*parameter.value));
@@ -208,7 +248,8 @@ void Parameters::set_service_descriptor(std::string_view text) {
 void Parameters::set(std::string_view name, Value value) {
   const auto* other = std::ranges::find(kOtherParameters, name, &OtherParameter::name);
   if (other != std::end(kOtherParameters)) {
-    if (other->set == nullptr || (!started_ && !other->at_start_up)) fail_fixed(name);
+    if (other->set == nullptr || !(started_ ? other->at_run_time : other->at_start_up))
+      fail_fixed(name);
     // The command line has only text.
     const std::optional<std::int64_t> number = started_ ? std::nullopt : to_number(value);
     return other->set(*this, number && !get(name).get().is_string() ? Value(*number) : value);

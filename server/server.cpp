@@ -3,6 +3,8 @@
 #include <deque>
 #include <optional>
 
+#include "server/auth/access_control.h"
+#include "server/auth/login_commands.h"
 #include "server/commands/dispatcher.h"
 #include "server/commands/families.h"
 #include "server/conversation.h"
@@ -42,7 +44,7 @@ struct Accepted {
 }  // namespace
 
 struct Server::Impl {
-  explicit Impl(const Options& options) : options(options) {
+  Impl(Server& server, const Options& options) : options(options), access_control(server, options) {
     for (int core = 0; core < usable_cores(); ++core) {
       loops.emplace_back(fmt::format("requests-{}", core));
     }
@@ -89,6 +91,7 @@ struct Server::Impl {
   }
 
   const Options& options;
+  auth::AccessControl access_control;
   std::deque<net::Loop> loops;
   ClusterClock clock;
   CommandTable commands;
@@ -107,7 +110,7 @@ struct Server::Impl {
   net::TaskGroup tasks;
 };
 
-Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) {
+Server::Server(const Options& options) : impl_(std::make_unique<Impl>(*this, options)) {
   for (const ParameterSetting& setting : options.parameters) {
     impl_->parameters.set(setting.name, setting.value);
   }
@@ -115,6 +118,7 @@ Server::Server(const Options& options) : impl_(std::make_unique<Impl>(options)) 
   ClusterClock::set_wall_offset(impl_->parameters.clock_offset_millis);
   if (impl_->parameters.enable_test_commands != 0) add_test_commands(*this);
   add_connection_commands(*this);
+  auth::add_login_commands(*this);
   add_session_commands(*this);
   add_process_commands(*this);
   add_parameter_commands(*this);
@@ -168,6 +172,7 @@ const Options& Server::options() const { return impl_->options; }
 Node& Server::node() { return *impl_->node; }
 ClusterClock& Server::clock() { return impl_->clock; }
 CommandTable& Server::commands() { return impl_->commands; }
+auth::AccessControl& Server::access_control() { return impl_->access_control; }
 CursorTable& Server::cursors() { return impl_->cursors; }
 SessionTable& Server::sessions() { return impl_->sessions; }
 Parameters& Server::parameters() { return impl_->parameters; }

@@ -5,10 +5,11 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "proto/scalars.h"
+#include "proto/document.h"
 #include "server/net/task.h"
 
 namespace ostraca {
@@ -21,14 +22,17 @@ class SessionSet {
  public:
   explicit SessionSet(std::vector<Uuid> ids);
   static SessionSet all() { return {}; }
+  static SessionSet of_users(std::vector<std::string> uids);  // At least one. See auth::Caller.
 
   bool contains(const Uuid& id) const;
-  const std::optional<std::vector<Uuid>>& ids() const { return ids_; }  // Empty for all.
+  const std::optional<std::vector<Uuid>>& ids() const { return ids_; }  // Empty unless listed.
+  const std::vector<std::string>& users() const { return users_; }
 
  private:
   SessionSet() = default;
 
   std::optional<std::vector<Uuid>> ids_;
+  std::vector<std::string> users_;
 };
 
 // What sessions hold in this process. A session is only an id that the client chose, so one that
@@ -47,12 +51,15 @@ class SessionTable {
   // What becomes of a new session once there are maxSessions. A refusal throws
   // Error(TooManyLogicalSessions).
   enum class WhenFull { kRefuse, kGoUnlisted };
+  // Says how a session is to be listed. It is called only for one that is new here.
+  using Labeller = FunctionRef<Document()>;
+  static constexpr auto kNoLabel = [] { return Document(); };
 
   // A command that runs in a session: it counts as use, and kill() interrupts it.
   class Use {
    public:
     Use(SessionTable& table, const Uuid& id, net::Deadline now = net::Clock::now(),
-        WhenFull when_full = WhenFull::kGoUnlisted);
+        WhenFull when_full = WhenFull::kGoUnlisted, Labeller label = kNoLabel);
     ~Use();
     Use(const Use&) = delete;
     Use& operator=(const Use&) = delete;
@@ -78,12 +85,17 @@ class SessionTable {
   };
   Hooks& hooks() { return hooks_; }
 
-  void refresh(const Uuid& id, WhenFull when_full = WhenFull::kGoUnlisted);
+  void refresh(const Uuid& id, WhenFull when_full = WhenFull::kGoUnlisted,
+               Labeller label = kNoLabel);
   void end(const SessionSet& sessions);
   // Also interrupts their commands, other than the caller's.
   void kill(const SessionSet& sessions);
-  // Those used within the session timeout, and when.
-  std::vector<std::pair<Uuid, net::Deadline>> list();
+  struct Entry {
+    net::Deadline last_used;
+    Document label;  // May be empty.
+  };
+  std::vector<std::pair<Uuid, Entry>> list();  // Those used within the session timeout.
+  Document label_of(const Uuid& id);
   std::size_t size() const { return size_; }
   // For one background task, every few seconds.
   void expire_idle();
@@ -100,12 +112,13 @@ class SessionTable {
   struct Stripe {
     std::mutex mutex;
     std::vector<Use*> running;
-    std::unordered_map<Uuid, net::Deadline, Hash> last_used;
+    std::unordered_map<Uuid, Entry, Hash> listed;
   };
 
   Stripe& stripe_of(const Uuid& id);
   // With the stripe's mutex held.
-  void note_use(Stripe& stripe, const Uuid& id, net::Deadline now, WhenFull when_full);
+  void note_use(Stripe& stripe, const Uuid& id, net::Deadline now, WhenFull when_full,
+                Labeller label);
 
   CursorTable& cursors_;
   const Parameters& parameters_;

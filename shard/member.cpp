@@ -18,6 +18,7 @@
 #include "shard/commands/staging_area.h"
 #include "shard/commands/survey.h"
 #include "shard/commands/transactions.h"
+#include "shard/commands/user_watch.h"
 #include "shard/index/build.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/view/rollup_duties.h"
@@ -89,6 +90,7 @@ struct Member::Impl {
   TransactionCommands transactions{server, engine};
   StagingArea staging{server, engine};
   MemberSnapshots snapshots{server, engine};
+  std::unique_ptr<KeyObserver> user_watch = serve_users(server, engine);
   bool stopped = false;
 };
 

@@ -17,6 +17,7 @@ folder=build-$preset
 [[ $preset != release ]] || folder=build
 
 need_packages dpkg-dev file # For the test of the package.
+command -v openssl >/dev/null || need_packages openssl
 command -v node >/dev/null || need_packages nodejs
 command -v openssl >/dev/null || need_packages openssl
 command -v npm >/dev/null || need_packages npm

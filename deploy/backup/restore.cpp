@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "deploy/access.h"
 #include "deploy/backup/jobs.h"
 #include "deploy/backup/rebuild.h"
 #include "deploy/client/flags.h"
@@ -63,7 +64,7 @@ void restore_here(Arguments arguments) {
   try {
     replace_file(mark, arguments.operand(0) + "\n");
     run_in_fiber([&] {
-      Client target(Uri::parse(layout.uri()));
+      Client target(owner_uri(layout));
       rebuild(target, backup, count_jobs(arguments));
     });
   } catch (const std::exception&) {
@@ -72,7 +73,7 @@ void restore_here(Arguments arguments) {
   }
   std::filesystem::remove(mark);
   sync_path(layout.folder);
-  announce(layout);
+  announce(layout, FirstUser(arguments).ensure(layout));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/limits.h"
+#include "server/auth/client_login.h"
 #include "server/version.h"
 
 namespace ostraca::deploy {
@@ -26,6 +27,17 @@ void require_written(DocumentView reply) {
   }
 }
 
+void log_in(const Uri& uri, auth::Exchange exchange) {
+  const std::optional<auth::Mechanism> mechanism = auth::find_mechanism(uri.auth_mechanism);
+  if (!mechanism && !uri.auth_mechanism.empty()) {
+    unsupported(fmt::format("The authMechanism {}", uri.auth_mechanism));
+  }
+  if (mechanism == auth::Mechanism::kX509) return auth::log_in_with_certificate(exchange);
+  if (uri.user.empty()) return;
+  auth::PasswordLogin({uri.auth_source, uri.user}, uri.password.value_or(""), mechanism)
+      .log_in(exchange);
+}
+
 }  // namespace
 
 Connection::Connection(const net::Address& address, const Uri& uri)
@@ -36,7 +48,9 @@ Connection::Connection(const net::Address& address, const Uri& uri)
   const net::TimeLimit limit(net::Clock::now() + kGreetingLimit, ErrorCode::kNetworkTimeout);
   INVARIANT(!uri.tls || socket_.is_encrypted());
   hello_ = run("admin", hello_command());
-  if (!uri.user.empty()) unsupported("Logging in");
+  log_in(uri, [this](std::string_view database, DocumentView command) {
+    return run(database, command);
+  });
 }
 
 Document Connection::run(std::string_view database, DocumentView command,

@@ -6,6 +6,7 @@
 
 #include "deploy/tls.h"
 #include "proto/error.h"
+#include "server/auth/mechanism.h"
 #include "server/process/files.h"
 
 namespace ostraca::deploy {
@@ -35,7 +36,9 @@ Uri complete_uri(std::string_view text, const Arguments& arguments) {
   if (arguments.has("passwordFile") && (uri.user.empty() || uri.password)) {
     fail(ErrorCode::kInvalidOptions, "--passwordFile needs a user, and a URI with no password");
   }
-  if (!uri.user.empty() && !uri.password) uri.password = obtain_password(uri.user, arguments);
+  const bool has_password = auth::find_mechanism(uri.auth_mechanism) != auth::Mechanism::kX509;
+  if (!uri.user.empty() && !uri.password && has_password)
+    uri.password = obtain_password(uri.user, arguments);
   use_client_tls(uri, arguments);
   return uri;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "proto/fields.h"
+#include "server/auth/caller.h"
+#include "server/commands/context.h"
 #include "server/log.h"
 
 namespace ostraca::cluster {
@@ -57,7 +59,8 @@ class RemoteCursor final : public query::Source {
 
   RemoteRequest request_for(DocumentView command) const {
     return {.body = command,
-            .extra = Document{{"$route", DocumentView()}},
+            .extra = Document{{"$route",
+                               Route{.caller = auth::Caller::current().description()}.encode()}},
             .host = host_,
             .dispensable = cut_short_ != nullptr};
   }

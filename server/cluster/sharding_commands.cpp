@@ -1,5 +1,7 @@
 #include "server/cluster/sharding_commands.h"
 
+#include "server/auth/rules.h"
+
 namespace ostraca::cluster {
 namespace {
 
@@ -79,6 +81,11 @@ template <ShardingCommand kCommand>
 Document run(ShardingService& service, Context& context, const Arguments& args) {
   return service.run(kCommand, context, args);
 }
+
+// As in MongoDB, these go by the rights on config.settings.
+constexpr Privilege kSteerBalancer{Action::kMoveChunk, Scope::kCluster,
+                                   auth::rules::steer_balancer};
+constexpr Privilege kReadBalancer{Action::kListShards, Scope::kCluster, auth::rules::read_balancer};
 
 // Name, help, privilege, access, fields, handler.
 constexpr Command<ShardingService> kCommands[] = {
@@ -180,25 +187,25 @@ constexpr Command<ShardingService> kCommands[] = {
      run<kMoveRange>},
     {"balancerStart",
      "Turns the balancer on.",
-     {Action::kAddShard, Scope::kCluster},
+     kSteerBalancer,
      Access::kWrite,
      {},
      run<kBalancerStart>},
     {"balancerStop",
      "Turns the balancer off.",
-     {Action::kAddShard, Scope::kCluster},
+     kSteerBalancer,
      Access::kWrite,
      {},
      run<kBalancerStop>},
     {"balancerStatus",
      "Says whether the balancer is on.",
-     {Action::kListShards, Scope::kCluster},
+     kReadBalancer,
      Access::kRead,
      {},
      run<kBalancerStatus>},
     {"balancerCollectionStatus",
      "Says whether a collection is balanced.",
-     {Action::kListShards, Scope::kCluster},
+     kReadBalancer,
      Access::kRead,
      {},
      run<kBalancerCollectionStatus>},

@@ -1,5 +1,6 @@
 #include "server/commands/administration.h"
 
+#include "server/auth/rules.h"
 #include "server/monitoring/monitoring.h"
 #include "server/server.h"
 
@@ -33,7 +34,7 @@ constexpr Field kDataSizeFields[] = {{"keyPattern", FieldType::kDocument},
 constexpr Command<Administration> kCommands[] = {
     {"killOp",
      "Interrupts an operation.",
-     {Action::kKillop, Scope::kCluster},
+     {Action::kKillop, Scope::kCluster, auth::rules::kill_op},
      Access::kNone,
      kAnyFields,
      pass_on<&Administration::kill_operation>},
@@ -69,7 +70,7 @@ constexpr Command<Administration> kCommands[] = {
      pass_on<&Administration::set_write_block>},
     {"dataSize",
      "Measures a collection, or a range of it.",
-     {Action::kCollStats, Scope::kDatabase},
+     {Action::kCollStats, Scope::kDatabase, auth::rules::data_size},
      Access::kRead,
      kDataSizeFields,
      pass_on<&Administration::data_size>},

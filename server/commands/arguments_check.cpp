@@ -37,6 +37,10 @@ void read_txn_number(Reading& reading, Value number) {
 }
 
 void read_cluster_time(Reading& reading, Value gossip) {
+  // A stranger must not push the clock ahead.
+  const Connection& connection = reading.context.connection;
+  const bool is_known = connection.logged_in || connection.multiplexed;
+  if (!is_known && reading.context.server.options().access_control) return;
   const Fields fields(gossip.as_document(), "$clusterTime");
   reading.context.server.clock().observe(fields.time("clusterTime"));
 }
@@ -246,15 +250,22 @@ Envelope check_arguments(const CommandTable::Row& row, DocumentView body,
   const Fields arguments(body, row.name);
   OwnFields own(row.fields, arguments);
   Reading reading{context};
+  std::uint32_t generics_seen = 0;
   for (auto element = ++body.begin(); element != body.end(); ++element) {
     const auto& [name, value] = *element;
     if (own.accept(name, value)) continue;
     const auto* generic = std::ranges::find(kGenericFields, name, &GenericField::name);
     if (generic == std::end(kGenericFields)) {
       own.refuse_unless_open(name);
-    } else if (check_type(arguments, name, generic->type, value)) {
-      generic->read(reading, value);
+      continue;
     }
+    // A router overrides a field by repeating it. A client that did could show one value to the
+    // checks here, and another to whatever reads the first.
+    const std::uint32_t bit = 1U << (generic - kGenericFields);
+    if ((generics_seen & bit) != 0 && !context.connection.multiplexed)
+      arguments.fail_repeated(name);
+    generics_seen |= bit;
+    if (check_type(arguments, name, generic->type, value)) generic->read(reading, value);
   }
   for (const wire::Sequence& sequence : sequences) {
     if (!own.accept(sequence.name, Value::array({}))) own.refuse_unless_open(sequence.name);

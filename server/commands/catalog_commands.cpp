@@ -2,6 +2,9 @@
 
 #include "proto/compare.h"
 #include "proto/json.h"
+#include "server/auth/clearance.h"
+#include "server/auth/rules.h"
+#include "server/auth/store.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
 #include "server/commands/metadata_check.h"
@@ -39,7 +42,14 @@ Document reply_with_list(Context& context, const Arguments& args, Namespace name
 }
 
 Document run_list_databases(Server& server, Context& context, const Arguments& args) {
+  const auth::Clearance clearance(context);
+  const bool only_authorized = args.flag(
+      "authorizedDatabases", !clearance.may(Action::kListDatabases, auth::Resource::cluster()));
+  if (!only_authorized) clearance.require(Action::kListDatabases, auth::Resource::cluster());
   std::vector<Document> databases = server.node().data().list_databases(context);
+  std::erase_if(databases, [&](const Document& entry) {
+    return only_authorized && !clearance.may_do_anything_in(entry["name"].as_string());
+  });
   const bool name_only = args.flag("nameOnly");
   if (name_only) {
     for (Document& entry : databases) entry = {{"name", entry["name"]}};
@@ -57,8 +67,18 @@ Document run_list_databases(Server& server, Context& context, const Arguments& a
   return out.finish();
 }
 
+void keep_authorized(std::vector<Document>& collections, const Context& context,
+                     const Arguments& args) {
+  const auth::Clearance clearance(context);
+  std::erase_if(collections, [&](const Document& entry) {
+    return !clearance.may_do_anything_on(
+        auth::Resource::of(args.database(), entry["name"].as_string()));
+  });
+}
+
 Document run_list_collections(Server& /*server*/, Context& context, const Arguments& args) {
   std::vector<Document> collections = list_with_raw_buckets(context, args);
+  if (args.flag("authorizedCollections")) keep_authorized(collections, context, args);
   if (args.flag("nameOnly")) {
     for (Document& entry : collections) entry = {{"name", entry["name"]}, {"type", entry["type"]}};
   }
@@ -108,6 +128,16 @@ Document run_drop_indexes(Server& server, Context& context, const Arguments& arg
     }
   }
   return data.drop_indexes(context, args);
+}
+
+// With no users left, the localhost exception would open again.
+Document run_drop(Server& server, Context& context, const Arguments& args) {
+  const Namespace name = args.collection();
+  for (const auth::Kind kind : {auth::Kind::kUser, auth::Kind::kRole}) {
+    if (name != auth::collection_of(kind)) continue;
+    fail(ErrorCode::kIllegalOperation, "{} cannot be dropped", name.full());
+  }
+  return server.node().data().drop_collection(context, args);
 }
 
 Document run_drop_database(Server& server, Context& context, const Arguments& args) {
@@ -198,7 +228,6 @@ constexpr Field kCreateIndexesFields[] = {{"indexes", FieldType::kArray, true},
                                           {"ignoreUnknownIndexOptions", FieldType::kFlag},
                                           {"commitQuorum"}};
 constexpr Field kDropIndexesFields[] = {{"index"}};
-// With no access control, every database and collection is an authorized one.
 constexpr Field kListDatabasesFields[] = {{"filter", FieldType::kDocument},
                                           {"nameOnly", FieldType::kFlag},
                                           {"authorizedDatabases", FieldType::kBool}};
@@ -213,14 +242,14 @@ constexpr Field kListIndexesFields[] = {{"cursor", FieldType::kDocument},
 constexpr Command<Server> kCommands[] = {
     {"create",
      "Creates a collection.",
-     {Action::kCreateCollection, Scope::kCollection},
+     {Action::kCreateCollection, Scope::kCollection, auth::rules::create},
      Access::kWrite,
      kCreateFields,
      define<&DataService::create_collection>,
      Api::kVersion1},
     {"collMod",
      "Changes a collection's options.",
-     {Action::kCollMod, Scope::kCollection},
+     {Action::kCollMod, Scope::kCollection, auth::rules::modify_collection},
      Access::kWrite,
      kCollModFields,
      define<&DataService::modify_collection>,
@@ -230,11 +259,11 @@ constexpr Command<Server> kCommands[] = {
      {Action::kDropCollection, Scope::kCollection},
      Access::kWrite,
      kDropFields,
-     pass_on<&DataService::drop_collection>,
+     run_drop,
      Api::kVersion1},
     {"renameCollection",
      "Renames a collection.",
-     {Action::kRenameCollectionSameDB, Scope::kCluster},
+     {Action::kRenameCollectionSameDB, Scope::kCluster, auth::rules::rename},
      Access::kWrite,
      kRenameFields,
      pass_on<&DataService::rename_collection>,
@@ -247,13 +276,13 @@ constexpr Command<Server> kCommands[] = {
      run_convert_to_capped},
     {"cloneCollectionAsCapped",
      "Copies a collection into a new capped one.",
-     {Action::kConvertToCapped, Scope::kCollection},
+     {Action::kConvertToCapped, Scope::kCollection, auth::rules::clone_as_capped},
      Access::kWrite,
      kAnyFields,
      run_clone_as_capped},
     {"compact",
      "Frees the space of a collection's old versions.",
-     {Action::kCompact, Scope::kCollection},
+     {Action::kCompact, Scope::kCollection, auth::rules::compact},
      Access::kRead,
      kCompactFields,
      pass_on_existing<&DataService::compact>},
@@ -265,7 +294,7 @@ constexpr Command<Server> kCommands[] = {
      pass_on_existing<&DataService::validate>},
     {"validateDBMetadata",
      "Lists the definitions that the Stable API would refuse.",
-     {Action::kValidate, Scope::kDatabase},
+     {Action::kValidate, Scope::kDatabase, auth::rules::validate_metadata},
      Access::kRead,
      kMetadataFields,
      check_metadata},
@@ -316,14 +345,14 @@ constexpr Command<Server> kCommands[] = {
      pass_on<&DataService::database_stats>},
     {"listDatabases",
      "Lists the databases.",
-     {Action::kListDatabases, Scope::kCluster},
+     {Action::kListDatabases, Scope::kCluster, auth::rules::any_user},
      Access::kRead,
      kListDatabasesFields,
      run_list_databases,
      Api::kVersion1},
     {"listCollections",
      "Lists a database's collections.",
-     {Action::kListCollections, Scope::kDatabase},
+     {Action::kListCollections, Scope::kDatabase, auth::rules::list_collections},
      Access::kRead,
      kListCollectionsFields,
      run_list_collections,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "proto/limits.h"
+#include "server/auth/login_commands.h"
 #include "server/commands/families.h"
 #include "server/parameters.h"
 #include "server/server.h"
@@ -17,18 +18,6 @@ constexpr ErrorCode kNegativeAwaitTime{31373};
 // Not any loopback address: a port mapping on this machine may come from one of the others.
 bool is_localhost(std::string_view peer) {
   return peer.starts_with("127.0.0.1:") || peer.starts_with("[::1]:");
-}
-
-// There are no users yet, so the answer is always to name no mechanism.
-void check_user_name(const Arguments& args) {
-  const Value user = args["saslSupportedMechs"];
-  if (user.is_missing()) return;
-  if (!user.is_string() && !user.is_document())
-    args.fail_type("saslSupportedMechs", user, "string");
-  const bool whole = user.is_string()
-                         ? user.as_string().find('.') != std::string_view::npos
-                         : user.as_document().has("user") && user.as_document().has("db");
-  if (!whole) fail(ErrorCode::kBadValue, "saslSupportedMechs must name a database and a user");
 }
 
 // Returns whether this is a hello that waits for a change.
@@ -61,7 +50,6 @@ void add_compressors(Builder& out, const Server& server, const Arguments& args) 
 }
 
 Document run_hello(Server& server, Context& context, const Arguments& args) {
-  check_user_name(args);
   Topology& topology = server.topology();
   const bool awaited = await_change(topology, args);
   // The counter is read first, so a change in between is reported again, never missed.
@@ -94,6 +82,7 @@ Document run_hello(Server& server, Context& context, const Arguments& args) {
     out.add("automationServiceDescriptor", service);
   }
   add_compressors(out, server, args);
+  auth::add_to_hello(out, context, args);
   return out.finish();
 }
 
@@ -103,41 +92,8 @@ Document run_whats_my_uri(Server&, Context& context, const Arguments&) {
   return {{"you", context.connection.peer}};
 }
 
-Document run_connection_status(Server&, Context& context, const Arguments& args) {
-  const Array none;
-  return {{"authInfo", Document{{"authenticatedUsers", none},
-                                {"authenticatedUserRoles", none},
-                                {"authenticatedUserPrivileges",
-                                 args.flag("showPrivileges") ? Value(none) : Value()}}},
-          {"uuid", context.connection.uuid}};
-}
-
-Document run_log_in(Server&, Context&, const Arguments&) {
-  fail(ErrorCode::kAuthenticationFailed, "Authentication failed: this server has no users");
-}
-
-Document run_sasl_continue(Server&, Context&, const Arguments&) {
-  fail(ErrorCode::kProtocolError, "No SASL conversation has been started");
-}
-
-Document run_users_info(Server&, Context&, const Arguments& args) {
-  const Value wanted = args.subject();
-  const bool names = wanted.is_string() || wanted.is_document() || wanted.is_array();
-  if (!names && wanted.to_exact_long() != 1) {
-    fail(ErrorCode::kBadValue, "usersInfo takes 1, a user or a list of users");
-  }
-  return {{"users", Array{}}};
-}
-
 constexpr Privilege kAnyone{Action::kConnect, Scope::kDatabase};
 constexpr std::string_view kHelloHelp = "Describes this server, at once or when that changes.";
-constexpr std::string_view kLogInHelp = "Fails, as there are no users.";
-constexpr Field kUsersInfoFields[] = {{"showCredentials", FieldType::kFlag},
-                                      {"showCustomData", FieldType::kFlag},
-                                      {"showPrivileges", FieldType::kFlag},
-                                      {"showAuthenticationRestrictions", FieldType::kFlag},
-                                      {"filter", FieldType::kDocument}};
-constexpr Field kConnectionStatusFields[] = {{"showPrivileges", FieldType::kFlag}};
 
 constexpr Command<Server> kCommands[] = {
     {"hello", kHelloHelp, kAnyone, Access::kNone, kAnyFields, run_hello, Api::kVersion1},
@@ -150,18 +106,6 @@ constexpr Command<Server> kCommands[] = {
      Access::kNone,
      kAnyFields,
      run_whats_my_uri},
-    {"connectionStatus", "Lists the connection's users.", kAnyone, Access::kNone,
-     kConnectionStatusFields, run_connection_status},
-    {"usersInfo",
-     "Lists users, of which there are none.",
-     {Action::kViewUser, Scope::kDatabase},
-     Access::kNone,
-     kUsersInfoFields,
-     run_users_info},
-    {"authenticate", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_log_in, Api::kVersion1},
-    {"saslStart", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_log_in, Api::kVersion1},
-    {"saslContinue", kLogInHelp, kAnyone, Access::kNone, kAnyFields, run_sasl_continue,
-     Api::kVersion1},
 };
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "proto/limits.h"
+#include "server/auth/caller.h"
+#include "server/auth/clearance.h"
 #include "server/commands/arguments_check.h"
 #include "server/commands/tail.h"
 #include "server/fail_points.h"
@@ -159,7 +161,20 @@ std::optional<TxnNumber> transaction_number(const Context& context) {
   return context.transaction ? std::optional(context.transaction->id.number) : std::nullopt;
 }
 
+// Its user may have lost, since opening it, the right to do so.
+void require_same_user(const Context& context, const OpenCursor& cursor) {
+  const auth::Clearance clearance(context);
+  if (clearance.user() == nullptr) return;
+  if (cursor.owner != auth::Caller(context.caller).uid()) {
+    fail(ErrorCode::kUnauthorized, "not authorized: the cursor is another user's");
+  }
+  if (cursor.query->command.empty()) return;
+  const Arguments opened(cursor.query->command, cursor.query->collection().database());
+  clearance.require(require_command(context.server.commands(), opened.name()).privilege, opened);
+}
+
 void require_owner(const Context& context, const Arguments& args, const OpenCursor& cursor) {
+  require_same_user(context, cursor);
   const Namespace& name = cursor.query->collection();
   if (name.database() != args.database() || name.collection() != args.string("collection")) {
     fail(ErrorCode::kUnauthorized, "The cursor belongs to the namespace {}", name.full());
@@ -208,6 +223,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   }
   CursorId id{};
   if (!finished) {
+    cursor.owner = auth::Caller(context.caller).uid();
     cursor.session = context.session;
     cursor.transaction = transaction_number(context);
     cursor.api = ApiParameters::of(context);

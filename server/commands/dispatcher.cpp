@@ -1,6 +1,8 @@
 #include "server/commands/dispatcher.h"
 
 #include "proto/limits.h"
+#include "server/auth/caller.h"
+#include "server/auth/clearance.h"
 #include "server/commands/arguments_check.h"
 #include "server/commands/raw_buckets.h"
 #include "server/commands/refused_commands.h"
@@ -8,6 +10,7 @@
 #include "server/fail_points.h"
 #include "server/log.h"
 #include "server/monitoring/monitoring.h"
+#include "server/net/task_tag.h"
 #include "server/server.h"
 #include "server/sessions.h"
 
@@ -94,9 +97,12 @@ Document run_limited(const Operation& operation, Context& context,
   if (context.session) {
     // A router has admitted its own clients, and an operator must still be able to make room.
     const bool is_exempt = context.connection.multiplexed || operation.row.access == Access::kNone;
+    const auto label = [&] {
+      return auth::Caller(context.caller).label_session(operation.args["lsid"]);
+    };
     using enum SessionTable::WhenFull;
     session.emplace(context.server.sessions(), *context.session, operation.began,
-                    is_exempt ? kGoUnlisted : kRefuse);
+                    is_exempt ? kGoUnlisted : kRefuse, label);
   }
   const net::TimeLimit limit(time_limit ? fail_points::deadline_for(operation.began, *time_limit)
                                         : net::kNever);
@@ -121,6 +127,8 @@ Document run(Context& context, const wire::Message& request) {
          request.body.byte_size(), kMaxCommandBytes);
   }
   context.wants_reply = (request.flags & wire::kMoreToCome) == 0;
+  const bool is_guarded = context.server.options().access_control;
+  const auth::Standing standing = is_guarded ? auth::identify(row, context) : auth::Standing::kNode;
   context.exhaust_allowed = (request.flags & wire::kExhaustAllowed) != 0 && context.wants_reply &&
                             !context.connection.multiplexed;
   Envelope envelope = check_arguments(row, request.body, request.sequences, context);
@@ -132,6 +140,11 @@ Document run(Context& context, const wire::Message& request) {
   }
   check_use(row, context, envelope, request.body.front().value);
   const Arguments args(request.body, envelope.database, request.sequences);
+  std::optional<net::TaskTag> caller;
+  if (is_guarded) {
+    auth::authorize(standing, row, context, args);
+    if (!context.caller.empty()) caller.emplace(context.caller.bytes());
+  }
   const Operation operation(context.server.monitoring().operations, row, context, args,
                             request.header.request_id);
   Document body;

@@ -1,6 +1,7 @@
 #include "proto/digest.h"
 #include "proto/hex.h"
 #include "proto/limits.h"
+#include "server/auth/rules.h"
 #include "server/commands/arguments_check.h"
 #include "server/commands/families.h"
 #include "server/commands/query.h"
@@ -23,13 +24,14 @@ void for_each_result(Context& context, const Arguments& served, DocumentView com
   query::for_each_row(*query->source, [&](const query::Row& row) { visit(row.document); });
 }
 
-// With no users, every operation is the caller's own.
 Document run_current_op(Server&, Context& context, const Arguments& args) {
   Builder filter;
   for (const auto& [name, value] : own_fields(args)) {
     if (name != "$all" && name != "$ownOps") filter.add(name, value);
   }
-  const Document options{{"idleConnections", args["$all"].truthy()}, {"truncateOps", true}};
+  const Document options{{"allUsers", !args["$ownOps"].truthy()},
+                         {"idleConnections", args["$all"].truthy()},
+                         {"truncateOps", true}};
   const Array pipeline{Document{{"$currentOp", options}},
                        Document{{"$match", filter.finish_view()}}};
   Builder out;
@@ -107,19 +109,19 @@ constexpr Command<Server> kCommands[] = {
      run_server_status},
     {"currentOp",
      "Lists the running operations.",
-     {Action::kInprog, Scope::kCluster},
+     {Action::kInprog, Scope::kCluster, auth::rules::current_op},
      Access::kNone,
      kAnyFields,
      run_current_op},
     {"profile",
      "Says which commands are logged and profiled.",
-     {Action::kEnableProfiler, Scope::kDatabase},
+     {Action::kEnableProfiler, Scope::kDatabase, auth::rules::profile},
      Access::kNone,
      kProfileFields,
      run_profile},
     {"filemd5",
      "Gives the checksum of a GridFS file.",
-     {Action::kCollStats, Scope::kDatabase},
+     {Action::kCollStats, Scope::kDatabase, auth::rules::file_md5},
      Access::kRead,
      kFileMd5Fields,
      run_file_md5},

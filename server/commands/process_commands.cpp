@@ -1,4 +1,5 @@
 #include "proto/limits.h"
+#include "server/auth/login.h"
 #include "server/commands/families.h"
 #include "server/log.h"
 #include "server/monitoring/host_info.h"
@@ -65,12 +66,16 @@ Document run_log_rotate(Server& server, Context&, const Arguments& args) {
   return {};
 }
 
-Document run_list_commands(Server& server, Context&, const Arguments&) {
+Document run_list_commands(Server& server, Context& context, const Arguments&) {
+  const auth::User* user = auth::user_of(context.connection);
+  const bool for_node = user != nullptr && user->is_node;
   Builder out;
   out.open_document("commands");
   for (const auto& [name, row] : server.commands().rows()) {
-    if (row.privilege.action == Action::kInternal) continue;
+    const bool is_internal = row.privilege.purpose == Purpose::kInternal;
+    if (is_internal && !for_node) continue;
     out.open_document(name).add("help", row.help);
+    if (is_internal) out.add("betweenNodes", true);
     out.add("requiresAuth", row.privilege.action != Action::kConnect);
     // A read runs on a secondary only if its read preference says so.
     out.add("secondaryOk", row.access == Access::kNone);
@@ -102,8 +107,8 @@ Document run_rotate_certificates(Server&, Context&, const Arguments& args) {
   return {};
 }
 
-Document run_shutdown(Server&, Context& context, const Arguments&) {
-  if (!net::is_loopback(context.connection.peer)) {
+Document run_shutdown(Server& server, Context& context, const Arguments&) {
+  if (!server.options().access_control && !net::is_loopback(context.connection.peer)) {
     fail(ErrorCode::kUnauthorized, "shutdown must run from localhost when running db without auth");
   }
   request_shutdown();

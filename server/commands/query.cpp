@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/auth/caller.h"
 #include "server/commands/write_request.h"
 #include "server/node_memory.h"
 #include "server/parameters.h"
@@ -167,6 +168,7 @@ void prepare_environment(query::Environment& environment, ClusterTime now, Docum
   environment.now = ClusterClock::to_date(now);
   environment.cluster_time = now;
   environment.cooperate_hook = net::cooperate;
+  environment.user_roles = [] { return auth::Caller::current().roles(); };
   apply_collation(environment, collation, fallback);
   if (!variables.empty()) environment.define_variables(variables);
 }

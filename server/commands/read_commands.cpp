@@ -1,6 +1,9 @@
 #include <algorithm>
 
 #include "proto/limits.h"
+#include "server/auth/caller.h"
+#include "server/auth/clearance.h"
+#include "server/auth/rules.h"
 #include "server/commands/arguments_check.h"
 #include "server/commands/cursor_reply.h"
 #include "server/commands/families.h"
@@ -142,12 +145,23 @@ Document run_get_more(Server&, Context& context, const Arguments& args) {
   return reply_with_next_batch(context, args);
 }
 
-Document run_kill_cursors(Server& server, Context&, const Arguments& args) {
+void require_right_to_kill(const Context& context, CursorId id) {
+  const auth::Clearance clearance(context);
+  if (clearance.may(Action::kKillAnyCursor, auth::Resource::cluster())) return;
+  context.server.cursors().inspect(id, [&](const OpenCursor& cursor) {
+    if (cursor.owner == auth::Caller(context.caller).uid()) return;
+    const Namespace& name = cursor.query->collection();
+    clearance.require(Action::kKillAnyCursor, auth::Resource::of_full_name(name.full()));
+  });
+}
+
+Document run_kill_cursors(Server& server, Context& context, const Arguments& args) {
   if (!args.subject().is_string()) args.collection();
   std::vector<Value> ids;
   for (const auto& [position, id] : args.array("cursors")) {
     if (id.is_nullish()) continue;
     if (id.type() != Type::kLong) args.fail_type("cursors", id, "long");
+    require_right_to_kill(context, CursorId{id.as_long()});
     ids.push_back(id);
   }
   Builder killed;
@@ -228,21 +242,32 @@ constexpr Field kHurryFields[] = {{"time", FieldType::kAny, true}};
 constexpr Field kKillCursorsFields[] = {{"cursors", FieldType::kArray, true}};
 
 constexpr Privilege kFind{Action::kFind, Scope::kCollection};
+constexpr Privilege kOwnCursor{Action::kFind, Scope::kCollection, auth::rules::any_user};
 
 constexpr Command<Server> kCommands[] = {
     {"find", "Finds documents.", kFind, Access::kRead, kFindFields, run_find, Api::kVersion1},
-    {"aggregate", "Runs a pipeline.", kFind, Access::kRead, kAggregateFields, run_aggregate,
+    {"aggregate",
+     "Runs a pipeline.",
+     {Action::kFind, Scope::kCollection, auth::rules::aggregate},
+     Access::kRead,
+     kAggregateFields,
+     run_aggregate,
      Api::kVersion1},
     {"count", "Counts documents.", kFind, Access::kRead, kCountFields, run_count, Api::kVersion1},
     {"distinct", "Lists the different values of a field.", kFind, Access::kRead, kDistinctFields,
      run_distinct},
-    {"explain", "Shows how a command would run.", kFind, Access::kRead, kExplainFields, run_explain,
+    {"explain",
+     "Shows how a command would run.",
+     {Action::kFind, Scope::kCollection, auth::rules::explain},
+     Access::kRead,
+     kExplainFields,
+     run_explain,
      Api::kVersion1},
     // A cursor reads its own snapshot, whatever the member's role has become.
-    {"getMore", "Gives a cursor's next batch.", kFind, Access::kNone, kGetMoreFields, run_get_more,
-     Api::kVersion1},
-    {"killCursors", "Closes cursors.", kFind, Access::kNone, kKillCursorsFields, run_kill_cursors,
-     Api::kVersion1},
+    {"getMore", "Gives a cursor's next batch.", kOwnCursor, Access::kNone, kGetMoreFields,
+     run_get_more, Api::kVersion1},
+    {"killCursors", "Closes cursors.", kOwnCursor, Access::kNone, kKillCursorsFields,
+     run_kill_cursors, Api::kVersion1},
     {kHurryCommand,
      "Has a change stream report once it has passed a time.",
      {Action::kInternal, Scope::kCluster},

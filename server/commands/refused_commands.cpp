@@ -12,11 +12,6 @@ constexpr std::string_view kRefusedCommands[] = {
     "createSearchIndexes", "dropSearchIndex", "listSearchIndexes", "updateSearchIndex",
     // Server-side JavaScript.
     "mapReduce", "mapreduce",
-    // Access control.
-    "createRole", "createUser", "dropAllRolesFromDatabase", "dropAllUsersFromDatabase", "dropRole",
-    "dropUser", "grantPrivilegesToRole", "grantRolesToRole", "grantRolesToUser",
-    "revokePrivilegesFromRole", "revokeRolesFromRole", "revokeRolesFromUser", "updateRole",
-    "updateUser",
     // Encryption.
     "cleanupStructuredEncryptionData", "compactStructuredEncryptionData",
     "getQueryableEncryptionCountInfo",

@@ -1,3 +1,5 @@
+#include "server/auth/caller.h"
+#include "server/auth/clearance.h"
 #include "server/commands/families.h"
 #include "server/parameters.h"
 #include "server/query/pipeline/monitoring_stages.h"
@@ -7,75 +9,113 @@
 namespace ostraca {
 namespace {
 
-Uuid id_of(DocumentView session) {
+using auth::Caller;
+
+// Without access control, all sessions are nobody's, and none is in a user's range.
+std::string_view read_uid(const Fields& fields) {
+  const std::string_view uid = fields.required("uid", Type::kBinary).bytes();
+  return uid == auth::anonymous_uid() ? std::string_view() : uid;
+}
+
+// Without a uid, it is one of the caller's own.
+Uuid id_of(const Context& context, DocumentView session) {
   const Fields fields(session, "lsid");
   fields.allow_only({"id", "uid", "txnNumber", "txnUUID"});
   const Value id = fields.required("id", Type::kBinary);
   if (id.as_binary().subtype == Binary::kUuidSubtype && !id.is_uuid()) {
     fail(ErrorCode::kInvalidUUID, "A session's id has 16 bytes");
   }
-  return fields.uuid("id");
+  const std::string_view own = Caller(context.caller).uid();
+  const std::string_view uid = fields.has("uid") && !own.empty() ? read_uid(fields) : own;
+  if (uid != own) {
+    auth::Clearance(context).require(Action::kKillAnySession, auth::Resource::cluster());
+  }
+  return auth::scope_session(fields.uuid("id"), uid);
 }
 
-std::vector<Uuid> listed_sessions(const Arguments& args) {
-  std::vector<Uuid> ids;
+std::vector<DocumentView> listed_sessions(const Arguments& args) {
+  std::vector<DocumentView> sessions;
   for (const auto& [position, session] : args.array(args.name())) {
     if (session.is_nullish()) continue;
     if (!session.is_document()) args.fail_type(args.name(), session, "object");
-    ids.push_back(id_of(session.as_document()));
+    sessions.push_back(session.as_document());
   }
+  return sessions;
+}
+
+std::vector<Uuid> listed_ids(const Context& context, const Arguments& args) {
+  std::vector<Uuid> ids;
+  for (const DocumentView session : listed_sessions(args)) ids.push_back(id_of(context, session));
   return ids;
 }
 
-Document run_start_session(Server& server, Context&, const Arguments&) {
-  const Uuid id = Uuid::generate();
-  server.sessions().refresh(id, SessionTable::WhenFull::kRefuse);
-  return {{"id", Document{{"id", id}}},
+void refresh(const Context& context, DocumentView session, SessionTable::WhenFull when_full) {
+  context.server.sessions().refresh(id_of(context, session), when_full,
+                                    [&] { return Caller(context.caller).label_session(session); });
+}
+
+Document run_start_session(Server& server, Context& context, const Arguments&) {
+  const Document session{{"id", Uuid::generate()}};
+  refresh(context, session, SessionTable::WhenFull::kRefuse);
+  return {{"id", session},
           {"timeoutMinutes", Value::narrowest(server.parameters().session_timeout_minutes)}};
 }
 
-Document run_refresh_sessions(Server& server, Context&, const Arguments& args) {
-  for (const Uuid& id : listed_sessions(args)) server.sessions().refresh(id);
+Document run_refresh_sessions(Server&, Context& context, const Arguments& args) {
+  for (const DocumentView session : listed_sessions(args)) {
+    refresh(context, session, SessionTable::WhenFull::kGoUnlisted);
+  }
   return {};
 }
 
 // A session's outcomes stay until it has been idle for the timeout, since a delayed copy of its
 // last write may still arrive.
-Document run_end_sessions(Server& server, Context&, const Arguments& args) {
-  server.sessions().end(SessionSet(listed_sessions(args)));
+Document run_end_sessions(Server& server, Context& context, const Arguments& args) {
+  server.sessions().end(SessionSet(listed_ids(context, args)));
   return {};
 }
 
-// An empty list means all of the caller's sessions, and there is only one user.
-Document run_kill_sessions(Server& server, Context&, const Arguments& args) {
-  std::vector<Uuid> ids = listed_sessions(args);
-  server.sessions().kill(ids.empty() ? SessionSet::all() : SessionSet(std::move(ids)));
+// An empty list means all of the caller's sessions.
+Document run_kill_sessions(Server& server, Context& context, const Arguments& args) {
+  const Caller caller(context.caller);
+  if (std::vector<Uuid> ids = listed_ids(context, args); !ids.empty()) {
+    server.sessions().kill(SessionSet(std::move(ids)));
+  } else if (caller.is_nobody()) {
+    server.sessions().kill(SessionSet::all());
+  } else {
+    server.sessions().kill(SessionSet::of_users({std::string(caller.uid())}));
+  }
   return {};
 }
 
-// No session belongs to a named user.
 Document run_kill_all_sessions(Server& server, Context&, const Arguments& args) {
   args.array(args.name());
-  if (query::count_users(args, args.name()) == 0) server.sessions().kill(SessionSet::all());
+  std::vector<std::string> uids = auth::uids_of(query::listed_users(args, args.name()));
+  server.sessions().kill(uids.empty() ? SessionSet::all() : SessionSet::of_users(std::move(uids)));
   return {};
 }
 
-Document run_kill_sessions_by_pattern(Server& server, Context&, const Arguments& args) {
+Document run_kill_sessions_by_pattern(Server& server, Context& context, const Arguments& args) {
   const std::vector<DocumentView> patterns = args.documents(args.name());
   bool all = patterns.empty();
   std::vector<Uuid> ids;
+  std::vector<std::string> uids;
   for (const DocumentView pattern : patterns) {
     const Fields fields(pattern, args.name());
     fields.allow_only({"lsid", "uid", "users", "roles"});
+    if (fields.has("users") || fields.has("roles")) unsupported("Killing sessions as other users");
     if (fields.has("lsid")) {
-      ids.push_back(id_of(fields.document("lsid")));
-    } else if (pattern.empty()) {
-      all = true;
+      ids.push_back(id_of(context, fields.document("lsid")));
+    } else if (fields.has("uid") && !read_uid(fields).empty()) {
+      uids.emplace_back(read_uid(fields));
     } else {
-      unsupported("Killing sessions by user or role");
+      all = all || !fields.has("uid") || !server.options().access_control;
     }
   }
-  server.sessions().kill(all ? SessionSet::all() : SessionSet(std::move(ids)));
+  if (all || !ids.empty()) {
+    server.sessions().kill(all ? SessionSet::all() : SessionSet(std::move(ids)));
+  }
+  if (!uids.empty()) server.sessions().kill(SessionSet::of_users(std::move(uids)));
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/auth/rules.h"
 #include "server/commands/arguments_check.h"
 #include "server/server.h"
 
@@ -80,7 +81,7 @@ void check_concerns(const Envelope& envelope, const Context& context, Part part)
 }
 
 constexpr Field kEndingFields[] = {{"recoveryToken", FieldType::kDocument}};
-constexpr Privilege kEnd{Action::kFind, Scope::kCluster};
+constexpr Privilege kEnd{Action::kFind, Scope::kCluster, auth::rules::any_user};
 
 constexpr Command<TransactionService> kCommands[] = {
     {"commitTransaction", "Commits a transaction.", kEnd, Access::kWrite, kEndingFields,

@@ -1,3 +1,4 @@
+#include "server/auth/rules.h"
 #include "server/commands/bulk_write.h"
 #include "server/commands/families.h"
 #include "server/commands/write_request.h"
@@ -61,18 +62,24 @@ constexpr Field kBulkWriteFields[] = {
     kKeepTimestamps,
 };
 
-constexpr Privilege kUpdate{Action::kUpdate, Scope::kCollection};
+constexpr Privilege kFindAndModify{Action::kUpdate, Scope::kCollection,
+                                   auth::rules::find_and_modify};
 constexpr std::string_view kFindAndModifyHelp = "Changes or deletes one document, and returns it.";
 
 constexpr Command<Server> kCommands[] = {
     {"insert",
      "Inserts documents.",
-     {Action::kInsert, Scope::kCollection},
+     {Action::kInsert, Scope::kCollection, auth::rules::insert},
      Access::kRetryableWrite,
      kInsertFields,
      run_write,
      Api::kVersion1},
-    {"update", "Changes documents.", kUpdate, Access::kRetryableWrite, kUpdateFields, run_write,
+    {"update",
+     "Changes documents.",
+     {Action::kUpdate, Scope::kCollection, auth::rules::update},
+     Access::kRetryableWrite,
+     kUpdateFields,
+     run_write,
      Api::kVersion1},
     {"delete",
      "Deletes documents.",
@@ -83,15 +90,15 @@ constexpr Command<Server> kCommands[] = {
      Api::kVersion1},
     {"bulkWrite",
      "Inserts, changes and deletes documents of several collections.",
-     {Action::kUpdate, Scope::kCluster},
+     {Action::kUpdate, Scope::kCluster, auth::rules::bulk_write},
      Access::kRetryableWrite,
      kBulkWriteFields,
      run_bulk_write,
      Api::kVersion1},
-    {"findAndModify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,
-     run_write, Api::kVersion1},
-    {"findandmodify", kFindAndModifyHelp, kUpdate, Access::kRetryableWrite, kFindAndModifyFields,
-     run_write, Api::kVersion1},
+    {"findAndModify", kFindAndModifyHelp, kFindAndModify, Access::kRetryableWrite,
+     kFindAndModifyFields, run_write, Api::kVersion1},
+    {"findandmodify", kFindAndModifyHelp, kFindAndModify, Access::kRetryableWrite,
+     kFindAndModifyFields, run_write, Api::kVersion1},
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "proto/digest.h"
 #include "proto/limits.h"
+#include "server/auth/caller.h"
 #include "server/cursors.h"
 #include "server/monitoring/monitoring.h"
 #include "server/query/pipeline/monitoring_stages.h"
@@ -16,10 +16,9 @@ namespace {
 constexpr std::size_t kTruncatedCommandBytes = 1000;
 constexpr std::size_t kWholeCommandBytes = kMaxDocumentBytes / 2;
 
-// A session's owner is known by the digest of their name, and nobody has one.
-Document session_id(const Uuid& id) {
-  static const std::string nobody = Digest(Digest::Kind::kSha256).finish();
-  return {{"id", id}, {"uid", Binary{nobody}}};
+// As its client knows it, if it is listed.
+Document label_or_own_id(DocumentView label, const Uuid& id) {
+  return label.empty() ? auth::Caller({}).label_session(Document{{"id", id}}) : Document(label);
 }
 
 Document describe_transaction(const TransactionId& id) {
@@ -34,28 +33,35 @@ Date date_of(net::Deadline time) {
 class CurrentOperations {
  public:
   CurrentOperations(Server& server, const query::CurrentOpSpec& spec)
-      : monitoring_(server.monitoring()) {
+      : monitoring_(server.monitoring()), sessions_(server.sessions()) {
+    const std::string_view only = spec.all_users ? "" : auth::Caller::current().uid();
+    const auto shows = [only](std::string_view uid) { return only.empty() || uid == only; };
     std::set<std::int64_t> busy;
     monitoring_.operations.for_each([&](const Operation& operation) {
       busy.insert(operation.context.connection.id);
+      if (!shows(auth::Caller(operation.caller).uid())) return;
       add_operation(operation, spec.truncate ? kTruncatedCommandBytes : kWholeCommandBytes);
     });
-    if (monitoring_.background_work) {
+    if (only.empty() && monitoring_.background_work) {
       for (const Document& work : monitoring_.background_work()) {
         add(start("op").add("active", true).add_all(work));
       }
     }
-    if (spec.idle_connections) {
+    if (only.empty() && spec.idle_connections) {
       monitoring_.operations.for_each_connection([&](const Connection& connection) {
         if (!busy.contains(connection.id)) add(start("op", connection).add("active", false));
       });
     }
     if (spec.idle_sessions && monitoring_.idle_transactions) {
-      for (const TransactionId& id : monitoring_.idle_transactions()) add_transaction(id);
+      for (const TransactionId& id : monitoring_.idle_transactions()) {
+        if (only.empty() || auth::owns_session(only, id.session)) add_transaction(id);
+      }
     }
     if (spec.idle_cursors) {
-      server.cursors().for_each_idle([this](CursorId id, const OpenCursor& cursor,
-                                            net::Deadline used) { add_cursor(id, cursor, used); });
+      server.cursors().for_each_idle(
+          [&](CursorId id, const OpenCursor& cursor, net::Deadline used) {
+            if (shows(cursor.owner)) add_cursor(id, cursor, used);
+          });
     }
   }
 
@@ -77,6 +83,10 @@ class CurrentOperations {
     return out;
   }
 
+  void add_session(Builder& out, const Uuid& id) {
+    out.add("lsid", label_or_own_id(sessions_.label_of(id), id)["_id"]);
+  }
+
   void add(Builder& row) { rows.push_back(row.finish()); }
 
   void add_operation(const Operation& operation, std::size_t max_command_bytes) {
@@ -84,7 +94,10 @@ class CurrentOperations {
     Builder& out = start("op", operation.context.connection);
     out.add("active", true).add("opid", operation.id());
     if (operation.killed()) out.add("killPending", true);
-    if (operation.session) out.add("lsid", session_id(*operation.session));
+    if (const auth::Caller caller(operation.caller); !caller.is_nobody()) {
+      out.add("effectiveUsers", Array{caller.name().encode(auth::Kind::kUser)});
+    }
+    if (operation.session) add_session(out, *operation.session);
     if (operation.transaction)
       out.add("transaction", describe_transaction(operation.transaction->id));
     out.add("secs_running", std::int64_t{running / std::chrono::seconds(1)});
@@ -100,13 +113,14 @@ class CurrentOperations {
 
   void add_transaction(const TransactionId& id) {
     Builder& out = start("idleSession").add("desc", "inactive transaction");
-    out.add("lsid", session_id(id.session)).add("transaction", describe_transaction(id));
+    add_session(out, id.session);
+    out.add("transaction", describe_transaction(id));
     add(out.add("active", false));
   }
 
   void add_cursor(CursorId id, const OpenCursor& cursor, net::Deadline last_used) {
     Builder& out = start("idleCursor").add("ns", cursor.query->collection().full());
-    if (cursor.session) out.add("lsid", session_id(*cursor.session));
+    if (cursor.session) add_session(out, *cursor.session);
     out.open_document("cursor").add("cursorId", static_cast<std::int64_t>(id));
     out.add("lastAccessDate", date_of(last_used)).add("noCursorTimeout", cursor.never_times_out);
     const Document& command = cursor.query->command;
@@ -115,14 +129,21 @@ class CurrentOperations {
   }
 
   Monitoring& monitoring_;
+  SessionTable& sessions_;
   Builder row_;
 };
 
 std::vector<Document> list_sessions(Server& server, const query::SessionsSpec& spec) {
+  std::vector<std::string> uids = auth::uids_of(spec.users);
+  const auth::Caller caller = auth::Caller::current();
+  if (uids.empty() && !spec.all_users && !caller.is_nobody()) uids.emplace_back(caller.uid());
+  const SessionSet wanted = uids.empty() ? SessionSet::all() : SessionSet::of_users(uids);
   std::vector<Document> rows;
-  if (spec.names_users) return rows;
-  for (const auto& [id, last_used] : server.sessions().list()) {
-    rows.push_back({{"_id", session_id(id)}, {"lastUse", date_of(last_used)}});
+  for (const auto& [id, entry] : server.sessions().list()) {
+    if (!wanted.contains(id)) continue;
+    const Document label = label_or_own_id(entry.label, id);
+    rows.push_back(
+        {{"_id", label["_id"]}, {"lastUse", date_of(entry.last_used)}, {"user", label["user"]}});
   }
   return rows;
 }

@@ -1,6 +1,7 @@
 #include "server/monitoring/operations.h"
 
 #include "proto/json.h"
+#include "server/auth/redaction.h"
 
 namespace ostraca {
 namespace {
@@ -49,6 +50,7 @@ Operation::Operation(OperationTable& table, const CommandTable::Row& row, Contex
     : row(row),
       context(context),
       args(args),
+      caller(context.caller),
       session(context.session),
       transaction(context.transaction),
       request_id(request_id),
@@ -86,6 +88,8 @@ std::string_view Operation::kind() const { return kKinds[static_cast<std::size_t
 
 // Statements say what an update or a delete does, but inserted documents would only be bulk.
 Document Operation::command(std::size_t max_bytes) const {
+  const std::optional<Document> redacted = auth::without_secrets(args);
+  const DocumentView shown = redacted ? redacted->view() : args.all();
   Builder out;
   bool cut = false;
   const auto fits = [&](std::size_t bytes) {
@@ -93,12 +97,12 @@ Document Operation::command(std::size_t max_bytes) const {
     return !cut;
   };
   const auto is_bulk = [](std::string_view name) { return name == "documents"; };
-  for (const auto& [name, value] : args.all()) {
+  for (const auto& [name, value] : shown) {
     if (name == "$route" || is_bulk(name)) continue;
     if (fits(name.size() + value.encoded_size())) out.add(name, value);
   }
   for (const wire::Sequence& sequence : args.sequences()) {
-    if (is_bulk(sequence.name)) continue;
+    if (redacted || is_bulk(sequence.name)) continue;
     out.open_array(sequence.name);
     for (const DocumentView statement : sequence.documents) {
       if (!fits(statement.byte_size())) break;
@@ -109,7 +113,7 @@ Document Operation::command(std::size_t max_bytes) const {
   if (!cut) return out.finish();
   const Value comment = args["comment"];
   const bool keeps_comment = !comment.is_missing() && comment.encoded_size() <= max_bytes;
-  return {{"$truncated", describe(args.all())}, {"comment", keeps_comment ? comment : Value()}};
+  return {{"$truncated", describe(shown)}, {"comment", keeps_comment ? comment : Value()}};
 }
 
 }  // namespace ostraca

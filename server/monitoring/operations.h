@@ -60,12 +60,14 @@ class Operation {
   std::string_view collection() const;  // Empty if it names none.
   std::string ns() const;               // "database.$cmd" if it names no collection.
   std::string_view kind() const;        // "query", "insert", "command"...
-  // The command, or if it is longer than `max_bytes`, {$truncated: text, comment}.
+  // The command without its secrets, or if it is longer than `max_bytes`, {$truncated: text,
+  // comment}.
   Document command(std::size_t max_bytes) const;
 
   const CommandTable::Row& row;
   const Context& context;
   const Arguments& args;
+  const DocumentView caller;  // As in the Context.
   const std::optional<Uuid> session;
   const std::optional<TransactionFields> transaction;
   const std::int32_t request_id;

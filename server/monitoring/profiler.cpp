@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "proto/json.h"
+#include "server/auth/caller.h"
 #include "server/commands/query.h"
 #include "server/log.h"
 #include "server/monitoring/monitoring.h"
@@ -69,7 +70,12 @@ struct Ending {
     const std::string& peer = context.connection.peer;
     out.add("client", peer.substr(0, peer.rfind(':')));
     if (!context.connection.application.empty()) out.add("appName", context.connection.application);
-    return out.add("allUsers", Array{}).add("user", "").finish();
+    const auth::Caller caller(operation.caller);
+    if (caller.is_nobody()) return out.add("allUsers", Array{}).add("user", "").finish();
+    const auth::Name user = caller.name();
+    return out.add("allUsers", Array{user.encode(auth::Kind::kUser)})
+        .add("user", user.text())
+        .finish();
   }
 };
 

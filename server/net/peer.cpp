@@ -9,6 +9,7 @@
 #include "proto/error.h"
 #include "proto/validate.h"
 #include "server/net/endpoint.h"
+#include "server/net/introduction.h"
 #include "server/net/runtime.h"
 #include "server/net/stream.h"
 
@@ -16,6 +17,7 @@ namespace ostraca::net {
 namespace {
 
 constexpr Duration kConnectTimeout = std::chrono::seconds(2);
+constexpr Duration kLoginTimeout = std::chrono::seconds(5);
 // Past this, a new call waits for the peer to read.
 constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
 // A reply may wrap, in a cursor and a batch, what a client nested to the limit.
@@ -31,6 +33,47 @@ DocumentView parse_reply(std::string_view frame) {
     if (body.byte_size() == reader.rest().size()) return body;
   }
   fail(ErrorCode::kProtocolError, "a node's reply is not a plain OP_MSG");
+}
+
+// On a connection that nothing else uses yet. Throws the reply's error.
+Document ask(Socket& socket, const wire::Outgoing& request, Deadline deadline) {
+  Buffer bytes;
+  wire::append_message(bytes, 1, 0, request);
+  socket.write(bytes.view(), deadline);
+
+  // A FrameReader would read ahead, into bytes that belong to the caller.
+  bytes.clear();
+  read_exactly(socket, {bytes.extend(sizeof(wire::Header)), sizeof(wire::Header)}, deadline);
+  const std::size_t size = load<wire::Header>(bytes.data()).size;
+  if (size < sizeof(wire::Header) || size > kMaxMessageBytes) {
+    fail(ErrorCode::kProtocolError, "the reply of {} claims {} bytes", socket.peer_name(), size);
+  }
+  const std::size_t rest = size - sizeof(wire::Header);
+  read_exactly(socket, {bytes.extend(rest), rest}, deadline);
+  Document reply(parse_reply(bytes.view()));
+  require_ok(reply);
+  return reply;
+}
+
+std::mutex introduction_mutex;
+
+// Never destroyed, like the registry below.
+std::function<void(Exchange)>& introduction() {
+  static auto* const instance = new std::function<void(Exchange)>();
+  return *instance;
+}
+
+Socket connect_to_node(const Address& address, Deadline deadline) {
+  Socket socket = Socket::connect(address, std::min(deadline, Clock::now() + kConnectTimeout));
+  std::unique_lock lock(introduction_mutex);
+  const std::function<void(Exchange)> introduce = introduction();
+  lock.unlock();
+  if (!introduce) return socket;
+  deadline = std::min(deadline, Clock::now() + kLoginTimeout);
+  introduce([&](std::string_view database, DocumentView command) {
+    return ask(socket, {.body = command, .extra = Document{{"$db", database}}}, deadline);
+  });
+  return socket;
 }
 
 // Where a call's reply or failure is left.
@@ -131,7 +174,7 @@ class Connection {
 
  private:
   void connect() {
-    socket_ = Socket::connect(address_, Clock::now() + kConnectTimeout);
+    socket_ = connect_to_node(address_, kNever);
     check_interrupt();  // It may have been closed in the turn in which it connected.
     writer_.emplace(socket_);
     writer_->output().swap(backlog_);
@@ -314,22 +357,14 @@ void disconnect(const Address& address) {
 }
 
 Socket open_stream(const Address& address, DocumentView command, Deadline deadline) {
-  Socket socket = Socket::connect(address, std::min(deadline, Clock::now() + kConnectTimeout));
-  Buffer bytes;
-  wire::append_message(bytes, 1, 0, {.body = command});
-  socket.write(bytes.view(), deadline);
-
-  // A FrameReader would read ahead, into bytes that belong to the caller.
-  bytes.clear();
-  read_exactly(socket, {bytes.extend(sizeof(wire::Header)), sizeof(wire::Header)}, deadline);
-  const std::size_t size = load<wire::Header>(bytes.data()).size;
-  if (size < sizeof(wire::Header) || size > kMaxMessageBytes) {
-    fail(ErrorCode::kProtocolError, "the reply of {} claims {} bytes", address.to_string(), size);
-  }
-  const std::size_t rest = size - sizeof(wire::Header);
-  read_exactly(socket, {bytes.extend(rest), rest}, deadline);
-  require_ok(parse_reply(bytes.view()));
+  Socket socket = connect_to_node(address, deadline);
+  ask(socket, {.body = command}, deadline);
   return socket;
+}
+
+void set_introduction(std::function<void(Exchange)> introduce) {
+  const std::lock_guard lock(introduction_mutex);
+  introduction() = std::move(introduce);
 }
 
 void close_peer_connections() {

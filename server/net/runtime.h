@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string_view>
 
 #include "server/net/task.h"
 
@@ -46,6 +47,7 @@ class Task {
   // The rest is touched only by the task's own thread.
   Deadline limit = kNever;
   ErrorCode limit_reason = ErrorCode::kOk;
+  std::string_view tag;
 
   // What cooperate() knows of the time since the task was last resumed.
   struct Slice {

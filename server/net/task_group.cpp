@@ -11,6 +11,7 @@
 #include "server/net/runtime.h"
 #include "server/net/stall.h"
 #include "server/net/sync.h"
+#include "server/net/task_tag.h"
 
 // The three ways to run work in another task: TaskGroup, run_concurrently and run_blocking.
 namespace ostraca::net {
@@ -114,6 +115,7 @@ class Delegates final : public Children {
   void run(const Action& body) override {
     try {
       const TimeLimit limit(limit_, limit_reason_);
+      const TaskTag tag(tag_);
       body();
     } catch (...) {
       note_failure();
@@ -139,6 +141,7 @@ class Delegates final : public Children {
  private:
   Deadline limit_;
   ErrorCode limit_reason_;
+  std::string_view tag_ = TaskTag::current();
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

@@ -9,6 +9,7 @@
 #include "server/net/socket.h"
 #include "server/process/network_options.h"
 #include "server/process/resources.h"
+#include "server/process/security_options.h"
 
 namespace ostraca {
 namespace {
@@ -229,6 +230,16 @@ constexpr OptionRow kOptions[] = {
     {"configdb", "sharding.configDB", kText, kRouter, "The config servers: NAME/host:port,...",
      set_config_servers},
 
+    {"auth", "security.authorization", kSwitch, kAll, "Demand a login, and check privileges",
+     set_auth, "enabled"},
+    {"noauth", "security.authorization", kSwitch, kAll,
+     "Serve anyone, even on an address other than loopback", set_no_auth, "disabled"},
+    {"keyFile", "security.keyFile", kText, kAll,
+     "The secret with which nodes log in to each other; implies --auth",
+     set_text<&Options::key_file>},
+    {"clusterAuthMode", "security.clusterAuthMode", kText, kAll,
+     "How nodes log in: keyFile, sendKeyFile, sendX509 or x509 (keyFile)", set_cluster_auth_mode},
+
     {"logpath", "systemLog.path", kText, kAll, "Log to this file, not to standard output",
      set_text<&Options::log_path>},
     {"logappend", "systemLog.logAppend", kSwitch, kAll,
@@ -246,16 +257,12 @@ constexpr OptionRow kOptions[] = {
     {"setParameter", "setParameter", kPairs, kAll, "Set a server parameter: name=value",
      set_parameter},
 
-    {"noauth", "security.authorization", kSwitch, kAll, "Check no credentials, as is always so",
-     nullptr, "disabled"},
     // The configuration files of MongoDB's packages have these two.
     {"", "systemLog.destination", kSwitch, kAll, "", nullptr, "file"},
     {"", "processManagement.timeZoneInfo", kSwitch, kAll, "", nullptr, "/usr/share/zoneinfo"},
 };
 
 constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
-                                                     "auth",
-                                                     "clusterAuthMode",
                                                      "clusterIpSourceAllowlist",
                                                      "configExpand",
                                                      "directoryperdb",
@@ -263,7 +270,6 @@ constexpr std::string_view kMongoDbFlagPrefixes[] = {"audit",
                                                      "enableMajorityReadConcern",
                                                      "ipv6",
                                                      "journal",
-                                                     "keyFile",
                                                      "ldap",
                                                      "listenBacklog",
                                                      "localThreshold",

@@ -15,6 +15,7 @@
 #include "server/process/network_options.h"
 #include "server/process/option_table.h"
 #include "server/process/resources.h"
+#include "server/process/security_options.h"
 #include "server/version.h"
 
 namespace ostraca {
@@ -334,6 +335,7 @@ Options parse_options(Program program, int argc, const char* const* argv) {
   }
   options.parsed = nested(values);
   finish_network_options(options);
+  finish_security_options(options);
   forget_secrets(options.arguments);
   return options;
 }

@@ -9,7 +9,7 @@ import { testAdvisor } from "./advisor.js";
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
 import { pagesFor, runPage } from "./pages.js";
-import { withCluster, withForwarder, withLoneShard, withTlsCluster } from "./servers.js";
+import { programPath, run, withCluster, withForwarder, withLoneShard, withSecuredCluster } from "./servers.js";
 import { runChecks } from "./shell.js";
 
 const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding"];
@@ -42,19 +42,25 @@ test("a cluster started by `ostraca up`", (t) =>
     await t.test("the advisor finds each mistake", () => testAdvisor(router.uri));
   }));
 
-test("a cluster with requireTLS", (t) =>
-  withTlsCluster(async (router) => {
+test("a cluster with access control and TLS", (t) =>
+  withSecuredCluster(async ({ uri, openUri, folder, httpPort, authority, client }) => {
     for (const name of SCENARIOS) {
-      await t.test(`mongosh runs ${name}`, () => runChecks(router.uri, [name]));
+      await t.test(`mongosh runs ${name}`, () => runChecks(uri, [name]));
     }
-    await t.test("the Node driver does CRUD", () => crud(router.uri));
+    await t.test("the Node driver does CRUD", () => crud(uri));
+    await t.test("the Node driver keeps a file in GridFS", () => gridfs(uri, { sharded: true }));
     await t.test("the HTTP port has the same TLS", async () => {
-      const [ca, key] = await Promise.all([router.authority, router.client].map((path) => readFile(path)));
-      const health = (options) => once(get(`https://127.0.0.1:${router.httpPort}/health`, options), "response");
+      const [ca, key] = await Promise.all([authority, client].map((path) => readFile(path)));
+      const health = (options) => once(get(`https://127.0.0.1:${httpPort}/health`, options), "response");
       const [response] = await health({ ca, key, cert: key });
       assert.equal(response.resume().statusCode, 200);
       await assert.rejects(health({ ca }));
-      await assert.rejects(fetch(`http://127.0.0.1:${router.httpPort}/health`));
+      await assert.rejects(fetch(`http://127.0.0.1:${httpPort}/health`));
+    });
+    await t.test("it stays closed after a plain `down` and `up`", async () => {
+      for (const command of ["down", "up", "status"]) await run(programPath("ostraca"), [command, "--dir", folder]);
+      await assert.rejects(crud(openUri), /requires authentication/);
+      await crud(uri);
     });
   }));
 

@@ -4,7 +4,7 @@ import { execFile, spawn } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,6 +14,8 @@ import { fileURLToPath } from "node:url";
 // Mapped connections come from another address, as they do from a container's gateway.
 const GATEWAY = "127.0.0.2";
 const HOST = "127.0.0.1";
+// It needs escaping in a URI, and SASLprep turns its last character into "IX".
+const PASSWORD = "p@ss:w/rd \u2168";
 const PATIENCE_MS = 300_000;
 const PORT_ATTEMPTS = 100;
 const CLUSTER_PORTS = 11; // A router, three config servers, two shards of three and the dashboard.
@@ -89,17 +91,22 @@ export function withCluster(body, flags = []) {
   });
 }
 
-// With the certificates that the first lines of docs/tls.md make.
-export function withTlsCluster(body) {
+// With access control, and with the certificates that the first lines of docs/tls.md make.
+// `uri` logs in as the first user, and `openUri` as nobody.
+export function withSecuredCluster(body) {
   return withFolder(async (folder) => {
     const page = await readFile(localPath("../../docs/tls.md"), "utf8");
     await run("sh", ["-ec", `cd "$0"\n${/```sh\n(.*?)\n\n/s.exec(page)[1]}`, folder]);
     const [authority, server, client] = ["ca", "server", "client"].map((name) => join(folder, `${name}.pem`));
     const options = new URLSearchParams({ tls: true, tlsCAFile: authority, tlsCertificateKeyFile: client });
-    await withCluster(
-      (router) => body({ ...router, uri: `${router.uri}/?${options}`, authority, client }),
-      ["--tlsMode", "requireTLS", "--tlsCertificateKeyFile", server, "--tlsCAFile", authority],
-    );
+    const passwordFile = join(folder, "password");
+    await writeFile(passwordFile, `${PASSWORD}\n`);
+    const tls = ["--tlsMode", "requireTLS", "--tlsCertificateKeyFile", server, "--tlsCAFile", authority];
+    await withCluster((cluster) => {
+      const openUri = `${cluster.uri}/?${options}`;
+      const uri = openUri.replace("//", `//admin:${encodeURIComponent(PASSWORD)}@`);
+      return body({ ...cluster, uri, openUri, authority, client });
+    }, [...tls, "--auth", "--passwordFile", passwordFile]);
   });
 }
 

@@ -56,15 +56,6 @@ TEST_CASE("dropping a missing index fails, and drops no other") {
   CHECK(drop(Array{"*"}) == kOk);
 }
 
-TEST_CASE("there is no user to list or to log in as") {
-  const RawConnection connection(shard_or_router(GENERATE(false, true)));
-  const auto run = [&](const char* json) { return connection.run("admin", parse_json(json)); };
-  CHECK(run(R"({"usersInfo": 1})")["users"].identical(Array{}));
-  CHECK(reply_code(run(R"({"saslStart": 1, "mechanism": "SCRAM-SHA-256", "payload": ""})")) ==
-        ErrorCode::kAuthenticationFailed);
-  CHECK(reply_code(run(R"({"createUser": "u", "roles": []})")) == ErrorCode::kCommandNotSupported);
-}
-
 TEST_CASE("opcounters count each operation of a bulkWrite by its kind") {
   Client client = shard_or_router(GENERATE(false, true)).client();
   const auto counters = [&] {

@@ -72,8 +72,8 @@ TEST_CASE("failCommand follows its mode and its data") {
   }
   SECTION("for a command that is refused") {
     set_fail_point(server, "failCommand", R"({"mode": {"times": 1},
-        "data": {"failCommands": ["createUser"], "errorCode": 2}})");
-    const Document command{{"createUser", "u"}};
+        "data": {"failCommands": ["mapReduce"], "errorCode": 2}})");
+    const Document command{{"mapReduce", "c"}};
     CHECK(reply_code(connection.run(database, command)) == ErrorCode::kBadValue);
     CHECK(reply_code(connection.run(database, command)) == ErrorCode::kCommandNotSupported);
   }

@@ -60,7 +60,8 @@ TEST_CASE("a server that cannot start says why", "[process]") {
   check_failure(start(free_port, running.data_folder(), fork), 100, "DBPathInUse");
   const std::string busy_port = std::to_string(running.port());
   check_failure(start(busy_port, folder.path()), 48, busy_port);
-  check_failure(start(free_port, folder.path(), {"--auth"}), 2, "--auth");
+  check_failure(start(free_port, folder.path(), {"--bind_ip_all"}), 2, "--noauth");
+  check_failure(start(free_port, folder.path(), {"--keyFile", folder.path()}), 2, "key file");
   check_failure(start(free_port, folder.path(), {"--setParameter", "unheardOf=1"}), 2, "unheardOf");
   write_file(folder.path() + "/WiredTiger", "");
   check_failure(start(free_port, folder.path()), 62, "MongoDB");

@@ -64,7 +64,8 @@ std::string ReplicaSet::hosts() const {
 }
 
 std::string ReplicaSet::uri() const {
-  const std::string plain = fmt::format("mongodb://{}/?replicaSet={}", hosts(), name());
+  const std::string plain =
+      fmt::format("mongodb://{}/?replicaSet={}", programs_.client_login + hosts(), name());
   return programs_.client_options.empty() ? plain : with_option(plain, programs_.client_options);
 }
 

@@ -41,6 +41,7 @@ Programs Programs::mongodb(const std::string& folder) {
 
 Server::Server(const Programs& programs, Role role, const Flags& flags)
     : is_mongodb_(programs.is_mongodb),
+      client_login_(programs.client_login),
       client_options_(programs.client_options),
       command_(program_for(programs, role)) {
   command_.insert(command_.end(), {"--port", std::to_string(port())});
@@ -63,8 +64,8 @@ Server::~Server() {
 std::string Server::address() const { return fmt::format("127.0.0.1:{}", port()); }
 
 std::string Server::uri() const {
-  return fmt::format("mongodb://{}/{}{}", address(), client_options_.empty() ? "" : "?",
-                     client_options_);
+  return fmt::format("mongodb://{}/{}{}", client_login_ + address(),
+                     client_options_.empty() ? "" : "?", client_options_);
 }
 
 void Server::launch() {

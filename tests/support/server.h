@@ -28,6 +28,7 @@ struct Programs {
   // If set, it is called for each new server, and gives more flags for that one.
   std::function<Flags()> flags_of_next;
   std::string client_options;  // For every URI that leads to them: "tls=true&...".
+  std::string client_login;    // For the same: "user:password@".
 };
 
 enum class Role { kShard, kConfigServer, kRouter };
@@ -45,7 +46,7 @@ class Server {
   std::string uri() const;
   std::string data_folder() const { return folder_.path() + "/data"; }
   const Flags& command() const { return command_; }
-  Client client() const { return Client::direct(address(), client_options_); }
+  Client client() const { return Client::direct(client_login_ + address(), client_options_); }
   Process& process() { return process_.value(); }  // Not after stop() or kill().
   bool running() { return process_ && process_->running(); }
   bool responsive() { return running() && !process_->frozen(); }
@@ -62,6 +63,7 @@ class Server {
 
  private:
   bool is_mongodb_;
+  std::string client_login_;
   std::string client_options_;
   Ports port_;
   TemporaryFolder folder_;

@@ -57,13 +57,12 @@ CollStatsSpec CollStatsSpec::parse(DocumentView spec) {
   return parsed;
 }
 
-// There are no users, so allUsers makes no difference.
 CurrentOpSpec CurrentOpSpec::parse(DocumentView spec) {
   const Fields fields(spec, "$currentOp");
   fields.allow_only({"allUsers", "idleConnections", "idleCursors", "idleSessions", "localOps",
                      "targetAllNodes", "truncateOps"});
-  fields.strict_bool("allUsers");
-  return {.idle_connections = fields.strict_bool("idleConnections"),
+  return {.all_users = fields.strict_bool("allUsers"),
+          .idle_connections = fields.strict_bool("idleConnections"),
           .idle_cursors = fields.strict_bool("idleCursors"),
           .idle_sessions = fields.strict_bool("idleSessions", true),
           .local = fields.strict_bool("localOps"),
@@ -75,11 +74,11 @@ SessionsSpec SessionsSpec::parse(DocumentView spec) {
   const Fields fields(spec, "$listSessions");
   fields.allow_only({"allUsers", "users"});
   const bool all_users = fields.optional("allUsers", Type::kBool).truthy();
-  const bool names_users = count_users(fields, "users") > 0;
-  if (all_users && names_users) {
+  std::vector<DocumentView> users = listed_users(fields, "users");
+  if (all_users && !users.empty()) {
     fail(ErrorCode::kUnsupportedFormat, "allUsers and users do not go together");
   }
-  return {names_users};
+  return {all_users, std::move(users)};
 }
 
 // A double is cut to a whole number, but a decimal is rounded.
@@ -93,8 +92,8 @@ std::int64_t parse_scale(const Fields& options) {
   return std::min<std::int64_t>(scale, INT32_MAX);
 }
 
-std::size_t count_users(const Fields& fields, std::string_view name) {
-  std::size_t count = 0;
+std::vector<DocumentView> listed_users(const Fields& fields, std::string_view name) {
+  std::vector<DocumentView> users;
   for (const auto& [position, entry] : fields.array_or_empty(name)) {
     if (entry.is_nullish()) continue;
     if (!entry.is_document()) fields.fail_type(name, entry, "object");
@@ -102,9 +101,9 @@ std::size_t count_users(const Fields& fields, std::string_view name) {
     user.allow_only({"user", "db"});
     user.string("user");
     user.string("db");
-    ++count;
+    users.push_back(user.all());
   }
-  return count;
+  return users;
 }
 
 void parse_coll_stats(const StageSpec& spec) {

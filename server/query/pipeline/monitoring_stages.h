@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "proto/fields.h"
 
@@ -21,6 +22,7 @@ struct CollStatsSpec {
 };
 
 struct CurrentOpSpec {
+  bool all_users = false;
   bool idle_connections = false;
   bool idle_cursors = false;
   bool idle_sessions = true;
@@ -32,15 +34,16 @@ struct CurrentOpSpec {
 };
 
 struct SessionsSpec {
-  bool names_users = false;
+  bool all_users = false;
+  std::vector<DocumentView> users;  // With neither, the caller's own are meant.
 
   static SessionsSpec parse(DocumentView spec);
 };
 
 // The "scale" that sizes are to be divided by.
 std::int64_t parse_scale(const Fields& options);
-// Checks an array of {user, db}, and says how many users it names.
-std::size_t count_users(const Fields& fields, std::string_view name);
+// Checks an array of {user, db}, and gives them.
+std::vector<DocumentView> listed_users(const Fields& fields, std::string_view name);
 
 void parse_coll_stats(const StageSpec& spec);
 void parse_current_op(const StageSpec& spec);

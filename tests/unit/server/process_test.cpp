@@ -57,7 +57,8 @@ TEST_CASE("options default to MongoDB's, on loopback") {
 TEST_CASE("flags fill in the options") {
   const Options options =
       parse({"--port=5", "--bind_ip", "a, b,a", "--cacheSizeGB", "0.5", "--oplogSize", "3",
-             "--setParameter", "x=1=2", "--setParameter=y=", "--replSet", "rs", "--logappend"});
+             "--setParameter", "x=1=2", "--setParameter=y=", "--replSet", "rs", "--logappend",
+             "--noauth"});
   CHECK(options.port == 5);
   CHECK(options.bind_hosts == Strings{"a", "b"});
   CHECK(options.memory_bytes == 512 << 20);
@@ -65,7 +66,7 @@ TEST_CASE("flags fill in the options") {
   CHECK(options.parameters == std::vector<ParameterSetting>{{"x", "1=2"}, {"y", ""}});
   CHECK(options.replica_set == "rs");
   CHECK(options.log_append);
-  CHECK(parse({"--bind_ip_all"}).bind_hosts == Strings{"0.0.0.0"});
+  CHECK(parse({"--bind_ip_all", "--auth"}).bind_hosts == Strings{"0.0.0.0"});
   CHECK(parse({"--networkMessageCompressors", "disabled"}).compressors.empty());
 
   const Options router = parse({"--configdb", "cfg/a:1,b"}, Program::kRouter);
@@ -83,8 +84,13 @@ TEST_CASE("verbosity is counted in letters") {
 
 TEST_CASE("a bad flag is refused by name") {
   const auto [words, message] = GENERATE(table<Words, std::string>({
-      {{"--auth"}, "MongoDB's option --auth is not supported"},
-      {{"--keyFile", "key"}, "--keyFile is not supported"},
+      {{"--transitionToAuth"}, "MongoDB's option --transitionToAuth is not supported"},
+      {{"--bind_ip_all"}, "refusing to listen on 0.0.0.0"},
+      {{"--bind_ip", "localhost,127.example"}, "refusing to listen on 127.example"},
+      {{"--auth", "--replSet", "rs"}, "--auth needs --keyFile"},
+      {{"--noauth", "--keyFile", "key"}, "--noauth excludes"},
+      {{"--clusterAuthMode", "x509"}, "needs --tlsMode"},
+      {{"--clusterAuthMode", "sendKeyFile"}, "needs --keyFile"},
       {{"--tlsFIPSMode"}, "--tlsFIPSMode is not supported"},
       {{"--tlsMode=on"}, "expected disabled, allowTLS"},
       {{"--tlsMode=requireTLS"}, "needs --tlsCertificateKeyFile"},
@@ -136,6 +142,7 @@ TEST_CASE("a configuration file is read, and flags override it") {
       "  unixDomainSocket: {enabled: false}\r\n"
       "storage.dbPath: /some where  # A comment.\r\n"
       "replication:\r\n"
+      "security: {keyFile: key}\r\n"
       "sharding: {clusterRole: shardsvr}\r\n"
       "processManagement: {fork: false}\r\n"
       "setParameter: {x: 1, y: 2}\r\n",
@@ -144,6 +151,7 @@ TEST_CASE("a configuration file is read, and flags override it") {
   CHECK(options.bind_hosts == Strings{"a", "b"});
   CHECK(options.db_path == "/some where");
   CHECK(options.shard_server);
+  CHECK(options.access_control);
   CHECK_FALSE(options.fork);
   CHECK(options.parameters == std::vector<ParameterSetting>{{"y", "2"}, {"x", "3"}});
   CHECK(to_json(options.parsed["net"].as_document()) ==
@@ -156,7 +164,7 @@ TEST_CASE("a configuration file is read, and flags override it") {
 
 TEST_CASE("a bad configuration file is refused with the reason") {
   const auto [yaml, message] = GENERATE(table<std::string, std::string>({
-      {"security: {authorization: enabled}", "'security.authorization: enabled' is not supported"},
+      {"security: {authorization: on}", "'security.authorization: on' is not supported"},
       {"net: {ssl: {mode: requireSSL}}", "'net.ssl.mode' is unknown or not supported"},
       {"net: {prot: 1}", "'net.prot' is unknown"},
       {"\xEF\xBB\xBFnett:\r\n", "'nett' is unknown"},
@@ -168,7 +176,7 @@ TEST_CASE("a bad configuration file is refused with the reason") {
       {"systemLog: {destination: file}", "needs systemLog.path"},
       {"storage: {dbpath: d}", "must be written 'storage.dbPath'"},
       {"storage:\n  dbPath:\n", "storage.dbPath needs a value"},
-      {"net: {port: 1}\n---\nsecurity: {authorization: enabled}", "not supported"},
+      {"net: {port: 1}\n---\nsecurity: {authorization: on}", "not supported"},
       {"port=1", "expected YAML"},
       {"net: {port: 1", "line"},
       {"a: &a {b: *a}", "nested too deeply"},
