@@ -44,10 +44,7 @@ class Auditor {
     }
     for (std::size_t at = 0; at < found_.size(); ++at)
       count_entries(audit_.indexes[at], found_[at]);
-    for (const auto segment = scan(collection_.segment_table); segment->valid(); segment->next()) {
-      net::check_interrupt();
-      ++audit_.stray_segments;
-    }
+    if (collection_.segment_table != TableId{}) count_segments();
     snapshot_.require_live(collection_.table);
     return std::move(audit_);
   }
@@ -55,6 +52,13 @@ class Auditor {
  private:
   std::unique_ptr<Cursor> scan(TableId table) const {
     return snapshot_.scan(table_prefix(table), table_end(table));
+  }
+
+  void count_segments() {
+    for (const auto segment = scan(collection_.segment_table); segment->valid(); segment->next()) {
+      net::check_interrupt();
+      ++audit_.stray_segments;
+    }
   }
 
   void claim_segments() {
