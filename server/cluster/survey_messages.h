@@ -32,7 +32,7 @@ struct SurveyCluster {
 // primary lists all that it holds, as {ns, documents, bytes}, and counts only the untracked ones.
 struct SurveyCollections {
   static constexpr std::string_view kName = "_surveyCollections";
-  static constexpr std::int64_t kPageSize = 20;
+  static constexpr std::int64_t kPageSize = 10;
 
   bool matches(std::string_view ns) const;
 

@@ -6,6 +6,7 @@
 
 #include "server/http/codec.h"
 #include "server/http/host_check.h"
+#include "server/http/login.h"
 #include "server/log.h"
 #include "server/server.h"
 
@@ -60,14 +61,14 @@ struct Service::Impl {
       }
       Request& request = std::get<Request>(read);
       request.keep_alive = request.keep_alive && connections <= kMaxKeptConnections;
-      const Response response = respond(request);
+      const Response response = respond(request, socket);
       socket.write(encode(response, request), after(kResponseLimit));
       if (!request.keep_alive) return;
       net::cooperate();
     }
   }
 
-  Response respond(const Request& request) {
+  Response respond(const Request& request, const net::Socket& socket) {
     if (!host_check.allows(request.host)) {
       return Response::text(Status::kMisdirected,
                             "This server does not go by that name; add it with --httpHosts.");
@@ -79,6 +80,9 @@ struct Service::Impl {
     if (page == pages.end()) return Response::text(Status::kNotFound, "There is no such page.");
     try {
       const net::TimeLimit limit(after(kHandlerLimit), ErrorCode::kExceededTimeLimit);
+      if (page->second.audience != Audience::kAnyone) {
+        if (std::optional<Response> refusal = check_login(server, request, socket)) return *refusal;
+      }
       return page->second.handler(request);
     } catch (const Error& error) {
       const bool is_clients_fault = error.code() == ErrorCode::kBadValue;

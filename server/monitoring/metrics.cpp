@@ -93,7 +93,7 @@ constexpr Metric kMetrics[] = {
     {{"ostraca_replication_log_bytes", kGauge, "The log that is kept."}, "replication.logBytes"},
 
     {{"ostraca_collections", kGauge, "Users' collections."}, "catalogStats.collections"},
-    {{"ostraca_storage_documents", kGauge, "Stored documents."}, "storage.documents"},
+    {{"ostraca_storage_documents", kGauge, "Documents in users' databases."}, "storage.documents"},
     {{"ostraca_storage_data_bytes", kGauge, "Their size before compression."}, "storage.dataBytes"},
     {{"ostraca_storage_file_bytes", kGauge, "Table files on disk."}, "storage.fileBytes"},
     {{"ostraca_storage_write_buffer_bytes", kGauge, "Changes that are not in table files yet."},

@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::size_t kMaxCommandBytes = 4 << 10;
 constexpr std::size_t kMaxShownCharacters = 800;
-constexpr std::string_view kEntryFields[] = {"planSummary", "keysExamined", "docsExamined",
-                                             "nreturned",   "errName",      "appName"};
+constexpr std::string_view kEntryFields[] = {
+    "planSummary", "keysExamined", "docsExamined", "nreturned", "errName", "appName", "user"};
 // Drivers add these to every command, and they would crowd out what it asks for.
 constexpr std::string_view kRoutineFields[] = {"lsid", "$clusterTime", "$db", "$readPreference",
                                                "txnNumber"};

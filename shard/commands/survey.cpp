@@ -14,6 +14,7 @@ Document describe_storage(const Engine& engine) {
   std::int64_t documents = 0;
   std::int64_t bytes = 0;
   for (const CatalogEntry& entry : engine.catalog().list()) {
+    if (is_internal_database(entry.collection->name.database())) continue;
     documents += entry.collection->totals->documents;
     bytes += entry.collection->totals->bytes;
   }
@@ -22,7 +23,6 @@ Document describe_storage(const Engine& engine) {
   return out.add_all(engine.store().statistics()).finish();
 }
 
-// A shard keeps the definition of an untracked collection only while it is the one that has it.
 bool is_listed(const CatalogEntry& entry, const SurveyCollections& request) {
   const Namespace& name = entry.collection->name;
   if (!request.matches(name.full())) return false;

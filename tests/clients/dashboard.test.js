@@ -1,38 +1,14 @@
-// Drives the router's dashboard in headless Chromium. OSTRACA_TEST_CHROMIUM names the browser.
+// Drives the router's dashboard in headless Chromium.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 
-import { chromium } from "playwright-core";
-
+import { shows, withPage } from "./browser.js";
 import { eventually, get, nodesOf, withClient } from "./http.js";
-import { run, withCluster } from "./servers.js";
+import { withCluster } from "./servers.js";
 
-const BROWSER_FLAGS = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
-];
-const PATIENCE_MS = 90_000;
 const TAG = "<img src=x onerror=alert(1)>";
 const MANY_CHUNKS = 1000;
-const PLAIN_COLLECTIONS = 25;
-
-async function withPage(options, body) {
-  const browserName = process.env.OSTRACA_TEST_CHROMIUM ?? "chromium";
-  const executablePath = (await run("sh", ["-c", 'command -v "$0"', browserName])).trim();
-  const browser = await chromium.launch({ executablePath, args: BROWSER_FLAGS });
-  try {
-    const page = await browser.newPage(options);
-    page.setDefaultTimeout(PATIENCE_MS);
-    await body(page);
-  } finally {
-    await browser.close();
-  }
-}
+const PLAIN_COLLECTIONS = 15;
 
 // What no step may cause.
 function watchForFaults(page, origin) {
@@ -47,7 +23,6 @@ function watchForFaults(page, origin) {
   return faults;
 }
 
-const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const hasCount = (locator, count) =>
   eventually(async () => assert.equal(await locator.count(), count));
 
@@ -175,10 +150,10 @@ const steps = {
     for (let i = 0; i < PLAIN_COLLECTIONS; i++)
       await client.db(i % 2 ? "shop" : "annex").createCollection(`plain${i}`);
     const rows = page.locator(".collection");
-    await shows(page, "#collections footer", "1 to 20 of 28");
+    await shows(page, "#collections footer", "1 to 10 of 18");
     await page.getByRole("button", { name: "Next" }).click();
     await hasCount(rows, 8);
-    await page.getByRole("searchbox").fill("PLAIN2");
+    await page.getByRole("searchbox").fill("PLAIN1");
     await hasCount(rows, 6);
     await page.getByLabel("Sharded only").check();
     await shows(page, "#collections", "No collection matches");
@@ -238,7 +213,6 @@ const steps = {
     process.kill(pid, "SIGSTOP");
     try {
       await client.db("shop").collection("plain1").insertOne({});
-      await sleep(1000);
       await shows(page, "#verdict .warn", `${address} (shard0) does not answer`);
       await shows(page, `tr:has-text("${address}") .lag`, /\d s$/);
     } finally {

@@ -27,7 +27,8 @@ export function stateOf(member) {
 
 // Nothing if it is well.
 export function troubleOf(set, member) {
-  if (member.failure) return `does not answer: ${member.failure}`;
+  // The last clause is the cause; those before it only repeat the address.
+  if (member.failure) return `does not answer: ${member.failure.split(": ").at(-1)}`;
   const state = stateOf(member);
   if (!["primary", "secondary", "routing"].includes(state)) return `is in the state ${state}`;
   const { diskAvailableBytes: free, diskBytes } = member.storage ?? {};

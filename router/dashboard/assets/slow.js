@@ -14,6 +14,7 @@ function factsOf(slow) {
   const facts = {
     Process: slow.address,
     Client: [slow.client, slow.appName].filter(Boolean).join(", "),
+    User: slow.user,
     Plan: slow.planSummary,
     "Keys examined": slow.keysExamined?.toLocaleString("en-US"),
     "Documents examined": slow.docsExamined?.toLocaleString("en-US"),
