@@ -49,10 +49,6 @@ std::optional<std::int64_t> lifetime_in(const Collection& collection, const Inde
   return *index.expire_after_seconds * kMillisPerSecond;
 }
 
-bool has_expiring_series(const Collection& collection) {
-  return collection.series && collection.series->expire_after_seconds;
-}
-
 // Finds out from the applier which collections need another look.
 class Stirrings final : public KeyObserver {
  public:

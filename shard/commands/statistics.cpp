@@ -10,6 +10,7 @@
 #include "server/monitoring/monitoring.h"
 #include "server/query/pipeline/monitoring_stages.h"
 #include "server/server.h"
+#include "shard/bucket/census.h"
 #include "shard/catalog/listing.h"
 #include "shard/catalog/view.h"
 #include "shard/commands/routing.h"
@@ -93,7 +94,15 @@ std::int64_t count_owned(const Engine& engine, const ReadView& view) {
 // Clients look for the collection in config.collections under bucketsNs.
 Document series_stats(const ReadView& view, Value owned_measurements) {
   const Collection& collection = *view.entry.collection;
-  return {{"bucketsNs", collection.name.full()}, {"measurementCount", owned_measurements}};
+  Census census;
+  net::run_blocking([&] { census = take_census(view.snapshot, collection); });
+  const std::int64_t average = census.bucket_bytes / std::max<std::int64_t>(census.buckets, 1);
+  return {{"bucketsNs", collection.name.full()},
+          {"bucketCount", Value::narrowest(census.buckets)},
+          {"avgBucketSize", Value::narrowest(average)},
+          {"numActiveBuckets", Value::narrowest(census.fresh_buckets)},
+          {"seriesCount", Value::narrowest(census.series)},
+          {"measurementCount", owned_measurements}};
 }
 
 // A collection that does not exist has zeros.

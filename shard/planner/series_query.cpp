@@ -18,6 +18,10 @@ using query::Test;
 // $text and $near go to the directory too, whose planner says if no index can serve them.
 bool is_for_series(const SeriesQuery& query, const Filter& conjunct) {
   const Test test = conjunct.root()->test;
+  const std::string_view path = conjunct.root()->path.dotted();
+  if (test == Test::kNear && !path.empty() && !query.definition.is_meta(path)) {
+    unsupported("$near or $geoNear on other than the meta field of a time series");
+  }
   if (test == Test::kText || test == Test::kNear) return true;
   query::NeededFields fields;
   conjunct.add_needed_fields(fields);

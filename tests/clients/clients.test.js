@@ -12,7 +12,7 @@ import { pagesFor, runPage } from "./pages.js";
 import { programPath, run, withCluster, withForwarder, withLoneShard, withSecuredCluster } from "./servers.js";
 import { runChecks } from "./shell.js";
 
-const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding"];
+const SCENARIOS = ["first-steps", "modeling", "transactions", "sharding", "resharding", "timeseries"];
 
 async function testPages(t, server, shape) {
   for (const path of pagesFor(shape)) {
