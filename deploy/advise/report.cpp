@@ -6,6 +6,7 @@
 #include <cmath>
 #include <iterator>
 
+#include <utility>
 #include "deploy/advise/shell_text.h"
 #include "deploy/advise/wording.h"
 #include "proto/json.h"

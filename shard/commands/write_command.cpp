@@ -1,5 +1,7 @@
 #include "shard/commands/write_command.h"
 
+#include <algorithm>
+
 #include "server/fail_points.h"
 #include "shard/bucket/series_writer.h"
 #include "shard/catalog/validation.h"
