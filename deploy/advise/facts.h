@@ -68,6 +68,8 @@ struct Sharding {
   Document key;
   std::int64_t shards = 0;   // That have a part of the collection.
   Document characteristics;  // From analyzeShardKey; empty if that failed.
+  // Of the sampled documents' keys and the times in their ids, if those are all ObjectIds.
+  std::optional<double> age_correlation;
 };
 
 struct Collection {

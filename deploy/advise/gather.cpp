@@ -7,6 +7,8 @@
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/namespace.h"
+#include "server/cluster/key_statistics.h"
+#include "server/cluster/shard_key.h"
 
 namespace ostraca::deploy::advise {
 namespace {
@@ -19,6 +21,7 @@ constexpr std::int64_t kLeastSample = 2;
 constexpr std::int64_t kWeighedDocuments = 50'000;
 constexpr std::int64_t kWeighedBytes = std::int64_t{128} << 20;
 constexpr std::int32_t kLargestDocuments = 3;
+constexpr std::int64_t kLeastCorrelated = 100;
 constexpr std::int32_t kSampledKeys = 10'000;
 
 class Gatherer {
@@ -44,6 +47,7 @@ class Gatherer {
   void read_indexes(Collection& collection);
   void read_sizes(Collection& collection);
   void read_index_usage(Collection& collection);
+  void for_each_sampled(const Collection& collection, FunctionRef<void(DocumentView)> visit);
   void read_sample(Collection& collection);
   void read_largest(Collection& collection);
   void analyze_key(Collection& collection);
@@ -63,6 +67,14 @@ Document bounded(DocumentView command) {
 }
 
 std::int64_t count_in(Value value) { return value.is_number() ? value.to_long() : 0; }
+
+// An ObjectId's seconds and then its counter, without the random bytes between them.
+std::int64_t creation_order(std::string_view id) {
+  std::int64_t order = 0;
+  for (const std::size_t at : {0, 1, 2, 3, 9, 10, 11})
+    order = order << 8 | static_cast<unsigned char>(id[at]);
+  return order;
+}
 
 // How many documents fit in both limits.
 std::int64_t affordable(const Collection& collection, std::int64_t documents, std::int64_t bytes) {
@@ -201,19 +213,33 @@ void Gatherer::read_index_usage(Collection& collection) {
 }
 
 // A random sample of a large collection costs a scan on Ostraca, so there its two ends are read.
-void Gatherer::read_sample(Collection& collection) {
+void Gatherer::for_each_sampled(const Collection& collection,
+                                FunctionRef<void(DocumentView)> visit) {
   const std::int64_t size = affordable(collection, bounds_.sampled_documents, kSampledBytes);
-  const auto add = [&](DocumentView document) { collection.sample.add(document); };
   if (!database_.is_ostraca ||
       collection.documents <= affordable(collection, kWeighedDocuments, kWeighedBytes)) {
-    return aggregate(collection, Array{Document{{"$sample", Document{{"size", size}}}}})
-        .for_each(add);
+    const Array pipeline{Document{{"$sample", Document{{"size", size}}}}};
+    return aggregate(collection, pipeline).for_each(visit);
   }
   for (const std::int32_t direction : {1, -1}) {
     const Document command{{"find", collection.name},
                            {"sort", Document{{"$natural", direction}}},
                            {"limit", (size + 1) / 2}};
-    query(database_.name, command).for_each(add);
+    query(database_.name, command).for_each(visit);
+  }
+}
+
+void Gatherer::read_sample(Collection& collection) {
+  std::optional<cluster::ShardKey> key;
+  if (collection.sharding) key.emplace(collection.sharding->key);
+  cluster::KeyStatistics ages;
+  for_each_sampled(collection, [&](DocumentView document) {
+    collection.sample.add(document);
+    if (!key || document["_id"].type() != Type::kObjectId) return;
+    ages.add(key->key_of(document), {}, {{.record = creation_order(document["_id"].bytes())}});
+  });
+  if (key && ages.size() >= std::max(collection.sample.size(), kLeastCorrelated)) {
+    collection.sharding->age_correlation = ages.correlation();
   }
 }
 

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "deploy/advise/conditions.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr double kFewValues = 50;
 constexpr double kSkewedShare = 0.2;
+constexpr double kMonotonicCorrelation = 0.7;
 constexpr double kLeastQueries = 10;
 
 enum class Defect { kNone, kFewValues, kSkewed, kMonotonic };
@@ -35,14 +37,16 @@ struct Characteristics {
   DocumentView monotonicity;
 };
 
-// A move copies a range in the order of its keys, after which any key looks monotonic. So the
-// field must also be of a kind that counts up.
-bool may_count_up(const Collection& collection) {
-  const FieldSummary* field = collection.sample.find(collection.sharding->key.view().front().name);
-  if (field == nullptr) return true;
+// A move stores a range in the order of its keys, after which any key looks monotonic to
+// analyzeShardKey. ObjectIds are not misled; without them the field must be of a kind that counts.
+bool is_monotonic(const Collection& collection, const Characteristics& key) {
+  const Sharding& sharding = *collection.sharding;
+  if (sharding.age_correlation) return std::abs(*sharding.age_correlation) >= kMonotonicCorrelation;
+  if (!key.monotonicity["type"].identical("monotonic")) return false;
+  const FieldSummary* field = collection.sample.find(sharding.key.view().front().name);
   constexpr Type kKinds[] = {Type::kObjectId, Type::kDate, Type::kTimestamp,
                              Type::kInt,      Type::kLong, Type::kDouble};
-  return collection.sharding->shards <= 1 ||
+  return field == nullptr || sharding.shards <= 1 ||
          std::ranges::any_of(kKinds, [&](Type type) { return field->types.contains(type); });
 }
 
@@ -53,9 +57,7 @@ Defect defect_of(const Collection& collection) {
   if (key.sampled < kNotableDocuments) return Defect::kNone;
   if (key.distinct < kFewValues) return Defect::kFewValues;
   if (key.top_frequency() >= kSkewedShare * key.sampled) return Defect::kSkewed;
-  const bool monotonic =
-      key.monotonicity["type"].identical("monotonic") && may_count_up(collection);
-  return monotonic ? Defect::kMonotonic : Defect::kNone;
+  return is_monotonic(collection, key) ? Defect::kMonotonic : Defect::kNone;
 }
 
 bool is_targeted(DocumentView filter, const Element& key_field) {
@@ -69,30 +71,37 @@ bool is_targeted(DocumentView filter, const Element& key_field) {
 }
 
 struct Targeting {
-  Effort all;
-  Effort broadcast;
+  double all = 0;  // Runs.
+  double broadcast = 0;
   std::string best_field;  // The one that most broadcasts give a value for, or else a range.
   double best_runs = 0;
   bool best_is_equal = false;
 
   bool is_mostly_broadcast() const {
-    return all.runs >= kLeastQueries && 2 * broadcast.runs > all.runs && !best_field.empty();
+    return all >= kLeastQueries && 2 * broadcast > all && !best_field.empty();
   }
   // Whether a key on that field would send more queries to one shard than the present key does.
   bool has_better_key() const {
-    return is_mostly_broadcast() && best_is_equal && best_runs > all.runs - broadcast.runs;
+    return is_mostly_broadcast() && best_is_equal && best_runs > all - broadcast;
   }
 };
 
-Targeting targeting_of(const Collection& collection) {
+Targeting targeting_of(const Subject& subject) {
+  const Collection& collection = subject.collection;
   Targeting targeting;
   if (!collection.sharding || collection.sharding->shards < 2) return targeting;
+  // MongoDB's router shows one shard's profile: every broadcast, but only a share of the rest.
+  const auto targeted_weight =
+      static_cast<double>(subject.database.is_ostraca ? 1 : collection.sharding->shards);
   std::map<std::pair<std::string, bool>, double> runs_by_field;
   for (const Request& request : collection.requests) {
     if (request.is_join) continue;
-    targeting.all += request.effort;
-    if (is_targeted(request.filter, collection.sharding->key.view().front())) continue;
-    targeting.broadcast += request.effort;
+    if (is_targeted(request.filter, collection.sharding->key.view().front())) {
+      targeting.all += request.effort.runs * targeted_weight;
+      continue;
+    }
+    targeting.all += request.effort.runs;
+    targeting.broadcast += request.effort.runs;
     const Conditions conditions(request.filter);
     for (const std::string& path : conditions.equal)
       runs_by_field[{path, true}] += request.effort.runs;
@@ -151,7 +160,7 @@ void propose_analysis(const Subject& subject, DocumentView key, Finding& finding
 void add_remedy(const Subject& subject, Finding finding) {
   const Collection& collection = subject.collection;
   const DocumentView present = collection.sharding->key;
-  const Targeting targeting = targeting_of(collection);
+  const Targeting targeting = targeting_of(subject);
   const Defect defect = defect_of(collection);
   Document key;
   bool refines = false;
@@ -206,6 +215,19 @@ std::string commonest_size(const Collection& collection, const Characteristics& 
   return size_text(static_cast<std::int64_t>(share * static_cast<double>(collection.bytes)));
 }
 
+std::string describe_trend(const Collection& collection) {
+  if (const std::optional<double> correlation = collection.sharding->age_correlation) {
+    return fmt::format("In {}, its correlation with the time in _id is {:.2f}.",
+                       counted(collection.sample.size(), "sampled document"), *correlation);
+  }
+  const Characteristics key(collection.sharding->characteristics);
+  return fmt::format(
+      "In {} sampled documents, its correlation with the order of insertion is {:.2f}. "
+      "Moved chunks raise that figure, so check that new documents do take the highest or the "
+      "lowest keys.",
+      grouped(key.sampled), number(key.monotonicity["recordIdCorrelationCoefficient"]));
+}
+
 }  // namespace
 
 void find_coarse_key(const Subject& subject) {
@@ -234,28 +256,23 @@ void find_skewed_key(const Subject& subject) {
 
 void find_monotonic_key(const Subject& subject) {
   if (defect_of(subject.collection) != Defect::kMonotonic) return;
-  const Characteristics key(subject.collection.sharding->characteristics);
   add_remedy(subject,
              {.problem = fmt::format("The shard key {} is monotonic", key_text(subject)),
-              .evidence = fmt::format(
-                  "In {} sampled documents, its correlation with the order of "
-                  "insertion is {:.2f}. Moved chunks raise that figure, so check that "
-                  "new documents do take the highest or the lowest keys.",
-                  grouped(key.sampled), number(key.monotonicity["recordIdCorrelationCoefficient"])),
+              .evidence = describe_trend(subject.collection),
               .cost = "Every insert goes to the chunk at one end, so one shard takes them all."});
 }
 
 void find_broadcasts(const Subject& subject) {
-  const Targeting targeting = targeting_of(subject.collection);
+  const Targeting targeting = targeting_of(subject);
   if (!targeting.is_mostly_broadcast()) return;
   const std::int64_t shards = subject.collection.sharding->shards;
   add_remedy(subject,
              {.problem = "Most queries go to every shard",
               .evidence = fmt::format("{} of {} profiled queries do not narrow the shard key {}, "
                                       "and {} of those filter by {}.",
-                                      grouped(targeting.broadcast.runs),
-                                      grouped(targeting.all.runs), key_text(subject),
-                                      grouped(targeting.best_runs), quote(targeting.best_field)),
+                                      grouped(targeting.broadcast), grouped(targeting.all),
+                                      key_text(subject), grouped(targeting.best_runs),
+                                      quote(targeting.best_field)),
               .cost = fmt::format("Each occupies all {} and waits for the slowest, so more shards "
                                   "serve no more of them.",
                                   counted(shards, "shard"))});

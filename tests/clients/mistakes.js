@@ -34,6 +34,7 @@ async function beside(db, collection, type) {
 }
 
 const [reviews, samples, scan] = ["reviews", "samples", "scan"].map(unnameable);
+const [time, sensor] = [unnameable("time"), odd("sensor")];
 const [status, day, total, region] = ["status", "day", "total", "region"].map(odd);
 const sales = (count) =>
   range(count).map((i) => ({ _id: i, [status]: `s${i % 40}`, [day]: i % 7, [total]: scattered(i), [region]: `r${i % 3}` }));
@@ -119,6 +120,14 @@ export const MISTAKES = {
   },
   files: large("é".repeat(5 << 20), (parts) => parts.join("")),
   photos: large(Buffer.alloc(9 << 20, "bytes"), (parts) => Buffer.concat(parts.map((part) => part.buffer))),
+  weather: {
+    rules: ["document-per-reading"],
+    seed: (db, c) => c.insertMany(range(1200).map((i) => ({ [time]: at(i), [sensor]: `s${i % 4}`, celsius: i / 8 }))),
+    async check(db, c) {
+      assert.equal(await (await beside(db, c, "timeseries")).countDocuments({ [sensor]: "s1" }), 300);
+      await c.drop();
+    },
+  },
   visits: family("hit", ["2026_01", "2026_02", "2026_03"], () => ({})),
   invoices: family("invoice", ["acme", "globex", `z${ODD}`], (_id) => ({ _id })),
   sales: {
@@ -208,6 +217,17 @@ export const SHARDING_MISTAKES = {
   citizens: sharded("shard-key-few-values", { [country]: 1 }, (i) => ({ [country]: `c${i % 5}` }), { [country]: 1, _id: "hashed" }),
   receipts: sharded("shard-key-skewed", { [shop]: "hashed" }, (i) => ({ [shop]: i % 3 ? i : ODD }), { [shop]: "hashed", _id: 1 }),
   events: sharded("shard-key-monotonic", { [serial]: 1 }, (i) => ({ [serial]: i }), { [serial]: "hashed" }),
+  ledger: sharded("shard-key-monotonic", { _id: 1 }, (_id) => ({ _id }), { _id: "hashed" }),
+  // After a move its documents lie in the order of their keys, but were not made in it.
+  members: {
+    rules: [],
+    async seed(db, c) {
+      await db.admin().command({ shardCollection: c.namespace, key: { code: 1 } });
+      await c.insertMany(range(1000).map((i) => ({ code: scattered(i) })));
+      const { shards } = await db.admin().command({ listShards: 1 });
+      for (const { _id } of shards) await db.admin().command({ moveChunk: c.namespace, find: { code: 0 }, to: _id });
+    },
+  },
   messages: sharded("broadcast-queries", { _id: "hashed" }, (i) => ({ [user]: i % 200 }), { [user]: "hashed", _id: 1 },
     (db, c) => repeat(12, (i) => c.find({ [user]: i }))),
 };
