@@ -91,6 +91,20 @@ export async function testAdvisor(uri) {
   }
 }
 
+// On a server with access control and no users yet.
+export async function testAdvisorAsReader(uri) {
+  const as = (user) => uri.replace("//", `//${user}:secret@`);
+  const createUser = (user, roles) => `db.getSiblingDB("admin").createUser(${JSON.stringify({ user, pwd: "secret", roles })});`;
+  await runShell(uri, [], createUser("root", ["root"]));
+  await runShell(as("root"), [], `${createUser("reader", [{ role: "read", db: "test" }])}
+    db.c.createIndexes([{ a: 1 }, { a: 1, b: 1 }]);`);
+
+  const report = JSON.parse(await run(programPath("ostraca"), ["advise", as("reader"), "--json"]));
+  assert.deepEqual(report.findings.map(({ rule }) => rule), ["redundant-index"]);
+  assert.deepEqual(report.notExamined.map(({ what }) => what), ["the profiler's setting", "queries", "the use of indexes"]);
+  for (const { why } of report.notExamined) assert.match(why, /lacks a privilege/);
+}
+
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   await testAdvisor(process.argv[2]);
   console.log("The advisor found each mistake, and then none.");

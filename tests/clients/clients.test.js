@@ -5,7 +5,7 @@ import { get } from "node:https";
 import { basename } from "node:path";
 import { test } from "node:test";
 
-import { testAdvisor } from "./advisor.js";
+import { testAdvisor, testAdvisorAsReader } from "./advisor.js";
 import { crud, LARGE_DOCUMENT_BYTES } from "./crud.js";
 import { gridfs } from "./gridfs.js";
 import { pagesFor, runPage } from "./pages.js";
@@ -70,3 +70,6 @@ test("a lone ostraca-shard", (t) =>
     await testPages(t, shard, "shard");
     await t.test("the advisor finds each mistake", () => testAdvisor(shard.uri));
   }));
+
+test("the advisor says what its login may not examine", () =>
+  withLoneShard((shard) => testAdvisorAsReader(shard.uri), ["--auth"]));
