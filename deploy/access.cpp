@@ -24,11 +24,11 @@ void create_key(const Layout& layout) {
   replace_file(key_path(layout), auth::generate_key() + "\n");
 }
 
-bool has_users(const Layout& layout) {
+bool has_users(const Uri& owner) {
   bool found = false;
   run_in_fiber([&] {
     const Document count{{"count", "system.users"}, {"limit", 1}};
-    found = Client(owner_uri(layout)).insist("admin", count)["n"].truthy();
+    found = Client(owner).insist("admin", count)["n"].truthy();
   });
   return found;
 }
@@ -50,14 +50,24 @@ std::vector<std::string> access_flags(const Layout& layout) {
 }
 
 Uri owner_uri(const Layout& layout) {
-  Uri uri = Uri::parse(layout.uri());
-  if (!is_secured(layout)) return uri;
+  const Uri uri = Uri::parse(layout.uri());
+  return is_secured(layout) ? with_node_login(uri, key_path(layout)) : uri;
+}
+
+Uri with_node_login(Uri uri, const std::string& key_file) {
   const auth::Name user = auth::node_user_name();
   uri.user = user.name;
   uri.auth_source = user.database;
   uri.auth_mechanism = auth::name_of(auth::Mechanism::kScramSha256);
-  uri.password = auth::read_key_file(key_path(layout)).front();
+  uri.password = auth::read_key_file(key_file).front();
   return uri;
+}
+
+void refuse_first_user_flags(const Arguments& arguments, std::string_view needed) {
+  for (const Flag& flag : kFirstUserFlags) {
+    if (arguments.has(flag.name))
+      fail(ErrorCode::kInvalidOptions, "--{} needs {}", flag.name, needed);
+  }
 }
 
 FirstUser::FirstUser(const Arguments& arguments)
@@ -70,11 +80,15 @@ void FirstUser::ask_for_password() {
 }
 
 std::string FirstUser::ensure(const Layout& layout) {
-  if (!is_secured(layout) || has_users(layout)) return "USER";
+  return is_secured(layout) ? ensure(owner_uri(layout)) : "";
+}
+
+std::string FirstUser::ensure(const Uri& owner) {
+  if (has_users(owner)) return "USER";
   if (!password_) ask_for_password();
   run_in_fiber([&] {
     const Document create{{"createUser", name_}, {"pwd", *password_}, {"roles", Array{"root"}}};
-    Client(owner_uri(layout)).run("admin", create);
+    Client(owner).run("admin", create);
   });
   fmt::print("Created the user {}, with the role root.\n", name_);
   return name_;

@@ -27,6 +27,11 @@ void prepare_key(const Layout& layout, const Arguments& arguments);
 std::vector<std::string> access_flags(const Layout& layout);  // For every node.
 Uri owner_uri(const Layout& layout);  // Logs in with the key, if there is one.
 
+Uri with_node_login(Uri uri, const std::string& key_file);
+
+// Throws if one of kFirstUserFlags is given, since without `needed` it would have no effect.
+void refuse_first_user_flags(const Arguments& arguments, std::string_view needed);
+
 // Gives a secured cluster that has no users one with the role root.
 class FirstUser {
  public:
@@ -35,6 +40,7 @@ class FirstUser {
   void ask_for_password();  // Otherwise ensure() does, if it needs one.
   // The cluster must be running. Returns the name to show in a sample login.
   std::string ensure(const Layout& layout);
+  std::string ensure(const Uri& owner);
 
  private:
   const Arguments& arguments_;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,7 +25,8 @@ class Arguments {
   Arguments(std::vector<std::string> operands, Flags flags)
       : operands_(std::move(operands)), flags_(std::move(flags)) {}
 
-  // There are as many as the subcommand's row names.
+  // There are as many as the subcommand's row names, or more if its last ends in "...".
+  std::span<const std::string> operands() const { return operands_; }
   const std::string& operand(std::size_t position) const { return operands_.at(position); }
 
   const Flags& flags() const { return flags_; }

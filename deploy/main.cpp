@@ -37,6 +37,10 @@ constexpr Flag kShapeFlags[] = {
     {"httpPort", "PORT", "The port of the router's dashboard (1000 above --port); 0 for none"},
 };
 
+constexpr Flag kAssembleFlags[] = {
+    {"keyFile", "FILE", "The nodes' key, to log in with; a first user is created if there is none"},
+};
+
 constexpr Flag kRestoreFlags[] = {
     {"to", "URI", "An empty cluster or replica set to fill, instead of creating one in --dir"},
 };
@@ -73,6 +77,11 @@ constexpr Subcommand kSubcommands[] = {
      "Find modelling mistakes, in Ostraca or MongoDB, and print their remedies",
      run_advise,
      {kAdviseFlags, kClientFlags, kClientTlsFlags}},
+    {"assemble",
+     " ROUTER_URI CONFIG_SET SHARD_SET...",
+     "Make a cluster of servers that run on any hosts; a set is NAME/host:port,...",
+     run_assemble,
+     {kAssembleFlags, kFirstUserFlags, kClientTlsFlags}},
     {"backup",
      " URI BACKUP",
      "Save one state of a running cluster or replica set in a new folder",
@@ -90,7 +99,7 @@ constexpr Subcommand kSubcommands[] = {
 void print_usage(std::FILE* out) {
   fmt::print(out, "Usage: ostraca COMMAND [options]\n\n");
   for (const Subcommand& command : kSubcommands) {
-    fmt::print(out, "  {:<9}{}\n", command.name, command.help);
+    fmt::print(out, "  {:<10}{}\n", command.name, command.help);
   }
   fmt::print(out, "\n`ostraca COMMAND --help` lists a command's options.\n");
 }
@@ -150,7 +159,8 @@ int run_subcommand(const Subcommand& command, const std::vector<std::string>& wo
                command.help, text.str());
     return 0;
   }
-  if (std::ssize(operands) != std::ranges::count(command.operands, ' ')) {
+  const auto surplus = std::ssize(operands) - std::ranges::count(command.operands, ' ');
+  if (surplus < 0 || (surplus > 0 && !command.operands.ends_with("..."))) {
     fail_usage(command,
                fmt::format("expected `ostraca {}{} [options]`", command.name, command.operands));
   }

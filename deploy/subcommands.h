@@ -9,6 +9,7 @@ int run_up(const Arguments& arguments);
 int run_status(const Arguments& arguments);
 int run_down(const Arguments& arguments);
 int run_advise(const Arguments& arguments);
+int run_assemble(const Arguments& arguments);
 int run_backup(const Arguments& arguments);
 int run_restore(const Arguments& arguments);
 int run_verify(const Arguments& arguments);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
+#include <utility>
 
 #include "deploy/backup/jobs.h"
 #include "deploy/backup/placement.h"
@@ -187,26 +189,40 @@ class Rebuild {
     }
   }
 
-  // Last, since a first user ends the localhost exception.
+  // Last, since a first user ends the localhost exception. The server takes them over from staging
+  // collections, as it does for mongorestore.
   void add_logins() {
-    Inserter inserter(target_.uri());
+    Builder merge;
+    merge.add("_mergeAuthzCollections", 1).add("db", "");
+    std::vector<Namespace> staged;
     for (const SavedCollection& collection : contents_.collections) {
       if (!collection.holds_logins()) continue;
-      BlockReader reader = open(collection.parts.at(0));
-      for (auto block = reader.next(); !block.empty(); block = reader.next()) {
-        for (const DocumentView login : block) add_login(inserter, collection.name, login);
-      }
+      const bool are_users = collection.name.collection() == "system.users";
+      staged.emplace_back("admin", are_users ? "tempusers" : "temproles");
+      merge.add(are_users ? "tempUsersCollection" : "tempRolesCollection", staged.back().full());
+      stage_logins(collection, staged.back());
     }
+    if (staged.empty()) return;
+    target_.insist("admin", merge.finish_view());
+    for (const Namespace& name : staged)
+      target_.insist("admin", Document{{"drop", name.collection()}});
   }
 
-  // One that the target has is kept: it may be the one that this restore runs as.
-  static void add_login(Inserter& inserter, const Namespace& name, DocumentView login) {
-    try {
-      inserter.insert(name, {login});
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::kDuplicateKey) fail_restoring(name, error);
-      fmt::print("  {} is already in {}, and stays as it is\n", describe(login["_id"]),
-                 name.full());
+  // The merge keeps those that the target has, one of which this restore may be running as.
+  void stage_logins(const SavedCollection& collection, const Namespace& staging) {
+    std::set<std::string, std::less<>> present;
+    target_.query("admin", Document{{"find", collection.name.collection()}})
+        .for_each(
+            [&](DocumentView login) { present.emplace(Fields(login, "login").string("_id")); });
+    Inserter inserter(target_.uri());
+    BlockReader reader = open(collection.parts.at(0));
+    for (auto block = reader.next(); !block.empty(); block = reader.next()) {
+      for (const DocumentView login : block) {
+        const std::string_view id = Fields(login, "login").string("_id");
+        if (!present.contains(id)) continue;
+        fmt::print("  {} is already in {}, and stays as it is\n", id, collection.name.full());
+      }
+      inserter.insert(staging, std::move(block));
     }
   }
 

@@ -55,6 +55,9 @@ void restore_into(const Uri& uri, const Arguments& arguments) {
 }
 
 void restore_here(Arguments arguments) {
+  if (!arguments.has("auth")) refuse_first_user_flags(arguments, "--auth or --to");
+  if (arguments.has("tls"))
+    fail(ErrorCode::kInvalidOptions, "a new cluster takes --tlsMode, not --tls");
   require_vacant(arguments.folder());
   Backup backup = verify(arguments);
   const std::size_t shards = std::max<std::size_t>(1, backup.contents.rows("shards").size());

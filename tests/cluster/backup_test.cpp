@@ -316,6 +316,90 @@ TEST_CASE("a backup may take longer than history is ordinarily kept", "[.slow][b
   CHECK(describe_data(target.client(), false) == data);
 }
 
+std::string with_login(std::string uri, const std::string& login) {
+  return uri.insert(std::string_view("mongodb://").size(), login + "@");
+}
+
+// Servers that share a key and have been told nothing else.
+class Unassembled {
+ public:
+  Finished assemble(const std::string& password_file) const {
+    return run("ostraca",
+               {"assemble", router_.uri(), config_.connection_string(), shard_.connection_string(),
+                "--keyFile", key_, "--passwordFile", password_file});
+  }
+  std::string uri() const { return router_.uri(); }
+
+ private:
+  static std::string make_key(const std::string& path) {
+    write_file(path, "c2hhcmVkIGJ5IGFsbA==");
+    fs::permissions(path, fs::perms::owner_read);
+    return path;
+  }
+
+  TemporaryFolder folder_;
+  std::string key_ = make_key(folder_.path() + "/key");
+  ReplicaSet config_{
+      ReplicaSet::Options{"cfg", 1, Role::kConfigServer, {"--keyFile", key_}, false}};
+  ReplicaSet shard_{
+      ReplicaSet::Options{"east", 1, Role::kShard, {"--shardsvr", "--keyFile", key_}, false}};
+  Server router_{Programs::ostraca(),
+                 Role::kRouter,
+                 {"--configdb", config_.connection_string(), "--keyFile", key_}};
+};
+
+TEST_CASE("a backup needs its role, and carries users and roles", "[backup][auth]") {
+  const TemporaryFolder secrets;
+  const std::string first = secrets.path() + "/first";
+  const std::string second = secrets.path() + "/second";
+  write_file(first, "first\r\n");
+  write_file(second, "second");
+  const LocalCluster source;
+  source.succeed("up",
+                 {"--port", source.port(), "--members", "1", "--auth", "--passwordFile", first});
+  Client root(with_login(source.uri(), "admin:first"));
+  shard_at_zero(root, "shop");
+  run_all(root, "shop", {R"({"insert": "c", "documents": [{"_id": -1}, {"_id": 1}]})"});
+  run_all(
+      root, "admin",
+      {
+          R"({"createRole": "clerk", "privileges": [], "roles": [{"role": "read", "db": "shop"}]})",
+          R"({"createUser": "ann", "pwd": "first", "roles": ["clerk", "readAnyDatabase"]})",
+          R"({"createUser": "bob", "pwd": "first", "roles": ["clerk"]})",
+          R"({"createUser": "keeper", "pwd": "first", "roles": ["backup"]})",
+      });
+
+  const Backup backup;
+  const auto take_as = [&](const std::string& user, const std::string& password_file) {
+    return run("ostraca", {"backup", with_login(source.uri(), user), backup.folder(),
+                           "--passwordFile", password_file});
+  };
+  CHECK(run("ostraca", {"backup", source.uri(), backup.folder()}).status == 1);
+  CHECK(take_as("keeper", second).status == 1);
+  CHECK(take_as("ann", first).status == 1);
+  CHECK_FALSE(fs::exists(backup.folder()));
+  check_success(take_as("keeper", first));
+
+  const auto check_logins = [](const std::string& uri) {
+    Client bob(with_login(uri, "bob:first"));
+    CHECK(bob.collection("shop", kCollection).count() == 2);
+    CHECK(thrown_code([&] { bob.collection("other", kCollection).count(); }) ==
+          ErrorCode::kUnauthorized);
+  };
+  const LocalCluster here;
+  here.succeed("restore", {backup.folder(), "--port", here.port(), "--members", "1", "--auth"});
+  check_logins(here.uri());
+
+  const Unassembled elsewhere;
+  check_success(elsewhere.assemble(second));
+  check_success(elsewhere.assemble(first));
+  CHECK_THAT(backup.restore_to(elsewhere.uri(), {"--username", "admin", "--passwordFile", second}),
+             ContainsSubstring("admin.admin is already") && ContainsSubstring("shard1 to east"));
+  check_logins(elsewhere.uri());
+  Client kept_root(with_login(elsewhere.uri(), "admin:second"));
+  CHECK(kept_root.collection("admin", "tempusers").count() == 0);
+}
+
 void edit_file(const std::string& path, const std::function<void(std::string&)>& change) {
   std::string bytes = read_file(path);
   change(bytes);
