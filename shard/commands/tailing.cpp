@@ -96,8 +96,8 @@ std::unique_ptr<Feed> tail_collection(Engine& engine, const ReadView& view,
   const Collection* collection = view.entry.collection.get();
   if (collection == nullptr) return nullptr;
   if (!collection->is_capped()) {
-    fail(ErrorCode::kBadValue, "A tailable cursor needs a capped collection, and {} is not one",
-         collection->name.full());
+    fail(collection->series ? ErrorCode::kInvalidPipelineOperator : ErrorCode::kBadValue,
+         "A tailable cursor needs a capped collection, and {} is not one", collection->name.full());
   }
   ++collection->totals->tailable_scans;
   if (is_empty(view.snapshot, collection->table)) return nullptr;

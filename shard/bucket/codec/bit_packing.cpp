@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
-// A block is: its width, with kPatched if it has patches; the low bits of every number; and then
-// the count of patches, their width, their positions (a byte each, or a bitmap if that is
-// smaller), and their high bits.
+// A block is a byte with its width, the low bits of every number, and then:
+//   if kPatched was added to the width, the count of patches, their width, their positions (a byte
+//     each, or a bitmap if that is smaller), and their high bits;
+//   if kUnary was, a section with, for each number, as many 0 bits as its high bits spell and a 1.
 namespace ostraca::shard::codec {
 namespace {
 
-constexpr std::size_t kBlockSize = 128;
 constexpr unsigned kPatched = 0x80;
+constexpr unsigned kUnary = 65;
+constexpr std::size_t kMaxUnaryWords = 3 * kBlockSize / 64;
 // A wider field could straddle nine bytes, which one load does not reach. It takes a whole word.
 constexpr unsigned kMaxPartialWidth = 57;
 
@@ -138,29 +141,80 @@ void apply_patches(Reader& in, unsigned low_width, std::span<std::uint64_t> bloc
   }
 }
 
-template <class T>
-std::span<T> block_at(std::span<T> numbers, std::size_t first) {
-  return numbers.subspan(first, std::min(kBlockSize, numbers.size() - first));
+// The width that makes a Rice code clearly smaller than `bits`, if any: it is slower to read.
+std::optional<unsigned> unary_width(std::span<const std::uint64_t> block, std::size_t bits) {
+  constexpr std::size_t kHeaderBits = 12;
+  if (bits < block.size() || bits > kMaxPartialWidth * block.size()) return std::nullopt;
+  unsigned __int128 total = 0;
+  for (const std::uint64_t number : block) total += number;
+  // The mean is then under two units of the high bits, which bounds the unary part.
+  const auto half_mean = static_cast<std::uint64_t>(total / 2 / block.size());
+  const unsigned width = std::bit_width(half_mean);
+  if (width > kMaxPartialWidth) return std::nullopt;
+  std::size_t size = kHeaderBits + block.size() * (width + 1);
+  for (const std::uint64_t number : block) size += number >> width;
+  return size + bits / 64 < bits ? std::optional(width) : std::nullopt;
+}
+
+void put_unary(std::span<const std::uint64_t> block, unsigned low_width, Buffer& out) {
+  std::uint64_t words[kMaxUnaryWords] = {};
+  std::size_t bit = 0;
+  for (const std::uint64_t number : block) {
+    bit += number >> low_width;
+    words[bit / 64] |= 1ULL << bit % 64;
+    ++bit;
+  }
+  put_section(out, {reinterpret_cast<const char*>(words), bytes_of(bit, 1)});
+}
+
+void apply_unary(Reader& in, unsigned low_width, std::span<std::uint64_t> block) {
+  std::uint64_t words[kMaxUnaryWords] = {};
+  std::ranges::copy(in.take(in.get_count(0, sizeof words)), reinterpret_cast<char*>(words));
+  std::size_t ones = 0;
+  for (const std::uint64_t word : words) ones += std::popcount(word);
+  require_intact(ones == block.size());
+  std::uint64_t* number = block.data();
+  std::size_t start = 0;
+  for (std::size_t i = 0; i < std::size(words); ++i) {
+    for (std::uint64_t word = words[i]; word != 0; word &= word - 1) {
+      const std::size_t end = 64 * i + std::countr_zero(word);
+      *number++ |= (end - start) << low_width;
+      start = end + 1;
+    }
+  }
+}
+
+void put_block(std::span<const std::uint64_t> block, Buffer& out) {
+  const Split split = best_split(block);
+  if (const auto width = unary_width(block, split.bits)) {
+    out.put(static_cast<std::uint8_t>(*width + kUnary));
+    put_bits(block, *width, out);
+    return put_unary(block, *width, out);
+  }
+  out.put(static_cast<std::uint8_t>(split.low_width + (split.high_width != 0 ? kPatched : 0)));
+  put_bits(block, split.low_width, out);
+  if (split.high_width != 0) put_patches(block, split, out);
+}
+
+void get_block(Reader& in, std::span<std::uint64_t> block) {
+  const unsigned header = in.get<std::uint8_t>();
+  if (header < kUnary) return get_bits(in, header, block);
+  const unsigned width = header - (header < kPatched ? kUnary : kPatched);
+  get_bits(in, width, block);
+  (header < kPatched ? apply_unary : apply_patches)(in, width, block);
 }
 
 }  // namespace
 
 void pack(std::span<const std::uint64_t> numbers, Buffer& out) {
   for (std::size_t first = 0; first < numbers.size(); first += kBlockSize) {
-    const auto block = block_at(numbers, first);
-    const Split split = best_split(block);
-    out.put(static_cast<std::uint8_t>(split.low_width | (split.high_width != 0 ? kPatched : 0)));
-    put_bits(block, split.low_width, out);
-    if (split.high_width != 0) put_patches(block, split, out);
+    put_block(block_at(numbers, first), out);
   }
 }
 
 void unpack(Reader& in, std::span<std::uint64_t> numbers) {
   for (std::size_t first = 0; first < numbers.size(); first += kBlockSize) {
-    const auto block = block_at(numbers, first);
-    const unsigned header = in.get<std::uint8_t>();
-    get_bits(in, header & ~kPatched, block);
-    if ((header & kPatched) != 0) apply_patches(in, header & ~kPatched, block);
+    get_block(in, block_at(numbers, first));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "shard/bucket/codec/integers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -27,19 +28,36 @@ enum class Form : std::uint8_t {
 // Fewer numbers do not repay the choosing of a model. Most are soon merged into a larger bucket.
 constexpr std::size_t kMinPacked = 32;
 constexpr std::size_t kSampleSize = 32;
-constexpr unsigned kMaxOrder = 2;
+constexpr std::size_t kMaxBlocks = kMaxValues / kBlockSize;
+
+// What is taken from each number, to leave its *difference*.
+enum class Prediction : std::uint8_t {
+  kLine,      // Its place on a straight line from the first, which may be level.
+  kPrevious,  // The number before.
+  kMomentum,  // That, and the delta before.
+};
 
 // How a number becomes a small residual.
 struct Model {
-  unsigned order = 0;     // How often deltas are taken.
-  bool centered = false;  // The base is a typical value, and not the least.
-  Word base = 0;
+  Prediction prediction = Prediction::kLine;
+  Word slope = 0;
+  bool centered = false;  // The bases are a typical difference, and not each block's least.
+  std::array<Word, kMaxBlocks> bases{};
 
-  Word residual(Word difference) const {
-    return centered ? zigzag(difference - base) : difference - base;
+  Word residual(Word difference, std::size_t position) const {
+    const Word offset = difference - bases[position / kBlockSize];
+    return centered ? zigzag(offset) : offset;
   }
 };
 
+// The best model so far.
+struct Choice {
+  Model model;
+  std::span<Word> differences;
+  std::size_t bits = std::numeric_limits<std::size_t>::max();
+};
+
+std::size_t blocks_of(std::size_t count) { return (count + kBlockSize - 1) / kBlockSize; }
 std::int64_t as_signed(Word word) { return static_cast<std::int64_t>(word); }
 Word magnitude(Word word) { return as_signed(word) < 0 ? 0 - word : word; }
 
@@ -67,73 +85,105 @@ Word take_out_divisor(std::span<Word> deltas) {
   return divisor;
 }
 
-// Tries both bases on a sample of the differences of one order.
-void consider(unsigned order, Words differences, Model& best, std::size_t& best_bits) {
-  std::array<Word, kSampleSize> sample;
+// Tries both kinds of base on a sample of the differences.
+void consider(Model model, std::span<Word> differences, Choice& choice) {
   const std::size_t count = std::min(kSampleSize, differences.size());
+  std::array<std::size_t, kSampleSize> positions;
+  std::array<Word, kSampleSize> sample;
   for (std::size_t i = 0; i < count; ++i) {
     // The uneven offset keeps the sample out of step with any period in the data.
-    const std::size_t stretch = differences.size() / count;
-    sample[i] = differences[i * differences.size() / count + i * i % 31 % stretch];
+    positions[i] =
+        (i * kSampleSize + i * i % kSampleSize) * differences.size() / (count * kSampleSize);
+    sample[i] = differences[positions[i]];
   }
   std::ranges::nth_element(sample.begin(), sample.begin() + count / 2, sample.begin() + count, {},
                            as_signed);
-  std::int64_t least = std::numeric_limits<std::int64_t>::max();
-  for (const Word difference : differences) least = std::min(least, as_signed(difference));
-  for (const Model model :
-       {Model{order, false, static_cast<Word>(least)}, Model{order, true, sample[count / 2]}}) {
-    std::array<Word, kSampleSize> residuals;
-    for (std::size_t i = 0; i < count; ++i) residuals[i] = model.residual(sample[i]);
-    const std::size_t bits = packed_bits({residuals.data(), count});
-    if (bits >= best_bits) continue;
-    best = model;
-    best_bits = bits;
+  const Word median = sample[count / 2];
+  const auto weigh = [&] {
+    for (std::size_t i = 0; i < count; ++i) {
+      sample[i] = model.residual(differences[positions[i]], positions[i]);
+    }
+    const std::size_t bits = packed_bits({sample.data(), count});
+    if (bits < choice.bits) choice = {model, differences, bits};
+  };
+  for (std::size_t block = 0; block < blocks_of(differences.size()); ++block) {
+    model.bases[block] = std::ranges::min(block_at(differences, block * kBlockSize), {}, as_signed);
   }
+  weigh();
+  model.centered = true;
+  model.bases.fill(median);
+  weigh();
 }
+
+void put_direct(Words numbers, Buffer& out);
+void get_direct(Reader& in, std::span<Word> numbers);
 
 void put_packed(Words numbers, Buffer& out) {
   const std::size_t count = numbers.size() - 1;
-  Scratch<Word> of_order[kMaxOrder + 1];
-  const std::span deltas(of_order[1].data(), count);
+  Scratch<Word> space[4];
+  const std::span deltas(space[0].data(), count);
+  const std::span levels(space[1].data(), count);
+  const std::span turns(space[2].data(), count);
+  const std::span deviations(space[3].data(), count);
   for (std::size_t i = 0; i < count; ++i) deltas[i] = numbers[i + 1] - numbers[i];
   const Word divisor = take_out_divisor(deltas);
-  std::partial_sum(deltas.begin(), deltas.end(), of_order[0].begin());
-  std::adjacent_difference(deltas.begin(), deltas.end(), of_order[2].begin());
+  std::partial_sum(deltas.begin(), deltas.end(), levels.begin());
+  std::adjacent_difference(deltas.begin(), deltas.end(), turns.begin());
 
-  Model model;
-  std::size_t bits = std::numeric_limits<std::size_t>::max();
-  for (unsigned order = 0; order <= kMaxOrder; ++order) {
-    consider(order, {of_order[order].data(), count}, model, bits);
+  Choice choice;
+  consider({Prediction::kLine}, levels, choice);
+  consider({Prediction::kPrevious}, deltas, choice);
+  consider({Prediction::kMomentum}, turns, choice);
+  // Times on a schedule stray from a line by their jitter, and from each other by twice that.
+  const auto slope = static_cast<Word>(
+      std::llround(static_cast<double>(as_signed(levels.back())) / static_cast<double>(count)));
+  if (slope != 0) {
+    for (std::size_t i = 0; i < count; ++i) deviations[i] = levels[i] - slope * (i + 1);
+    consider({Prediction::kLine, slope}, deviations, choice);
   }
-  const std::span residuals(of_order[model.order].data(), count);
-  for (Word& residual : residuals) residual = model.residual(residual);
+  const auto& [model, residuals, bits] = choice;
+  for (std::size_t i = 0; i < count; ++i) residuals[i] = model.residual(residuals[i], i);
 
   out.put(Form::kPacked);
   put_signed(out, numbers[0]);
   put_varint(out, divisor);
-  put_varint(out, model.order << 1 | (model.centered ? 1 : 0));
-  put_signed(out, model.base);
+  put_varint(out, static_cast<unsigned>(model.prediction) << 1 | (model.centered ? 1 : 0));
+  if (model.prediction == Prediction::kLine) put_signed(out, model.slope);
+  put_direct({model.bases.data(), blocks_of(count)}, out);
   pack(residuals, out);
 }
 
+Model get_model(Reader& in, std::size_t count) {
+  const std::size_t code = in.get_count(0, static_cast<unsigned>(Prediction::kMomentum) << 1 | 1);
+  Model model{.prediction = static_cast<Prediction>(code >> 1), .centered = (code & 1) != 0};
+  if (model.prediction == Prediction::kLine) model.slope = in.get_signed();
+  get_direct(in, {model.bases.data(), blocks_of(count)});
+  return model;
+}
+
 void get_packed(Reader& in, std::span<Word> numbers) {
+  // This also ends the recursion through a model's bases.
+  require_intact(numbers.size() >= kMinPacked);
   Word number = numbers[0] = in.get_signed();
   const Word divisor = in.get_varint();
-  const std::size_t model = in.get_count(0, kMaxOrder << 1 | 1);
-  const Word base = in.get_signed();
   const std::span rest = numbers.subspan(1);
+  const Model model = get_model(in, rest.size());
   unpack(in, rest);
-  if ((model & 1) != 0) std::ranges::transform(rest, rest.begin(), unzigzag);
-  Word delta = 0;
-  switch (model >> 1) {
-    case 0:
-      for (Word& word : rest) word = number + (word + base) * divisor;
-      break;
-    case 1:
-      for (Word& word : rest) word = number += (word + base) * divisor;
-      break;
-    default:
-      for (Word& word : rest) word = number += delta += (word + base) * divisor;
+  if (model.centered) std::ranges::transform(rest, rest.begin(), unzigzag);
+  Word delta = model.slope * divisor;
+  for (std::size_t first = 0; first < rest.size(); first += kBlockSize) {
+    const std::span block = block_at(rest, first);
+    const Word base = model.bases[first / kBlockSize];
+    switch (model.prediction) {
+      case Prediction::kLine:
+        for (Word& word : block) word = (number += delta) + (word + base) * divisor;
+        break;
+      case Prediction::kPrevious:
+        for (Word& word : block) word = number += (word + base) * divisor;
+        break;
+      case Prediction::kMomentum:
+        for (Word& word : block) word = number += delta += (word + base) * divisor;
+    }
   }
 }
 

@@ -5,9 +5,9 @@
 
 #include "shard/bucket/codec/stream.h"
 
-// The codec that the others are built on. It takes out a common divisor, and packs the numbers
-// themselves, their deltas, the deltas of those, or their places in a dictionary, whichever is
-// smallest. A constant step costs a few bytes in all, and a long run next to nothing.
+// The codec that the others are built on. It takes out a common divisor, and packs the numbers'
+// distances from a line, their deltas, the deltas of those, or their places in a dictionary,
+// whichever is smallest. A constant step costs a few bytes in all, and a long run next to nothing.
 namespace ostraca::shard::codec {
 
 // There is at least one number.

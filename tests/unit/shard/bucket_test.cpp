@@ -160,12 +160,19 @@ std::vector<Series> typical_series(std::mt19937_64& random, Arena& arena) {
   const auto tenths = [below] { return (200 + below(64)) / 10.0; };
   return {
       {"constant", 0.2, [](std::size_t) { return 7; }},
-      {"small ints", 6.3, [below](std::size_t) { return below(64) - 1000; }},
-      {"outliers", 5,
+      {"small ints", 6.4, [below](std::size_t) { return below(64) - 1000; }},
+      {"outliers", 6,
        [below](std::size_t i) { return i % 100 == 50 ? INT32_MIN + below(9) : below(16); }},
       {"multiples", 6.4, [below](std::size_t) { return std::int64_t{4096} * below(64); }},
       {"counter", 4.4,
        [below, total = std::int64_t{0}](std::size_t) mutable { return total += 900 + below(16); }},
+      {"jitter", 6.5,
+       [below](std::size_t i) { return Date{static_cast<std::int64_t>(10'000 * i) + below(64)}; }},
+      {"drift", 4.4, [below](std::size_t i) { return static_cast<int>(i / 32) + below(12); }},
+      {"thinning out", 4.5,
+       [&random](std::size_t) {
+         return 4 * std::countr_zero(random()) + static_cast<int>(random() % 4);
+       }},
       {"squares", 0.6, [](std::size_t i) { return static_cast<std::int64_t>(i * i); }},
       {"few ints", 2.5, [below](std::size_t) { return 1 << 9 * below(4); }},
       {"wide ints", 65, [&random](std::size_t) { return static_cast<std::int64_t>(random()); }},
