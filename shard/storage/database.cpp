@@ -8,6 +8,7 @@
 #include <rocksdb/table.h>
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <limits>
 #include <utility>
@@ -75,11 +76,18 @@ class KeyOrder final : public rocksdb::Comparator {
 
 const KeyOrder kKeyOrder;
 
-// A quarter of the memory is left for connections, queries and the log.
+// A quarter of the memory is left for connections, queries and the log, and of a small setting
+// more.
 std::shared_ptr<rocksdb::Cache> make_cache(std::size_t memory_bytes,
                                            std::size_t write_buffer_limit) {
   const std::size_t buffers = write_buffer_limit * kWriteBuffers;
-  return rocksdb::NewLRUCache(std::max(memory_bytes * 3 / 4, 2 * buffers) - buffers);
+  const std::size_t left = std::clamp(128 * kMebibyte, memory_bytes / 4, memory_bytes / 2);
+  const std::size_t capacity = std::max(memory_bytes - left, 2 * buffers) - buffers;
+  // A file's filter is one block of up to a tenth of the file. If that does not fit in one of the
+  // cache's shards, every lookup reads it again.
+  constexpr int kMostShardBits = 6;
+  const int shard_bits = std::bit_width(capacity / write_buffer_limit / 2);
+  return rocksdb::NewLRUCache(capacity, std::min(shard_bits, kMostShardBits));
 }
 
 rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
@@ -116,6 +124,7 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
     rocksdb::Env::Default()->LowerThreadPoolCPUPriority(pool, rocksdb::CpuPriority::kLow);
   }
   options.level_compaction_dynamic_level_bytes = true;
+  options.target_file_size_base = write_buffer_limit;
   options.compression = rocksdb::kLZ4Compression;
 
   rocksdb::BlockBasedTableOptions tables;
