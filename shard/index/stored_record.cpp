@@ -9,9 +9,10 @@
 namespace ostraca::shard {
 namespace {
 
-// A get is fastest for what is cached, and a cursor for the rest, once it has repaid its opening.
-constexpr std::int64_t kSegmentsBeforeCursor = 32;
-constexpr std::uint32_t kSegmentsForSeek = 4;
+// A cursor spares a lookup and a copy for each segment. That repays its opening in a large array,
+// and in a scan, where each record's segments follow the last one's.
+constexpr std::uint32_t kSegmentsForCursor = 6;
+constexpr std::int64_t kScannedSegmentsForCursor = 32;
 
 // A null without a name.
 constexpr std::string_view kFiller{"\x0A\x00", 2};
@@ -153,10 +154,9 @@ bool RecordReader::find(const RecordId& id) {
 }
 
 std::string_view RecordReader::read_segment(const std::string& key, std::uint32_t run) {
-  const bool suits_cursor = run >= (is_scanning_ ? 1 : kSegmentsForSeek);
-  if (suits_cursor && ++segments_in_runs_ > kSegmentsBeforeCursor && walk_to(key)) {
-    return segments_->value();
-  }
+  const bool is_long_scan =
+      is_scanning_ && run != 0 && ++segments_in_runs_ > kScannedSegmentsForCursor;
+  if ((run >= kSegmentsForCursor || is_long_scan) && walk_to(key)) return segments_->value();
   if (snapshot_.get(key, segment_)) return segment_;
   snapshot_.require_live(collection_.segment_table);
   fail_damaged_record();
@@ -164,15 +164,15 @@ std::string_view RecordReader::read_segment(const std::string& key, std::uint32_
 
 bool RecordReader::walk_to(const std::string& key) {
   const TableId table = collection_.segment_table;
-  if (!segments_) {
+  const auto is_there = [&] { return segments_->valid() && segments_->key() == key; };
+  if (segments_ && segments_->valid() && segments_->key() < key) {
+    segments_->next();
+    if (!is_there()) segments_->seek(key);
+  } else if (!segments_ || !is_there()) {
     // A cursor would wait for transactions that have changed other documents.
     if (snapshot_.has_undecided(table)) return false;
-    segments_ = snapshot_.scan(table_prefix(table), table_end(table));
-  } else if (segments_->valid()) {
-    segments_->next();
+    segments_ = snapshot_.scan(key, table_end(table));
   }
-  const auto is_there = [&] { return segments_->valid() && segments_->key() == key; };
-  if (!is_there()) segments_->seek(key);
   return is_there();
 }
 
