@@ -38,6 +38,13 @@ constexpr Metric kMetrics[] = {
      "extra_info.system_time_us",
      kMicros},
     {{"ostraca_memory_resident_bytes", kGauge, "Resident memory."}, "mem.resident", kMegabytes},
+    {{"ostraca_memory_queries_bytes", kGauge, "What queries and cursors hold."},
+     "memoryLimits.queries.bytes"},
+    {{"ostraca_memory_queries_limit_bytes", kGauge, "What they may hold."},
+     "memoryLimits.queries.limit"},
+    {{"ostraca_tls_certificate_expiry_timestamp_seconds", kGauge, "When the certificate expires."},
+     "security.SSLServerCertificateExpirationDate",
+     kMillis},
 
     {{"ostraca_connections", kGauge, "Open connections."}, "connections.current"},
     {{"ostraca_connections_available", kGauge, "Connections left below the limit."},
@@ -104,7 +111,9 @@ constexpr Metric kMetrics[] = {
     {{"ostraca_storage_compaction_pending_bytes", kGauge, "What compaction has yet to rewrite."},
      "storage.pendingCompactionBytes"},
     {{"ostraca_disk_available_bytes", kGauge, "Room left on the data folder's file system."},
-     "storage.diskAvailableBytes"},
+     "diskSpace.freeBytes"},
+    {{"ostraca_disk_low", kGauge, "1 while that is under the reserve, so data may not grow."},
+     "diskSpace.low"},
     {{"ostraca_disk_size_bytes", kGauge, "The size of that file system."}, "storage.diskBytes"},
 
     {{"ostraca_migrations_receiving", kGauge, "Ranges that this shard is copying."},
@@ -151,6 +160,7 @@ Value find(Value from, std::string_view path) {
 
 void add_sample(Exposition& out, const Metric& metric, Exposition::Label label, Value figure) {
   if (figure.type() == Type::kBool) figure = figure.as_bool() ? 1 : 0;
+  if (figure.type() == Type::kDate) figure = figure.as_date().millis;
   if (figure.is_number()) out.add(metric.family, {label}, figure.to_double() / metric.per_unit);
 }
 

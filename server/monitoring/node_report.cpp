@@ -12,7 +12,7 @@ namespace ostraca {
 namespace {
 
 constexpr std::int64_t kRateSlices = 3;
-constexpr std::string_view kSections[] = {"replication", "storage"};
+constexpr std::string_view kSections[] = {"replication", "storage", "diskSpace"};
 
 double operations_per_second(UsageTable& usage) {
   const std::int64_t now = current_slice();

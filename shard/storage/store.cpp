@@ -299,9 +299,8 @@ Document Store::statistics() const {
   }
   std::error_code error;
   const std::filesystem::space_info disk = std::filesystem::space(impl_->directory, error);
-  if (error) return out.finish();
-  out.add("diskBytes", static_cast<std::int64_t>(disk.capacity));
-  return out.add("diskAvailableBytes", static_cast<std::int64_t>(disk.available)).finish();
+  if (!error) out.add("diskBytes", static_cast<std::int64_t>(disk.capacity));
+  return out.finish();
 }
 
 std::int64_t Store::compact(TableId table) const {

@@ -86,6 +86,9 @@ async function testSecured(t, { uri, httpPort, folder, output }, certificate) {
   await t.test("speaks only TLS", async () => {
     assert.ok(output.includes(`https://127.0.0.1:${httpPort}/`));
     await assert.rejects(get(httpPort, "/health"));
+    const { body } = await visit("/metrics", basic(MONITOR_PAIR));
+    const expiry = Number(/^ostraca_tls_certificate_expiry\S+ (.*)$/m.exec(body)[1]);
+    assert.equal(Math.round((expiry - Date.now() / 1000) / 86400), 1);
   });
   await t.test("shows no password among the slow commands", async () => {
     const { body } = await visit("/api/cluster", basic(MONITOR_PAIR));

@@ -39,6 +39,8 @@ async function checkMetrics({ uri, httpPort }) {
   assert.ok(growth("ostraca_replication_log_bytes") > 0);
   assert.equal(after.get("ostraca_replication_primary"), 1);
   assert.ok(after.get("ostraca_disk_available_bytes") > 0);
+  assert.equal(after.get("ostraca_disk_low"), 0);
+  assert.ok(after.get("ostraca_memory_queries_limit_bytes") > 0);
   assert.ok(after.get("ostraca_storage_cache_capacity_bytes") > 0);
 
   const duration = "ostraca_command_duration_seconds";
@@ -143,6 +145,40 @@ test("a member is live before it is ready", () =>
     },
     ["--replSet", 'a"b\\c'],
   ));
+
+async function checkLag(primary, secondary) {
+  const member = `127.0.0.1:${secondary.port}`;
+  const members = [
+    { _id: 0, host: `127.0.0.1:${primary.port}` },
+    { _id: 1, host: member, votes: 0, priority: 0 },
+  ];
+  const expect = (name, holds) =>
+    eventually(async () => {
+      const value = (await scrape(primary.httpPort)).get(
+        `ostraca_replication_${name}{member="${member}"}`,
+      );
+      assert.ok(holds(value), `${name} is ${value}`);
+    });
+  await withClient(`${primary.uri}/?directConnection=true`, async (client) => {
+    await client.db("admin").command({ replSetInitiate: { _id: "rs", members } });
+    await expect("member_up", (up) => up === 1);
+    await expect("lag_entries", (entries) => entries === 0);
+    secondary.child.kill("SIGSTOP");
+    try {
+      await eventually(() => client.db("shop").collection("jars").insertOne({}));
+      await expect("lag_seconds", (seconds) => seconds > 1 && seconds < 100);
+      await expect("member_up", (up) => up === 0);
+    } finally {
+      secondary.child.kill("SIGCONT");
+    }
+    await expect("lag_seconds", (seconds) => seconds === 0);
+  });
+}
+
+test("a primary's metrics give the lag of a frozen member", () => {
+  const withMember = (body) => withLoneShard(body, ["--replSet", "rs"]);
+  return withMember((primary) => withMember((secondary) => checkLag(primary, secondary)));
+});
 
 function withLog(flags, body) {
   return withFolder((folder) => {

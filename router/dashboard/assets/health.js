@@ -31,8 +31,10 @@ export function troubleOf(set, member) {
   if (member.failure) return `does not answer: ${member.failure.split(": ").at(-1)}`;
   const state = stateOf(member);
   if (!["primary", "secondary", "routing"].includes(state)) return `is in the state ${state}`;
-  const { diskAvailableBytes: free, diskBytes } = member.storage ?? {};
-  if (free < diskBytes * LOW_DISK_SHARE) return `has only ${format.bytes(free)} of disk left`;
+  const { freeBytes, low } = member.diskSpace ?? {};
+  const room = `has only ${format.bytes(freeBytes)} of disk left`;
+  if (low) return `${room}, and takes no more data`;
+  if (freeBytes < member.storage?.diskBytes * LOW_DISK_SHARE) return room;
   const progress = progressOf(set, member);
   if (progress?.responsive === false) return "does not answer its primary";
   if (progress?.lagMillis >= LAGGING_MILLIS)

@@ -14,7 +14,7 @@ function detailsOf(member) {
     `${member.host}, version ${member.version}, up ${format.age(member.uptimeSeconds)}`,
     format.plural(member.connections, "connection"),
     storage && `${format.bytes(storage.fileBytes + member.replication.logBytes)} on disk`,
-    storage && `${format.bytes(storage.diskAvailableBytes)} free`,
+    storage && `${format.bytes(member.diskSpace.freeBytes)} free`,
   ]
     .filter(Boolean)
     .join("\n");
