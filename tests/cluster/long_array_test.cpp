@@ -1,5 +1,6 @@
 // Whatever happens to a document whose arrays are in segments, it answers as one that is whole.
 #include <catch2/generators/catch_generators.hpp>
+#include <cctype>
 #include <random>
 
 #include "tests/cluster/change_stream.h"
