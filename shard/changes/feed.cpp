@@ -118,9 +118,9 @@ class CommitReader {
     return {commit_.time, shard, commit_.logged_at, ordinal_};
   }
   EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
-    if (bucket_) return {token, commit_.transaction, bucket_->document()};
-    if (event.record == RecordId{}) return {token, commit_.transaction, event.new_document};
-    return {token, commit_.transaction, record_.read(event.subject, event.record)};
+    if (bucket_) return {token, commit_.transaction, lsid_, bucket_->document()};
+    if (event.record == RecordId{}) return {token, commit_.transaction, lsid_, event.new_document};
+    return {token, commit_.transaction, lsid_, record_.read(event.subject, event.record)};
   }
 
  private:
@@ -131,13 +131,23 @@ class CommitReader {
       write_sets_ = ByteReader(piece_.write_sets);
     }
     const std::string_view items = LoggedWriteSet::read(write_sets_).items;
+    if (commit_.transaction && next_piece_ == 1) note_lsid(items);
     events_ = EventReader(find_events(items));
     record_.begin(items);
     return true;
   }
 
+  // A transaction's first step may be nothing but that.
+  void note_lsid(std::string_view items) {
+    ByteReader reader(items);
+    if (reader.done()) return;
+    const Item item = Item::read(reader);
+    if (item.kind == ItemKind::kEvents && !item.key.empty()) lsid_ = Document(Buffer(item.key));
+  }
+
   History& history_;
   Commit commit_;
+  Document lsid_;
   std::size_t next_piece_ = 0;
   Piece piece_;
   ByteReader write_sets_{{}};

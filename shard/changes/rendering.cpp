@@ -1,5 +1,6 @@
 #include "shard/changes/rendering.h"
 
+#include "server/auth/caller.h"
 #include "server/clock.h"
 #include "server/query/update/edits.h"
 
@@ -30,11 +31,6 @@ constexpr EventType kEventTypes[] = {{},
                                      {"drop"},
                                      {"dropDatabase"},
                                      {"rename"}};
-
-// A session's "uid" is the SHA-256 of its user's name, which is empty with no access control.
-constexpr std::string_view kAnonymousUser =
-    "\xE3\xB0\xC4\x42\x98\xFC\x1C\x14\x9A\xFB\xF4\xC8\x99\x6F\xB9\x24"
-    "\x27\xAE\x41\xE4\x64\x9B\x93\x4C\xA4\x95\x99\x1B\x78\x52\xB8\x55";
 
 const EventType& type_of(const LoggedEvent& event) {
   return kEventTypes[static_cast<std::size_t>(event.kind)];
@@ -125,8 +121,8 @@ void render_event(const LoggedEvent& event, const EventSetting& setting,
   }
   if (const std::optional<TransactionId>& transaction = setting.transaction) {
     out.add("txnNumber", static_cast<std::int64_t>(transaction->number));
-    out.open_document("lsid").add("id", transaction->session);
-    out.add("uid", Binary{kAnonymousUser}).close();
+    const Document anonymous{{"id", transaction->session}, {"uid", Binary{auth::anonymous_uid()}}};
+    out.add("lsid", setting.lsid.empty() ? anonymous.view() : setting.lsid);
   }
   if (event.kind <= EventKind::kDelete) {
     return add_document_fields(event, setting.new_document, spec, out);

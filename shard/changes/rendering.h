@@ -11,6 +11,7 @@ namespace ostraca::shard {
 struct EventSetting {
   query::ResumeToken token;
   std::optional<TransactionId> transaction;
+  DocumentView lsid;          // Empty unless the transaction has a user.
   DocumentView new_document;  // Of an insert, an update or a replacement.
 };
 

@@ -1,8 +1,10 @@
 #include "shard/commands/transactions.h"
 
+#include "server/auth/caller.h"
 #include "server/commands/transaction_commands.h"
 #include "server/commands/write_request.h"
 #include "server/cursors.h"
+#include "server/monitoring/operations.h"
 #include "server/parameters.h"
 #include "server/server.h"
 #include "server/sessions.h"
@@ -120,6 +122,17 @@ Document serve(Service& service, Context& /*context*/, const cluster::HoldKeys& 
   return {};
 }
 
+// A router passes the client's own lsid on, ahead of the one that counts, except in the commands
+// that it makes itself.
+void note_lsid(const Context& context) {
+  if (context.caller.empty()) return;
+  Transaction& transaction = *transaction_of(context);
+  const Value lsid = context.operation->args["lsid"];
+  if (transaction.has_lsid() || !lsid.is_document()) return;
+  if (lsid.as_document()["id"].identical(context.transaction->id.session)) return;
+  transaction.set_lsid(auth::Caller(context.caller).label_session(lsid)["_id"].as_document());
+}
+
 template <class Message>
 Document run(Service& service, Context& context, const Arguments& args) {
   if (!context.connection.multiplexed) {
@@ -162,7 +175,7 @@ void admit_statement(Engine& engine, Context& context) {
   if (!fields.starts) {
     require_same_api(engine.transactions(), context);
     context.transaction_hold = engine.transactions().resume(fields.id);
-    return;
+    return note_lsid(context);
   }
   TransactionTable::Start start{
       .time = context.read_concern.at,
@@ -175,6 +188,7 @@ void admit_statement(Engine& engine, Context& context) {
     if (context.route->read_at) start.time = context.route->read_at;
   }
   context.transaction_hold = engine.transactions().start(fields.id, start);
+  note_lsid(context);
 }
 
 void conclude_statement(Context& context) {

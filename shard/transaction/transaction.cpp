@@ -303,6 +303,11 @@ CommitTimes Transaction::log_steps(WriteSetBuilder& last) {
   CommitTimes times;
   StepsHeader header{.term = term_};
   Buffer piece;
+  if (has_lsid()) {
+    WriteSetBuilder first;
+    first.add_item({ItemKind::kEvents, lsid_.bytes(), {}});
+    piece.append(first.seal().bytes.view());
+  }
   for (const Buffer& step : *steps_) {
     if (!piece.empty() && piece.size() + step.size() > kPieceBytes) {
       WriteSetBuilder writes;

@@ -49,6 +49,9 @@ class Transaction {
   QueryState query_state() const;
   // Before its first write: its changes then count towards `total`, which must outlive it.
   void count_memory_in(std::atomic<std::size_t>& total, std::size_t limit_bytes);
+  // Its session as the client knows it, for change events, where that is not just id.session.
+  bool has_lsid() const { return !lsid_.empty(); }
+  void set_lsid(DocumentView lsid) { lsid_ = Document(lsid); }
   // Runs when it is destroyed.
   void at_end(std::function<void()> action) { end_actions_.push_back(std::move(action)); }
 
@@ -89,6 +92,7 @@ class Transaction {
 
   Engine& engine_;
   TransactionId id_;
+  Document lsid_;
   replication::Term term_;
   Snapshot snapshot_;
   std::unique_ptr<Holdings> holdings_;

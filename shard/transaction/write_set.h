@@ -34,7 +34,7 @@ enum class ItemKind : std::uint8_t {
   kDiscard = 10,   // Of steps that were never prepared or committed; the value is their term.
   kDecision = 11,  // After a coordinator's kCommit. The value lists the other participants.
   kForget = 12,    // They have all applied that decision.
-  kEvents = 16,    // The value is for an EventReader. Applying it does nothing.
+  kEvents = 16,    // Applies nothing. The value is for an EventReader; a key is a client's lsid.
 };
 
 struct StepsHeader {

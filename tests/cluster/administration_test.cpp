@@ -133,7 +133,7 @@ TEST_CASE("commands between nodes are hidden, and those that Ostraca lacks are r
   for (Server* server : {&cluster.router(), &cluster.shard(0).primary()}) {
     const Document listed = server->client().admin(Document{{"listCommands", 1}});
     for (const Element& command : listed["commands"].as_document()) {
-      CHECK_FALSE(command.name.starts_with('_'));
+      CHECK(command.name.starts_with('_') == (command.name == "_mergeAuthzCollections"));
     }
     CHECK(reply_code(server->client().try_run("admin", Document{{"applyOps", Array{}}})) ==
           ErrorCode::kCommandNotSupported);

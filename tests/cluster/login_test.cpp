@@ -183,6 +183,7 @@ TEST_CASE_METHOD(TwoUsers, "sessions and their transactions are their user's", "
   CHECK(count_after(bob_elsewhere) == 2);
   CHECK(count_after(alice) == 1);
 
+  const ClusterTime before = alice.run("d", increment)["operationTime"].as_timestamp();
   const Document second{{"txnNumber", std::int64_t{2}}, {"autocommit", false}};
   const Document begin = with_fields(
       parse_json(
@@ -198,6 +199,23 @@ TEST_CASE_METHOD(TwoUsers, "sessions and their transactions are their user's", "
   CHECK(batch_of(bob.run("admin", list)).empty());
   CHECK(Value::array(batch_of(alice.run("admin", list))).identical(Array{lsid, lsid}));
   CHECK(alice.code("admin", commit) == kOk);
+
+  // Its events, from both shards, name the session as its client knows it.
+  const Document spec{{"startAtOperationTime", before}};
+  const Document stream =
+      bob.run("d", Document{{"aggregate", "c"},
+                            {"pipeline", Array{Document{{"$changeStream", spec}}}},
+                            {"cursor", Document{{"batchSize", 0}}}});
+  const Document more{{"getMore", stream["cursor"].as_document()["id"]}, {"collection", "c"}};
+  int named = 0;
+  poll_until("the transaction's events", [&] {
+    const Document reply = bob.run("d", more);
+    for (const Element& event : batch_of(reply)) {
+      const DocumentView session = Fields(event.value.as_document(), "").document_or_empty("lsid");
+      if (session["id"].identical(lsid["id"])) ++named;
+    }
+    return named == 2;
+  });
 }
 
 TEST_CASE_METHOD(TwoUsers, "cursors are their user's", "[auth]") {
