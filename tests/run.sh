@@ -19,9 +19,7 @@ folder=build-$preset
 need_packages dpkg-dev file # For the test of the package.
 command -v openssl >/dev/null || need_packages openssl
 command -v node >/dev/null || need_packages nodejs
-command -v openssl >/dev/null || need_packages openssl
 command -v npm >/dev/null || need_packages npm
-command -v openssl >/dev/null || need_packages openssl
 command -v "${OSTRACA_TEST_CHROMIUM:-chromium}" >/dev/null || need_packages chromium
 if [[ tests/clients/package-lock.json -nt tests/clients/node_modules/.package-lock.json ]]; then
   (cd tests/clients && npm ci --no-audit --no-fund)

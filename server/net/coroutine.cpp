@@ -20,8 +20,9 @@ namespace {
 
 namespace context = boost::context;
 
-// Only the pages that are touched become memory.
-constexpr std::size_t kStackBytes = std::size_t{1} << 20;
+// Only the pages that are touched become memory. A sanitizer's frames are several times larger.
+constexpr bool kIsSanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+constexpr std::size_t kStackBytes = std::size_t{kIsSanitized ? 8 : 1} << 20;
 
 }  // namespace
 

@@ -11,7 +11,7 @@ namespace ostraca {
 class DataFolder {
  public:
   // Raise it with any change to what lies in the folder that an older program would misread.
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
 
   // Creates the folder if need be. Throws Error: DBPathInUse if it is held, UnsupportedFormat if
   // it has another format version or MongoDB's files, and FileStreamFailed if the disk refuses.
