@@ -38,7 +38,7 @@ class LocalCollections final : public query::Collections {
     ReadView view = read(environment.ns);
     if (view.entry.view) return open_nested_view(pipeline, resolve_view(engine_, view));
     const ReadScope scope{std::move(view)};
-    if (auto kept = open_kept_groups(scope, pipeline, pipeline)) {
+    if (auto kept = open_kept_groups(engine_, scope, pipeline, pipeline)) {
       return kept->rest.run(std::move(kept->rows));
     }
     return pipeline.run(open_scan(scope, *pipeline.scan(), environment));
@@ -153,9 +153,9 @@ const Pipeline& local_part(const Context& context, const Query& query,
 }
 
 // The groups of a materialized view, if it keeps them. `part` is then what follows those.
-std::unique_ptr<Source> take_kept_groups(const ReadScope& scope, const Query& query,
-                                         std::optional<Pipeline>& part) {
-  auto kept = open_kept_groups(scope, *query.pipeline, part ? *part : *query.pipeline);
+std::unique_ptr<Source> take_kept_groups(const Engine& engine, const ReadScope& scope,
+                                         const Query& query, std::optional<Pipeline>& part) {
+  auto kept = open_kept_groups(engine, scope, *query.pipeline, part ? *part : *query.pipeline);
   if (!kept) return nullptr;
   part.emplace(std::move(kept->rest));
   return std::move(kept->rows);
@@ -165,7 +165,7 @@ std::unique_ptr<Source> take_kept_groups(const ReadScope& scope, const Query& qu
 const Source* start(Engine& engine, Context& context, Query& query, const ReadScope& scope,
                     std::optional<Pipeline>& part, Sources* rejected) {
   local_part(context, query, part);
-  std::unique_ptr<Source> scan = take_kept_groups(scope, query, part);
+  std::unique_ptr<Source> scan = take_kept_groups(engine, scope, query, part);
   const Pipeline& pipeline = part ? *part : *query.pipeline;
   if (scope.view.entry.view && pipeline.scan() != nullptr) resolve_view(engine, scope.view).raise();
   if (pipeline.has_stages()) {

@@ -155,6 +155,15 @@ void RollupChanges::commit(const Staged& staged) {
   }
 }
 
+void RollupChanges::add_encoded(std::string_view key, std::string_view tally) {
+  const auto [at, is_first] = keys_.insert(key);
+  if (is_first) {
+    changes_.emplace_back();
+    committed_bytes_ += key.size() + tally.size();
+  }
+  changes_[at].tally.add_encoded(tally);
+}
+
 void RollupChanges::discard() {
   staged_.clear();
   terms_.clear();

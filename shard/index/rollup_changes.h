@@ -36,6 +36,10 @@ class RollupChanges {
   void commit_only(FunctionRef<bool(std::string_view)> wanted);
   void discard();
 
+  // These two act on what is committed.
+  void add_encoded(std::string_view key, std::string_view tally);
+  void cancel(std::size_t at) { changes_[at].tally = {}; }
+
   std::size_t byte_size() const { return committed_bytes_ + staged_bytes_; }  // As rows, about.
   // Those that are committed, each tally once.
   std::size_t size() const { return changes_.size(); }

@@ -16,13 +16,14 @@
 //   kArrayGroups   the same where a part of the key is an array, which filters see otherwise.
 //   kEntries       the order's number, the group's key, the sort key, the record id, under $unwind
 //                  the row's position in its document, and a hash of the value.
+//   kJournal       nothing. Its slots hold no tallies: see rollup_journal.h.
 //
 // A tally is the sum of its *slots*: rows whose keys add a number to its own. A writer changes the
 // first slot that it can lock at once, and a transaction the first that is also unchanged since its
 // snapshot. So none waits or conflicts, and a key's versions ascend as those of any locked key do.
 namespace ostraca::shard {
 
-enum class RollupSection : char { kUncounted, kGroups, kArrayGroups, kEntries };
+enum class RollupSection : char { kUncounted, kGroups, kArrayGroups, kEntries, kJournal };
 enum class Slot : std::uint32_t { kFirst = 0, kUnstored = UINT32_MAX };
 
 struct Tally {
@@ -55,6 +56,9 @@ void end_entry_key(std::string& key, std::string_view spelling);
 void append_slot(std::string& key, Slot slot);
 
 // And these take them apart.
+inline RollupSection section_of(std::string_view key) {
+  return static_cast<RollupSection>(key[kTablePrefixSize]);
+}
 std::string_view without_slot(std::string_view row_key);
 std::string_view group_of_tally(std::string_view tally_key);
 std::string_view through_sort_key(std::string_view entry_key, bool has_position);

@@ -5,6 +5,7 @@
 
 #include "shard/catalog/rollup_chores.h"
 #include "shard/index/rollup_changes.h"
+#include "shard/index/rollup_journal.h"
 #include "shard/transaction/rider.h"
 
 namespace ostraca::shard {
@@ -30,8 +31,14 @@ class RollupRider final : public Rider {
   }
 
   void write(Writer& writer) override {
-    for (const Changed& changed : collections_)
-      write_tallies(writer, changed.name, changed.changes);
+    for (auto& [name, changes] : collections_) {
+      if (const auto& collection = writer.open(name).collection) {
+        for (const Rollup& rollup : collection->rollups) {
+          try_journal(writer, name, rollup.table, changes);
+        }
+      }
+      write_tallies(writer, name, changes);
+    }
   }
 
  private:

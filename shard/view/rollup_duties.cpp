@@ -9,6 +9,7 @@
 #include "server/query/pipeline/materialization.h"
 #include "shard/catalog/rollup_chores.h"
 #include "shard/index/rollup_changes.h"
+#include "shard/index/rollup_journal.h"
 #include "shard/index/rollups.h"
 #include "shard/planner/records.h"
 
@@ -18,8 +19,8 @@ namespace {
 constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
 constexpr std::size_t kBatchDocuments = 65'536;
 constexpr std::chrono::seconds kRetryDelay{1};
-// Writers that use many slots go on using them, so gathering sooner would only be repeated.
-constexpr std::chrono::seconds kTidyDelay{1};
+// Long enough for many pages to share one folding, and too short for writers to run out of them.
+constexpr std::chrono::milliseconds kTidyDelay{100};
 
 // Writers count all that changes after the rollup gets its table. So the build adds the documents
 // of that very time, and since changes commute, it locks none of them.
@@ -132,9 +133,9 @@ void gather_all(Engine& engine, const RollupChores::Rows& strays) {
     const auto& [name, slots] = tallies[at];
     const auto& collection = writer.open(*name).collection;
     if (!collection) return;
-    if (std::ranges::count(collection->rollups, table_of(slots.front()), &Rollup::table) != 0) {
-      gather_strays(writer, *name, slots);
-    }
+    if (std::ranges::count(collection->rollups, table_of(slots[0]), &Rollup::table) == 0) return;
+    const bool are_pages = section_of(slots[0]) == RollupSection::kJournal;
+    (are_pages ? fold_pages : gather_strays)(writer, *name, slots);
   });
 }
 

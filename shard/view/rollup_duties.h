@@ -8,7 +8,7 @@ namespace ostraca::shard {
 // Builds each rollup that is not ready, beside the writers. A new primary starts such a build over.
 void build_rollups(Engine& engine);
 // Moves what writers have put in a tally's other slots into its first, so that a group is one row
-// again soon after a burst of writers, and none once it is empty.
+// again soon after a burst of writers, and none once it is empty. It folds the journals too.
 void tidy_rollups(Engine& engine);
 
 // Suspends until the collection has no rollup that is not ready.

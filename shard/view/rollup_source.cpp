@@ -8,8 +8,8 @@
 #include "server/query/pipeline/group_stage.h"
 #include "server/query/pipeline/group_table.h"
 #include "shard/planner/plan.h"
+#include "shard/view/corrections.h"
 #include "shard/view/group_bounds.h"
-#include "shard/view/orphan_overlay.h"
 #include "shard/view/rollup_reader.h"
 
 namespace ostraca::shard {
@@ -196,8 +196,8 @@ Value name_of_view(const Pipeline& pipeline) {
 
 }  // namespace
 
-std::optional<KeptGroups> open_kept_groups(const ReadScope& scope, const Pipeline& whole,
-                                           const Pipeline& part) {
+std::optional<KeptGroups> open_kept_groups(const Engine& engine, const ReadScope& scope,
+                                           const Pipeline& whole, const Pipeline& part) {
   const Collection* collection = scope.view.entry.collection.get();
   if (collection == nullptr || collection->rollups.empty()) return std::nullopt;
   const Value view = name_of_view(whole);
@@ -213,15 +213,12 @@ std::optional<KeptGroups> open_kept_groups(const ReadScope& scope, const Pipelin
   const auto later_stages = whole.stages().subspan(stages_through_group(whole));
   GroupRequest request{view.as_string(), rollup->plan, GroupBounds(*rollup->plan, later_stages),
                        &part != &whole};
-  Snapshot snapshot = scope.view.snapshot;
-  if (scope.ownership.filters()) {
-    const std::optional<OrphanOverlay> orphans = overlay_orphans(
-        scope.view, *rollup, request.bounds.keys, whole.environment().memory_budget_bytes);
-    if (!orphans) return std::nullopt;
-    snapshot.add_overlay(orphans->rows);
-    request.orphans = orphans->documents;
-  }
-  RollupReader reader(std::move(snapshot), rollup->table, rollup->plan->unwinds());
+  Corrections corrections(scope.view, *rollup, request.bounds.keys);
+  corrections.add_journal(engine.catalog().rollup_chores());
+  const std::size_t budget_bytes = whole.environment().memory_budget_bytes;
+  if (scope.ownership.filters() && !corrections.subtract_orphans(budget_bytes)) return std::nullopt;
+  request.orphans = corrections.orphans();
+  RollupReader reader(corrections.corrected(), rollup->table, rollup->plan->unwinds());
   if (reader.has_uncounted()) return std::nullopt;
   return KeptGroups{
       std::make_unique<RollupSource>(std::move(reader), std::move(request), whole.environment()),

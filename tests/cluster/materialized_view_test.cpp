@@ -210,6 +210,23 @@ TEST_CASE_METHOD(ViewCase, "open transactions on one group neither conflict nor 
              [&view] { return holds(view.explain(), R"("totalKeysExamined" : 0,)"); });
 }
 
+TEST_CASE_METHOD(ViewCase, "batches that change many groups show at once, and last", "[views]") {
+  const ViewTwins view(client, database, "v", stages(R"([{"$group": {"sum": {"$sum": "$_id"},
+      "_id": {"$cond": [{"$mod": ["$_id", 9]}, {"$mod": ["$_id", 50]}, [7]]}}}])"));
+  // More of them than the journal has pages.
+  for (int first = 0; first < 4000; first += 40) {
+    insert_range(collection, first, first + 40);
+    if (first % 400 == 0) view.check_equal(Document{{"_id", 7}});
+  }
+  collection.delete_many(parse_json(R"({"_id": {"$gte": 30}})"));
+  shared_single().kill_all();
+  shared_single().start_all();
+  poll_until("the restart", [this] { return collection.count() == 30; });
+  check_kept(view);
+  poll_until("the pages to be folded",
+             [&view] { return holds(view.explain(), R"("totalKeysExamined" : 27,)"); });
+}
+
 TEST_CASE_METHOD(ReshardingFixture, "a build outlasts writes and a failover", "[views]") {
   shard_at_zero(router, database);
   insert_range(collection, -100, 100);
