@@ -15,6 +15,7 @@
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "server/process/files.h"
 #include "shard/storage/patient_files.h"
 #include "shard/storage/write_buffer.h"
 
@@ -93,12 +94,10 @@ std::shared_ptr<rocksdb::Cache> make_cache(std::size_t memory_bytes,
 rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
                               std::size_t write_buffer_limit) {
   rocksdb::Options options;
-  options.env = patient_environment();
-  options.listeners.push_back(make_compaction_marker());
+  use_patient_files(options);
   options.create_if_missing = true;
   options.comparator = &kKeyOrder;
   options.info_log_level = rocksdb::WARN_LEVEL;
-  options.keep_log_file_num = 2;
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
@@ -209,6 +208,7 @@ Database::Database(std::string directory, std::size_t memory_bytes)
   rocksdb::Options options = make_options(cache_, write_buffer_limit_);
   options.compaction_filter_factory = std::make_shared<FilterFactory>(*this);
   options.listeners.push_back(std::make_shared<FlushListener>(*this));
+  create_folder(directory_);  // Or RocksDB logs an error before it creates it.
   rocksdb::DB* opened = nullptr;
   require(rocksdb::DB::Open(options, directory_, &opened));
   rocks_.reset(opened);

@@ -3,13 +3,18 @@
 #include <fcntl.h>
 #include <rocksdb/file_system.h>
 #include <rocksdb/listener.h>
+#include <rocksdb/options.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdarg>
+#include <cstdio>
 #include <string>
 
 #include "proto/error.h"
+#include "server/log.h"
 #include "server/process/disk_space.h"
 #include "server/process/files.h"
 
@@ -22,7 +27,10 @@ using rocksdb::IOStatus;
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::size_t kMaxLogLineBytes = 1024;
 constexpr std::chrono::seconds kRest{10};
+// The compaction that clears out a dropped table may keep next to nothing, and must get through.
+constexpr std::uint64_t kAlwaysLentBytes = std::uint64_t{1} << 20;
 
 std::atomic<Clock::time_point> gave_up_at = Clock::time_point::min();
 
@@ -37,6 +45,10 @@ class CompactionMarker final : public rocksdb::EventListener {
   }
 };
 
+[[noreturn]] void fail_starved(std::string_view path) {
+  fail(ErrorCode::kOutOfDiskSpace, "no room to compact into {}", path);
+}
+
 IOStatus attempt(FunctionRef<void()> work) {
   try {
     work();
@@ -48,19 +60,17 @@ IOStatus attempt(FunctionRef<void()> work) {
 }
 
 // RocksDB's own cannot go on after a write that was cut short.
-class PatientFile final : public rocksdb::FSWritableFile {
+class PatientFile : public rocksdb::FSWritableFile {
  public:
   PatientFile(std::string path, const rocksdb::FileOptions& options)
-      : FSWritableFile(options),
-        path_(std::move(path)),
-        may_give_up_(path_ == announced_compaction_output) {
-    take_room(0, [this] { file_ = Descriptor::open(path_, O_WRONLY | O_CREAT | O_TRUNC); });
+      : FSWritableFile(options), path_(std::move(path)) {
+    disk::insist([this] { file_ = Descriptor::open(path_, O_WRONLY | O_CREAT | O_TRUNC); });
   }
 
   using FSWritableFile::Append;
   IOStatus Append(const rocksdb::Slice& bytes, const IOOptions&, IODebugContext*) override {
     return attempt([&] {
-      take_room(bytes.size(), [&] { file_.write_at(size_, bytes.ToStringView(), path_); });
+      write(bytes.ToStringView());
       size_ += bytes.size();
     });
   }
@@ -69,6 +79,7 @@ class PatientFile final : public rocksdb::FSWritableFile {
 
   IOStatus Sync(const IOOptions&, IODebugContext*) override {
     return attempt([this] {
+      require_whole();
       if (::fdatasync(file_.get()) != 0) fail_with_errno("sync", path_);
     });
   }
@@ -83,26 +94,76 @@ class PatientFile final : public rocksdb::FSWritableFile {
 
   IOStatus Close(const IOOptions&, IODebugContext*) override {
     file_ = {};
-    return IOStatus::OK();
+    return attempt([this] { require_whole(); });
   }
 
   std::uint64_t GetFileSize(const IOOptions&, IODebugContext*) override { return size_; }
   bool IsSyncThreadSafe() const override { return true; }
 
- private:
-  void take_room(std::uint64_t bytes, FunctionRef<void()> write) const {
-    if (!may_give_up_) return disk::insist(write);
-    if (Clock::now() >= gave_up_at.load() + kRest) {
-      if (disk::can_lend(bytes)) return write();
-      gave_up_at = Clock::now();
-    }
-    fail(ErrorCode::kOutOfDiskSpace, "no room to compact into {}", path_);
+ protected:
+  virtual void write(std::string_view bytes) {
+    disk::insist([&] { file_.write_at(size_, bytes, path_); });
   }
+  virtual void require_whole() const {}
 
   std::string path_;
-  bool may_give_up_;
   Descriptor file_;
   std::uint64_t size_ = 0;
+};
+
+// RocksDB aborts if it ever uses a file after a failed append. So one that has given up drops the
+// rest, and says so at the sync, which comes last.
+class CompactionOutput final : public PatientFile {
+ public:
+  using PatientFile::PatientFile;
+
+ private:
+  void write(std::string_view bytes) override {
+    if (has_given_up_ || try_write(bytes)) return;
+    has_given_up_ = true;
+    gave_up_at = Clock::now();
+    log::warning("A compaction is put off for want of room on the disk");
+    if (::ftruncate(file_.get(), 0) != 0) fail_with_errno("empty", path_);
+  }
+
+  bool try_write(std::string_view bytes) const {
+    if (size_ + bytes.size() > kAlwaysLentBytes && !disk::can_lend(bytes.size())) return false;
+    try {
+      file_.write_at(size_, bytes, path_);
+      return true;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfDiskSpace) throw;
+      return false;
+    }
+  }
+
+  void require_whole() const override {
+    if (has_given_up_) fail_starved(path_);
+  }
+
+  bool has_given_up_ = false;
+};
+
+std::unique_ptr<PatientFile> create(const std::string& path, const rocksdb::FileOptions& options) {
+  if (path != announced_compaction_output) return std::make_unique<PatientFile>(path, options);
+  if (Clock::now() < gave_up_at.load() + kRest) fail_starved(path);
+  return std::make_unique<CompactionOutput>(path, options);
+}
+
+// RocksDB's own log file is one that it does use after a failed append.
+class Relay final : public rocksdb::Logger {
+ public:
+  Relay() : Logger(rocksdb::WARN_LEVEL) {}
+
+  void LogHeader(const char*, va_list) override {}
+
+  using Logger::Logv;
+  void Logv(const char* format, va_list values) override {
+    if (are_compactions_starved()) return;  // It would repeat that every second.
+    std::array<char, kMaxLogLineBytes> line{};
+    std::vsnprintf(line.data(), line.size(), format, values);
+    log::info("RocksDB: {}", line.data());
+  }
 };
 
 class PatientFileSystem final : public rocksdb::FileSystemWrapper {
@@ -114,17 +175,19 @@ class PatientFileSystem final : public rocksdb::FileSystemWrapper {
   IOStatus NewWritableFile(const std::string& path, const rocksdb::FileOptions& options,
                            std::unique_ptr<rocksdb::FSWritableFile>* file,
                            IODebugContext*) override {
-    return attempt([&] { *file = std::make_unique<PatientFile>(path, options); });
+    return attempt([&] { *file = create(path, options); });
   }
 };
 
 }  // namespace
 
-// Never destroyed, as RocksDB's own is not.
-rocksdb::Env* patient_environment() {
-  static rocksdb::Env* const instance =
+void use_patient_files(rocksdb::DBOptions& options) {
+  // Never destroyed, as RocksDB's own is not.
+  static rocksdb::Env* const environment =
       rocksdb::NewCompositeEnv(std::make_shared<PatientFileSystem>()).release();
-  return instance;
+  options.env = environment;
+  options.listeners.push_back(std::make_shared<CompactionMarker>());
+  options.info_log = std::make_shared<Relay>();
 }
 
 // The next attempt comes a while after the rest, and takes a while to fail.
@@ -132,10 +195,6 @@ bool are_compactions_starved() { return Clock::now() < gave_up_at.load() + 6 * k
 
 void retry_compactions() {
   if (are_compactions_starved()) gave_up_at = Clock::now() - kRest;
-}
-
-std::shared_ptr<rocksdb::EventListener> make_compaction_marker() {
-  return std::make_shared<CompactionMarker>();
 }
 
 }  // namespace ostraca::shard

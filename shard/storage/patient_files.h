@@ -1,10 +1,7 @@
 #pragma once
 
-#include <memory>
-
 namespace rocksdb {
-class Env;
-class EventListener;
+struct DBOptions;
 }  // namespace rocksdb
 
 // Keeps a full disk from stopping RocksDB, which would recover by flushing at a point of its own
@@ -12,11 +9,11 @@ class EventListener;
 // again later.
 namespace ostraca::shard {
 
-// A database needs both.
-rocksdb::Env* patient_environment();
-std::shared_ptr<rocksdb::EventListener> make_compaction_marker();
+// Also sends RocksDB's warnings to this process's log.
+void use_patient_files(rocksdb::DBOptions& options);
 
-// Whether one has given up lately. The next few then do so at once, rather than write in vain.
+// Whether a compaction has given up lately. The next few then do so at once, rather than write in
+// vain.
 bool are_compactions_starved();
 // For when the next may well need less.
 void retry_compactions();
