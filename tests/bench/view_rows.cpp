@@ -62,8 +62,7 @@ std::optional<Measurement> view_read(Bench& bench) {
   return kept;
 }
 
-Timed insert_orders(Bench& bench, const Load& load) {
-  std::atomic<std::int64_t> next = 0;
+Timed insert_orders(Bench& bench, const Load& load, std::atomic<std::int64_t>& next) {
   return bench.repeat(load, [&](Worker& worker) {
     const std::int64_t first = next.fetch_add(load.units_per_call);
     if (load.units_per_call == 1) {
@@ -85,10 +84,18 @@ std::optional<Measurement> view_insert(Bench& bench) {
   bench.create(name + "_alone");
   bench.create(name);
   create_view(bench, name + "_view", name, kGroup);
-  const Timed alone = insert_orders(bench, {name + "_alone", kClients, kBatch});
-  Timed viewed = insert_orders(bench, {name, kClients, kBatch});
-  verify_counted(bench, name + "_view", viewed.units);
-  viewed.measurement.value = 100 * (alone.measurement.value / viewed.measurement.value - 1);
+  std::atomic<std::int64_t> next = 0;
+  const auto fill = [&](const std::string& collection) {
+    return insert_orders(bench, {collection, kClients, kBatch}, next);
+  };
+  // In this order each has the same share of the compactions that earlier runs leave behind.
+  double rate_alone = fill(name + "_alone").measurement.value;
+  const Timed first = fill(name);
+  Timed viewed = fill(name);
+  rate_alone += fill(name + "_alone").measurement.value;
+  verify_counted(bench, name + "_view", first.units + viewed.units);
+  viewed.measurement.value =
+      100 * (rate_alone / (first.measurement.value + viewed.measurement.value) - 1);
   return viewed.measurement;
 }
 
