@@ -3,14 +3,31 @@
 #include <algorithm>
 
 #include "proto/fields.h"
+#include "server/net/task.h"
 #include "server/query/pipeline/materialization.h"
 
 namespace ostraca::shard {
+namespace {
+
+// A definition is parsed under the catalog's mutex, so folding its constants must not yield.
+thread_local bool is_parsing = false;
+
+struct Parsing {
+  Parsing() { is_parsing = true; }
+  ~Parsing() { is_parsing = false; }
+};
+
+void cooperate_unless_parsing() {
+  if (!is_parsing) net::cooperate();
+}
+
+}  // namespace
 
 Rollup::Rollup(DocumentView definition) : spec(definition) {
   const Fields fields(spec, "rollup");
-  plan = std::make_shared<query::Materialization>(fields.array("pipeline"),
-                                                  fields.document_or_empty("collation"));
+  const Parsing parsing;
+  plan = std::make_shared<query::Materialization>(
+      fields.array("pipeline"), fields.document_or_empty("collation"), cooperate_unless_parsing);
 }
 
 std::vector<Document> specs_of(std::span<const Rollup> rollups) {

@@ -18,7 +18,7 @@ class RollupChores {
   net::Event has_unbuilt;  // A collection has been applied with a rollup that is not ready.
   net::Event has_strays;
 
-  // A writer has found the first slot of a row taken, and has used this one.
+  // A row to be dealt with: a slot other than the first, a page, or the mark of a spoiled rollup.
   void add_stray(std::string_view key, const Namespace& collection) {
     {
       const std::lock_guard lock(mutex_);

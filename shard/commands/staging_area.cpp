@@ -54,19 +54,26 @@ void require_time_series(const CatalogEntry& entry, const StagingRequest& reques
   }
 }
 
-void begin(Writer& writer, const Context& context, const StagingRequest& request,
-           const Namespace& name) {
-  require_time_series(open_routed(writer, context, request.target), request);
-  const auto model = open_target(writer, context, request.target).collection;
-  if (writer.open(name).collection) return;
-  if (!model) {
+// With the options and indexes of the model, if there is one.
+Collection new_temporary(Writer& writer, const StagingRequest& request, const Namespace& name,
+                         const Collection* model) {
+  if (model == nullptr) {
     const Document options = series_collection_options(request.time_series);
-    return writer.set_collection(new_user_collection(writer, name, options, request.uuid));
+    return new_user_collection(writer, name, options, request.uuid);
   }
   Collection temporary = writer.new_collection(name, model->options, request.uuid);
   for (const Document& spec : secondary_indexes(*model)) {
     temporary.indexes.emplace_back(spec, writer.new_table());
   }
+  return temporary;
+}
+
+void begin(Writer& writer, const Context& context, const StagingRequest& request,
+           const Namespace& name) {
+  require_time_series(open_routed(writer, context, request.target), request);
+  const auto model = open_target(writer, context, request.target).collection;
+  if (writer.open(name).collection) return;
+  Collection temporary = new_temporary(writer, request, name, model.get());
   writer.set_new_rollups(temporary, writer.rollup_specs(request.target));
   writer.set_collection(std::move(temporary));
 }

@@ -1,6 +1,7 @@
 #include "shard/index/rollup_changes.h"
 
 #include <algorithm>
+#include <set>
 
 #include "server/net/task.h"
 #include "server/query/pipeline/group_table.h"
@@ -42,10 +43,8 @@ void RollupChanges::stage(const Collection& collection, const Rollup& rollup, co
   }
   staged_.resize(rows_before);
   staged_bytes_ = bytes_before;
-  key_.clear();
-  spelling_.clear();
-  start_key(key_, rollup.table, RollupSection::kUncounted);
-  push({}, passage == Passage::kLeaves ? passage : Passage::kEnters);
+  push_mark(rollup.table, RollupSection::kUncounted,
+            passage == Passage::kLeaves ? passage : Passage::kEnters);
 }
 
 void RollupChanges::stage_row(Subject& subject, DocumentView row) {
@@ -118,6 +117,20 @@ RollupChanges::Staged& RollupChanges::push(std::string_view group, Passage passa
   staged_bytes_ += key_.size() + spelling_.size() + kRowBytes;
   return staged_.emplace_back(
       Staged{staged_arena_.copy_bytes(key_), staged_arena_.copy_bytes(spelling_), group, passage});
+}
+
+void RollupChanges::push_mark(TableId table, RollupSection section, Passage passage) {
+  key_.clear();
+  spelling_.clear();
+  start_key(key_, table, section);
+  push({}, passage);
+}
+
+void RollupChanges::spoil() {
+  std::set<TableId> tables;
+  for (const Staged& staged : staged_) tables.insert(table_of(staged.key));
+  discard();
+  for (const TableId table : tables) push_mark(table, RollupSection::kSpoiled, Passage::kEnters);
 }
 
 void RollupChanges::commit() {

@@ -35,6 +35,8 @@ class RollupChanges {
   void commit();
   void commit_only(FunctionRef<bool(std::string_view)> wanted);
   void discard();
+  // Replaces it by a mark on each of its rollups, which are not read until they are built again.
+  void spoil();
 
   // These two act on what is committed.
   void add_encoded(std::string_view key, std::string_view tally);
@@ -62,6 +64,7 @@ class RollupChanges {
   void stage_group(const Subject& subject, DocumentView row);
   void stage_entry(const Subject& subject, std::size_t order, DocumentView row);
   Staged& push(std::string_view group, Passage passage);
+  void push_mark(TableId table, RollupSection section, Passage passage);
   void commit(const Staged& staged);
 
   query::KeyTable keys_;

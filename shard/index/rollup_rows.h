@@ -12,6 +12,7 @@
 // it leaves, so changes commute. After the table and the section, the key of a tally is:
 //
 //   kUncounted     nothing. It counts the documents that the stages fail on, or that give too much.
+//   kSpoiled       nothing. It counts the writes that had no room for their changes.
 //   kGroups        the group's key, and a hash of its _id, since equal ones may be spelled apart.
 //   kArrayGroups   the same where a part of the key is an array, which filters see otherwise.
 //   kEntries       the order's number, the group's key, the sort key, the record id, under $unwind
@@ -23,7 +24,7 @@
 // snapshot. So none waits or conflicts, and a key's versions ascend as those of any locked key do.
 namespace ostraca::shard {
 
-enum class RollupSection : char { kUncounted, kGroups, kArrayGroups, kEntries, kJournal };
+enum class RollupSection : char { kUncounted, kSpoiled, kGroups, kArrayGroups, kEntries, kJournal };
 enum class Slot : std::uint32_t { kFirst = 0, kUnstored = UINT32_MAX };
 
 struct Tally {

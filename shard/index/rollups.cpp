@@ -24,6 +24,10 @@ class RollupRider final : public Rider {
     }
   }
 
+  void shed_step() override {
+    for (Changed& changed : collections_) changed.changes.spoil();
+  }
+
   std::size_t byte_size() const override {
     std::size_t bytes = 0;
     for (const Changed& changed : collections_) bytes += changed.changes.byte_size();

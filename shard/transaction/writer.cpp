@@ -125,6 +125,7 @@ struct Writer::Impl {
         ++holder.step;
         net::cooperate();
         step(progress.next_step);
+        if (rider && byte_size() > kMaxWriteSetBytes) rider->shed_step();
         if (byte_size() > kMaxWriteSetBytes) {
           fail(ErrorCode::kBSONObjectTooLarge,
                "One document's changes, with its index keys, exceed {} bytes", kMaxWriteSetBytes);

@@ -1,8 +1,8 @@
 #include "shard/view/rollup_duties.h"
-#include "shard/replication/replica.h"
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "server/fail_points.h"
 #include "server/log.h"
@@ -12,6 +12,7 @@
 #include "shard/index/rollup_journal.h"
 #include "shard/index/rollups.h"
 #include "shard/planner/records.h"
+#include "shard/replication/replica.h"
 
 namespace ostraca::shard {
 namespace {
@@ -30,9 +31,10 @@ class Build {
       : engine_(engine), name_(std::move(name)), spec_(std::move(spec)) {}
 
   void run() {
+    engine_.replica().require_disk_room();  // Or each try would hold up transactions in vain.
     Writer writer(engine_, last_write_);
-    if (!change(writer, [&](Rollup& rollup) { table_ = rollup.table = writer.new_table(); }))
-      return;
+    const auto begin = [&](Rollup& rollup) { table_ = rollup.table = writer.new_table(); };
+    if (!change(writer, begin)) return;
     const ReadView view = engine_.read_at(name_, last_write_.time);
     const Rollup& rollup = *find_mine(view.entry.collection.get());
     const Document natural{{"$natural", 1}};
@@ -115,6 +117,11 @@ void try_build(Engine& engine, const Namespace& name, const Document& spec) {
   net::sleep_for(kRetryDelay);
 }
 
+void start_over(Writer& writer, Collection collection, TableId table) {
+  Rollup& rollup = *std::ranges::find(collection.rollups, table, &Rollup::table);
+  if (std::exchange(rollup.ready, false)) writer.copy_collection(std::move(collection));
+}
+
 void gather_all(Engine& engine, const RollupChores::Rows& strays) {
   struct Scattered {
     const Namespace* collection;
@@ -133,9 +140,13 @@ void gather_all(Engine& engine, const RollupChores::Rows& strays) {
     const auto& [name, slots] = tallies[at];
     const auto& collection = writer.open(*name).collection;
     if (!collection) return;
-    if (std::ranges::count(collection->rollups, table_of(slots[0]), &Rollup::table) == 0) return;
-    const bool are_pages = section_of(slots[0]) == RollupSection::kJournal;
-    (are_pages ? fold_pages : gather_strays)(writer, *name, slots);
+    const TableId table = table_of(slots[0]);
+    if (std::ranges::count(collection->rollups, table, &Rollup::table) == 0) return;
+    switch (section_of(slots[0])) {
+      case RollupSection::kSpoiled: return start_over(writer, *collection, table);
+      case RollupSection::kJournal: return fold_pages(writer, *name, slots);
+      default: return gather_strays(writer, *name, slots);
+    }
   });
 }
 

@@ -32,8 +32,11 @@ std::string RollupReader::start_of(RollupSection section) const {
   return key;
 }
 
-bool RollupReader::has_uncounted() {
-  return Walk(*this, start_of(RollupSection::kUncounted), start_of(RollupSection::kGroups)).next();
+std::optional<RollupSection> RollupReader::find_gap() {
+  std::optional<RollupSection> last;
+  Walk walk(*this, start_of(RollupSection::kUncounted), start_of(RollupSection::kGroups));
+  while (walk.next()) last = section_of(walk.key());
+  return last;
 }
 
 // The key of that entry, or empty if there are fewer.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -34,7 +35,8 @@ class RollupReader {
       : snapshot_(std::move(snapshot)), table_(table), has_positions_(has_positions) {}
 
   std::string start_of(RollupSection section) const;
-  bool has_uncounted();
+  // kUncounted or kSpoiled if such a tally says that the groups are incomplete, or else nothing.
+  std::optional<RollupSection> find_gap();
   // Visits the n entries of a group that decide an output, or up to twice as many, each with its
   // sort key. They ascend, so an accumulator breaks ties among them as it does in a scan.
   void visit_deciding(query::Materialization::Use use, std::string_view group, std::int64_t n,

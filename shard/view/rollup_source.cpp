@@ -7,6 +7,7 @@
 #include "server/query/pipeline/group_source.h"
 #include "server/query/pipeline/group_stage.h"
 #include "server/query/pipeline/group_table.h"
+#include "shard/catalog/rollup_chores.h"
 #include "shard/planner/plan.h"
 #include "shard/view/corrections.h"
 #include "shard/view/group_bounds.h"
@@ -182,6 +183,12 @@ bool is_live(const Snapshot& snapshot, const Rollup& rollup) {
   }
 }
 
+void ask_for_build(const Engine& engine, const Namespace& name, const RollupReader& spoiled) {
+  std::string mark = spoiled.start_of(RollupSection::kSpoiled);
+  append_slot(mark, Slot::kFirst);
+  engine.catalog().rollup_chores().add_stray(mark, name);
+}
+
 std::size_t stages_through_group(const Pipeline& pipeline) {
   const auto group = std::ranges::find_if(pipeline.stages(), [](const query::StagePtr& stage) {
     return query::group_spec_of(*stage) != nullptr;
@@ -219,7 +226,10 @@ std::optional<KeptGroups> open_kept_groups(const Engine& engine, const ReadScope
   if (scope.ownership.filters() && !corrections.subtract_orphans(budget_bytes)) return std::nullopt;
   request.orphans = corrections.orphans();
   RollupReader reader(corrections.corrected(), rollup->table, rollup->plan->unwinds());
-  if (reader.has_uncounted()) return std::nullopt;
+  if (const auto gap = reader.find_gap()) {
+    if (gap == RollupSection::kSpoiled) ask_for_build(engine, collection->name, reader);
+    return std::nullopt;
+  }
   return KeptGroups{
       std::make_unique<RollupSource>(std::move(reader), std::move(request), whole.environment()),
       part.without_first(stages_through_group(part))};

@@ -114,6 +114,45 @@ TEST_CASE_METHOD(ViewCase, "a document that adds too much is read by scanning", 
   check_kept(view);
 }
 
+TEST_CASE_METHOD(ViewCase, "a write does not wait for a billion unwound rows", "[views]") {
+  const ViewTwins view(client, database, "v", stages(R"([{"$unwind": "$a"}, {"$unwind": "$b"},
+      {"$unwind": "$c"}, {"$match": {"$expr": {"$lt": [{"$add": ["$a", "$b", "$c"]}, 0]}}},
+      {"$group": {"_id": "$a"}}])"));
+  Builder elements;
+  for (int element = 0; element < 1000; ++element) elements.push(element);
+  const Array many = elements.finish_array();
+  insert_range(collection, 0, 1, Document{{"a", -9}, {"b", Array{1, 2}}, {"c", 3}});
+  insert_range(collection, 1, 2, Document{{"a", many}, {"b", many}, {"c", many}});
+  CHECK(run(R"({"find": "v", "maxTimeMS": 50})") == ErrorCode::kMaxTimeMSExpired);
+  collection.delete_one(Document{{"_id", 1}});
+  check_kept(view);
+}
+
+TEST_CASE_METHOD(ViewCase, "a write can be interrupted in a view's expression", "[views]") {
+  const ViewTwins view(client, database, "v", stages(R"([{"$group": {"_id": {"$reduce": {
+      "input": {"$range": [0, "$n"]}, "initialValue": 0, "in": {"$add": ["$$value",
+      {"$size": {"$range": [0, "$n"]}}]}}}}}])"));
+  insert_range(collection, 0, 1, Document{{"n", 3}});
+  CHECK(run(R"({"insert": "c", "documents": [{"n": 100000}], "maxTimeMS": 50})") ==
+        ErrorCode::kMaxTimeMSExpired);
+  check_kept(view);
+}
+
+TEST_CASE_METHOD(ViewCase, "a write succeeds that has no room for its views' changes", "[views]") {
+  std::vector<ViewTwins> views;
+  for (int view = 0; view < 8; ++view) {
+    const Document top = parse_json(R"({"$top": {"output": "$text", "sortBy": {"_id": 1}}})");
+    const Document group{{"$group", Document{{"_id", view}, {"top", top}}}};
+    views.emplace_back(client, database, fmt::format("v{}", view), Array{group});
+  }
+  insert_range(collection, 0, 1, Document{{"text", std::string(3'500'000, 'x')}});
+  const Document replacement{{"text", std::string(3'000'000, 'y')}};
+  collection.update_one(Document{{"_id", 0}}, Document{{"$set", replacement}});
+  check_kept(views.front());
+  collection.delete_one(Document{{"_id", 0}});
+  for (const ViewTwins& view : views) check_kept(view);
+}
+
 TEST_CASE_METHOD(ViewCase, "a refused or trimmed document leaves no trace in a view", "[views]") {
   REQUIRE(run(R"({"create": "c", "capped": true, "size": 100000, "max": 20})") == ErrorCode::kOk);
   const ViewTwins view(client, database, "v", totals());
@@ -152,6 +191,10 @@ TEST_CASE_METHOD(ViewCase, "a materialized view follows the name of its source",
   rename("old", kCollection);
   check_kept(view);
   collection.aggregate(stages(R"([{"$limit": 7}, {"$out": "c"}])"));
+  CHECK(view.reads_kept_groups());
+  view.check_equal();
+  rename(kCollection, "old");
+  client.collection(database, "old").aggregate(stages(R"([{"$out": "c"}])"));
   CHECK(view.reads_kept_groups());
   view.check_equal();
   REQUIRE(run(R"({"drop": "c"})") == ErrorCode::kOk);

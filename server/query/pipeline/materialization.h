@@ -21,7 +21,7 @@ class Materialization {
   };
 
   // `stages` ends with the $group, and why_not_materializable() has nothing against it.
-  Materialization(DocumentView stages, DocumentView collation);
+  Materialization(DocumentView stages, DocumentView collation, CooperateHook cooperate);
   Materialization(const Materialization&) = delete;
   Materialization& operator=(const Materialization&) = delete;
 
@@ -36,19 +36,20 @@ class Materialization {
   std::span<const std::size_t> orders() const { return orders_; }
   std::span<const Use> uses() const { return uses_; }  // One for each output.
 
-  // Visits the rows that the $group gets from a document. Throws what the stages throw.
+  // Visits the rows that the $group gets from a document. Throws what the stages throw, and
+  // Error(BSONObjectTooLarge) if it unwinds into more than a write should wait for.
   void for_each_row(DocumentView document, FunctionRef<void(DocumentView)> visit) const;
 
  private:
-  using Stages = std::span<const std::shared_ptr<const Stage>>;
-
   void assign_columns();
-  void run(Stages stages, DocumentView row, FunctionRef<void(DocumentView)> visit) const;
+  void run(DocumentView row, FunctionRef<void(DocumentView)> visit) const;
+  void unwind(std::size_t first, DocumentView row, FunctionRef<void(DocumentView)> visit) const;
 
   Document stages_;
   Environment environment_;
   Pipeline pipeline_;
-  Stages leading_;  // Those between the scan and the $group.
+  std::span<const std::shared_ptr<const Stage>> leading_;  // Between the scan and the $group.
+  std::vector<NeededFields> needed_after_;                 // Each of those.
   const GroupSpec* group_;
   NeededFields needed_;
   bool unwinds_;
