@@ -53,11 +53,11 @@ void Validation::check(const Namespace& name, DocumentView before, DocumentView 
               Document{{"errInfo", explanation}});
 }
 
-query::NeededFields Validation::needed_fields() const {
-  if (reads_clock_) return query::NeededFields::everything();
+bool Validation::surely_accepts(FunctionRef<DocumentView(const query::NeededFields&)> read) const {
+  if (reads_clock_) return false;
   query::NeededFields needed;
   kept().add_needed_fields(needed);
-  return needed;
+  return kept().accepts(read(needed));
 }
 
 std::unique_ptr<const query::Validator> Validation::parse(ClusterTime now) const {

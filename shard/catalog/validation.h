@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "proto/document.h"
+#include "proto/function_ref.h"
 #include "proto/namespace.h"
 
 namespace ostraca::query {
@@ -26,9 +27,9 @@ class Validation {
   // Throws Error(DocumentValidationFailure), or logs, as validationAction says. `before` is empty
   // for a new document. `now` is for $$NOW and $$CLUSTER_TIME.
   void check(const Namespace& name, DocumentView before, DocumentView after, ClusterTime now) const;
-  // What check() reads of `after`, and if it spares invalid documents, of `before`.
-  query::NeededFields needed_fields() const;
-  bool spares_invalid_documents() const { return spares_invalid_documents_; }
+  // True only if check() would pass a document. `read` gives the parts of it that are asked for,
+  // which are enough to judge it by, but not to explain a refusal.
+  bool surely_accepts(FunctionRef<DocumentView(const query::NeededFields&)> read) const;
 
  private:
   std::unique_ptr<const query::Validator> parse(ClusterTime now) const;

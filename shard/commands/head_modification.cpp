@@ -83,7 +83,8 @@ std::optional<bool> Modification::change_head(const CatalogEntry& entry, Target&
   };
   if (updated.has_outgrown() || query::edited_bytes(edits_.view(), after) > kMaxExcerptBytes ||
       (changed && edits_.empty()) || changes_shard_key(entry, head.skeleton, after) ||
-      !indexes_can_follow(collection, target.id, head, updated.head(), may_change)) {
+      !indexes_can_follow(collection, target.id, head, updated.head(), may_change) ||
+      (changed && !is_surely_valid(collection, target.record, updated.head()))) {
     return std::nullopt;
   }
 
@@ -92,7 +93,6 @@ std::optional<bool> Modification::change_head(const CatalogEntry& entry, Target&
     returned = project(target.record, returning == Returning::kOldDocument ? head : updated.head());
   }
   if (!changed) return false;
-  validate(entry, target.record, updated.head());
   replace_document(writer_, name_, target.id, target.record, updated, may_change);
   log_excerpt(entry, after);
   return true;
@@ -106,14 +106,11 @@ Document Modification::project(StoredRecord& record, const Head& head) const {
   return project(record.assemble(head, &needed));
 }
 
-void Modification::validate(const CatalogEntry& entry, StoredRecord& record,
-                            const Head& updated) const {
-  const Validation* validation = entry.collection->validation.get();
-  if (validation == nullptr || command_.request.bypass_validation) return;
-  const query::NeededFields needed = validation->needed_fields();
-  const Document before(validation->spares_invalid_documents() ? record.with(needed)
-                                                               : record.head().skeleton);
-  command_.validate(entry, before, record.assemble(updated, &needed));
+bool Modification::is_surely_valid(const Collection& collection, StoredRecord& record,
+                                   const Head& updated) const {
+  if (!collection.validation || command_.request.bypass_validation) return true;
+  return collection.validation->surely_accepts(
+      [&](const query::NeededFields& needed) { return record.assemble(updated, &needed); });
 }
 
 bool Modification::suits_excerpt(const CatalogEntry& entry, DocumentView after) const {

@@ -84,7 +84,8 @@ class Modification {
   std::optional<bool> change_head(const CatalogEntry& entry, Target& target,
                                   std::optional<Document>& returned);
   Document project(StoredRecord& record, const Head& head) const;
-  void validate(const CatalogEntry& entry, StoredRecord& record, const Head& updated) const;
+  bool is_surely_valid(const Collection& collection, StoredRecord& record,
+                       const Head& updated) const;
   // Whether the change event had better have the edited values than refer to the whole document.
   bool suits_excerpt(const CatalogEntry& entry, DocumentView after) const;
   void log_excerpt(const CatalogEntry& entry, DocumentView after);

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "tests/cluster/change_stream.h"
+#include "tests/cluster/raw_connection.h"
 
 namespace ostraca::test {
 namespace {
@@ -62,6 +63,18 @@ TEST_CASE_METHOD(BucketCase, "a push's event names the new element, and a lookup
   CHECK(
       has_field(event["updateDescription"].as_document(), "updatedFields", R"({"a.2000": 2000})"));
   CHECK(event["fullDocument"].identical(bucket(1, kElements + 1)));
+}
+
+TEST_CASE_METHOD(BucketCase, "a validator's refusal shows the whole array", "[long-array]") {
+  collection.insert_one(bucket(1));
+  run(R"({"collMod": "c",
+          "validator": {"$jsonSchema": {"properties": {"a": {"bsonType": "string"}}}}})");
+  const Document reply =
+      RawConnection(shared_single().server())
+          .run(database, Document{{"findAndModify", kCollection}, {"update", push(kElements)}});
+  CHECK(reply_code(reply) == ErrorCode::kDocumentValidationFailure);
+  const Document pushed = bucket(1, kElements + 1);
+  CHECK(reply["errInfo"].bytes().find(pushed["a"].bytes()) != std::string_view::npos);
 }
 
 TEST_CASE_METHOD(BucketCase, "a hash does not show how an array was cut", "[long-array]") {
