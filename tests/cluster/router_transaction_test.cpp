@@ -223,6 +223,18 @@ TEST_CASE_METHOD(TwoShards, "a transaction does not take a dropped database for 
   CHECK(reply_code(transaction.run(statement)) == ErrorCode::kSnapshotUnavailable);
 }
 
+TEST_CASE_METHOD(TwoShards, "a change that routers wait for does not wait long for a transaction") {
+  client.run(database, parse_json(R"({"createIndexes": "c",
+                                      "indexes": [{"key": {"_id": 1, "n": 1}, "name": "n"}]})"));
+  RawTransaction transaction(second, database);
+  REQUIRE(reply_code(transaction.run(R"({"insert": "c", "documents": [{"_id": 9}]})")) == kOk);
+  const char* change =
+      GENERATE(R"({"dropIndexes": "c", "index": "n"})", R"({"drop": "c"})",
+               R"({"collMod": "c", "index": {"name": "n", "prepareUnique": true}})");
+  client.run(database, with_fields(parse_json(change), Document{{"maxTimeMS", 10'000}}));
+  CHECK(transaction.end("commitTransaction", second) == ErrorCode::kNoSuchTransaction);
+}
+
 TEST_CASE_METHOD(TwoShards, "a shard key changes once, however often the write is sent") {
   Collection keyed = shard_by_k();
   keyed.insert_one(parse_json(R"({"_id": 1, "k": -1})"));
