@@ -4,6 +4,7 @@
 #include "server/auth/clearance.h"
 #include "server/client_channel.h"
 #include "server/commands/dispatcher.h"
+#include "server/commands/transaction_commands.h"
 #include "server/log.h"
 #include "server/monitoring/monitoring.h"
 #include "server/net/stream.h"
@@ -50,6 +51,12 @@ std::string application_of(DocumentView client) {
 // A driver starts with hello, and a node with a login or a command of its own.
 bool opens_as_node(std::string_view command) {
   return command.starts_with('_') || command.starts_with("sasl") || command == "authenticate";
+}
+
+// The end of a transaction has a small reply, and frees what others may be waiting for.
+bool may_reply_at_length(const CommandTable::Row& row) {
+  if (row.access == Access::kNone) return row.traffic != Traffic::kCommand;
+  return !ends_transaction(row.name);
 }
 
 void count_request(Server& server, std::string_view frame) {
@@ -168,14 +175,12 @@ class Conversation {
     return welcome_ == Welcome::kNodes || (needs_login_ && !connection_.logged_in);
   }
 
-  // While unread replies take more than their share, only commands that touch no data go ahead.
+  // While unread replies take more than their share, commands that could add to them wait.
   void await_room_for_reply(const wire::Message& request) {
     MessageMemory& replies = server_.memory().replies;
     if (!replies.is_overdrawn()) return;
     const CommandTable::Row* row = server_.commands().find(request.body.front().name);
-    if (row == nullptr || (row->access == Access::kNone && row->traffic == Traffic::kCommand))
-      return;
-    MessageMemory::Claim(replies).await(0);
+    if (row != nullptr && may_reply_at_length(*row)) MessageMemory::Claim(replies).await(0);
   }
 
   void introduce(Value client) {

@@ -139,6 +139,7 @@ void TlsSession::check_peer() {
 
 std::optional<std::size_t> TlsSession::read(std::span<char> into) {
   const std::lock_guard lock(mutex_);
+  const std::size_t unsent = output_.size();
   std::size_t filled = 0;
   while (filled < into.size() && (input_taken_ < input_.size() || SSL_pending(ssl_.get()) > 0)) {
     std::size_t count = 0;
@@ -150,6 +151,11 @@ std::optional<std::size_t> TlsSession::read(std::span<char> into) {
     const int problem = SSL_get_error(ssl_.get(), 0);
     if (problem == SSL_ERROR_ZERO_RETURN) break;
     if (problem != SSL_ERROR_WANT_READ) fail_transfer();
+  }
+  // Only a refusal to renegotiate is written while reading. Nobody would send it, so the peer would
+  // wait for ever, or pile up more of them.
+  if (output_.size() > unsent && SSL_version(ssl_.get()) == TLS1_2_VERSION) {
+    fail(ErrorCode::kProtocolError, "the peer asked to renegotiate TLS");
   }
   if (filled > 0 || (SSL_get_shutdown(ssl_.get()) & SSL_RECEIVED_SHUTDOWN) != 0) return filled;
   return std::nullopt;

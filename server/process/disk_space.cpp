@@ -24,6 +24,8 @@ constexpr std::uint64_t kDefaultReserveBytes = std::uint64_t{500} << kMegabyteSh
 constexpr std::uint64_t kMaxBallastBytes = std::uint64_t{64} << kMegabyteShift;
 // A disk with more than this many reserves free goes without ballast.
 constexpr std::uint64_t kBallastRange = 8;
+// Or the ballast of several nodes on one disk would by itself bring them all down to the reserve.
+constexpr std::uint64_t kLeastReservesForBallast = 2;
 // The next look comes before writes of this speed could reach the reserve.
 constexpr std::uint64_t kFastestBytesPerMilli = std::uint64_t{2} << kMegabyteShift;
 constexpr milliseconds kShortestPause{25};
@@ -59,11 +61,11 @@ struct Watch::Impl {
     const std::lock_guard lock(mutex);
     // The margin keeps a file that comes and goes from switching writes off and on.
     set_low(blocked_writes > 0 || free < reserve + (low ? reserve / 8 : 0), free);
-    const std::uint64_t ballast_bytes = std::min(reserve / 4, kMaxBallastBytes);
     if (free > 2 * kBallastRange * reserve) {
       ballast = {};
-    } else if (!low && free > reserve + ballast_bytes && free < kBallastRange * reserve) {
-      take_ballast(ballast_bytes);
+    } else if (!low && free > kLeastReservesForBallast * reserve &&
+               free < kBallastRange * reserve) {
+      take_ballast(std::min(reserve / 4, kMaxBallastBytes));
     }
     const milliseconds safe((free - std::min(free, reserve)) / kFastestBytesPerMilli);
     return std::clamp(safe, kShortestPause, kLongestPause);

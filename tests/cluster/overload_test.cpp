@@ -59,6 +59,24 @@ TEST_CASE_METHOD(Overload, "a client that does not read is cut off once others n
   poll_until("all to be given back", [&] { return status("replies.bytes") == 0; });
 }
 
+TEST_CASE_METHOD(Overload, "a transaction ends while unread replies hold up other commands",
+                 "[overload]") {
+  constexpr int kBytes = 15 * kMegabyte;
+  insert_range(collection, 0, 1, text_of(kBytes));
+  set_parameter(server, "messageMemoryBytes", kBytes + kMegabyte);
+  Session session = client.start_session();
+  session.start_transaction();
+  client.collection("load", "first").insert_one({}, session.options());
+
+  std::deque<RawConnection> deaf;
+  for (int count = 1; count <= 2; ++count) {
+    deaf.emplace_back(server).send(command_message("load", Document{{"find", kCollection}}));
+    poll_until("a reply to be held", [&] { return status("replies.bytes") > count * kBytes; });
+  }
+  session.commit_transaction();
+  CHECK(status("stalledConnectionsClosed") == 0);
+}
+
 TEST_CASE_METHOD(Overload, "batches shrink while memory for replies is short", "[overload]") {
   insert_range(collection, 0, 40, text_of(kMegabyte / 10));
   set_parameter(server, "messageMemoryBytes", kMegabyte);

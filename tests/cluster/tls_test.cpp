@@ -1,6 +1,11 @@
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
+
 #include <boost/algorithm/string/replace.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <memory>
 
 #include "proto/fields.h"
 #include "tests/cluster/load.h"
@@ -100,6 +105,25 @@ TEST_CASE_METHOD(Tls, "a handshake that stalls is cut off", "[tls]") {
     CHECK_FALSE(stalled.try_receive());
   }
   CHECK(Seconds(Clock::now() - began).count() < 5);
+}
+
+TEST_CASE_METHOD(Tls, "a client that asks to renegotiate is refused at once", "[tls]") {
+  Single single(programs({"--tlsAllowConnectionsWithoutCertificates"}));
+  const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+  SSL_CTX_set_max_proto_version(context.get(), TLS1_2_VERSION);
+  const std::shared_ptr<SSL> ssl(SSL_new(context.get()), SSL_free);
+  BIO* connection = BIO_new_connect(single.server().address().c_str());
+  SSL_set_bio(ssl.get(), connection, connection);
+  REQUIRE(SSL_connect(ssl.get()) == 1);
+  const timeval patience{.tv_sec = kPatience.count(), .tv_usec = 0};
+  ::setsockopt(SSL_get_fd(ssl.get()), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+
+  ERR_clear_error();
+  SSL_renegotiate(ssl.get());
+  CHECK(SSL_do_handshake(ssl.get()) != 1);
+  CHECK(ERR_GET_REASON(ERR_peek_error()) == SSL_R_NO_RENEGOTIATION);
+  ERR_clear_error();
+  await_log(single.server(), "asked to renegotiate");
 }
 
 TEST_CASE_METHOD(Tls, "flags let clients come without a valid certificate", "[tls]") {
