@@ -2,6 +2,7 @@
 
 #include "server/monitoring/monitoring.h"
 #include "shard/commands/definitions.h"
+#include "shard/migration/eviction.h"
 #include "shard/migration/inspection.h"
 #include "shard/migration/inventory.h"
 #include "shard/migration/load.h"
@@ -35,11 +36,13 @@ Document serve(Sharding& sharding, Stamp& /*last_write*/, const MeasureRange& re
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const SetDatabasePlacement& request) {
+  const Eviction eviction(sharding.engine, request.name);
   set_database_placement(sharding.engine, last_write, request);
   return {};
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const SetCollectionPlacement& request) {
+  const Eviction eviction(sharding.engine, request.ns);
   set_collection_placement(sharding.engine, last_write, request);
   sharding.donor.end(request.ns, request.version);
   if (sharding.engine.catalog().find(request.ns).placement->has_orphans) sharding.cleaner.wake();
@@ -78,6 +81,7 @@ Document serve(Sharding& sharding, Stamp& last_write, const Freeze& request) {
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const FinishRename& request) {
+  const Eviction eviction(sharding.engine, request.to);
   finish_rename(sharding.engine, last_write, request);
   sharding.cleaner.wake();
   return {};
@@ -125,6 +129,7 @@ Document serve(Sharding& sharding, Stamp& /*last_write*/, const PullCopy& reques
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const SwitchCollection& request) {
+  const Eviction eviction(sharding.engine, request.placement.ns);
   switch_collection(sharding.engine, last_write, request);
   return {};
 }
@@ -135,6 +140,7 @@ Document serve(Sharding& sharding, Stamp& last_write, const SuspendDatabase& req
 }
 
 Document serve(Sharding& sharding, Stamp& last_write, const SwitchDatabase& request) {
+  const Eviction eviction(sharding.engine, request.name);
   switch_database(sharding.engine, last_write, request);
   return {};
 }

@@ -15,23 +15,20 @@ constexpr std::chrono::seconds kFirstLullPatience{1};
 constexpr std::chrono::milliseconds kHoldPause{2};
 constexpr std::string_view kIdentityId = "shardIdentity";
 
-Collection with_indexes(Collection collection, const std::vector<std::string>& kept) {
-  std::erase_if(collection.indexes, [&kept](const Index& index) {
-    return !index.is_id() && std::ranges::count(kept, index.name) == 0;
-  });
-  return collection;
-}
-
 void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::string>& kept) {
   const CatalogEntry& entry = writer.open(name);
   if (!entry.collection) return;
-  Collection collection = with_indexes(*entry.collection, kept);
-  if (collection.indexes.size() == entry.collection->indexes.size()) return;
-  writer.set_collection(std::move(collection));
+  Collection collection = *entry.collection;
+  const auto unwanted = [&kept](const Index& index) {
+    return !index.is_id() && std::ranges::count(kept, index.name) == 0;
+  };
+  if (std::erase_if(collection.indexes, unwanted) != 0)
+    writer.set_collection(std::move(collection));
 }
 
 // What collMod changes: the options, and those of the indexes that both have. And the rollups.
-Collection with_options(Collection collection, const Definition& definition) {
+void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
+  Collection collection = *entry.collection;
   collection.set_options(definition.options);
   assign_specs(collection.rollups, definition.rollups);
   for (const Document& spec : definition.indexes) {
@@ -41,35 +38,8 @@ Collection with_options(Collection collection, const Definition& definition) {
       *index = index->with_spec(spec);
     }
   }
-  return collection;
-}
-
-void adopt_options(Writer& writer, const CatalogEntry& entry, const Definition& definition) {
-  Collection collection = with_options(*entry.collection, definition);
   if (collection.encode().bytes() == entry.collection->encode().bytes()) return;
   writer.copy_collection(std::move(collection));
-}
-
-bool is_taken_in(const CatalogEntry& entry, const SetCollectionPlacement& request) {
-  return entry.placement && entry.placement->version >= request.version;
-}
-
-bool is_drop(const CatalogEntry& entry, const SetCollectionPlacement& request) {
-  return request.key.empty() && entry.tracked() && entry.collection;
-}
-
-// Whether the request makes a change that the transactions which write the collection would not
-// survive.
-bool awaits_transactions(const CatalogEntry& entry, const SetCollectionPlacement& request) {
-  if (!entry.collection || is_taken_in(entry, request)) return false;
-  if (is_drop(entry, request)) return true;
-  const auto differs = [&entry](const Collection& next) {
-    return !std::ranges::equal(entry.collection->indexes, next.indexes, {}, &Index::prepare_unique,
-                               &Index::prepare_unique);
-  };
-  return (request.kept_indexes &&
-          differs(with_indexes(*entry.collection, *request.kept_indexes))) ||
-         (request.definition && differs(with_options(*entry.collection, *request.definition)));
 }
 
 // With the gate closed. One that is just being taken shows as a pass.
@@ -101,14 +71,6 @@ Lull::Lull(Engine& engine, const Namespace& name) {
       if (error.code() != ErrorCode::kLockTimeout) throw;
     }
   }
-}
-
-TransactionLull::TransactionLull(Engine& engine, const Namespace& name, net::Deadline deadline,
-                                 std::string_view reason)
-    : closure_(engine.transaction_gate(), name, std::defer_lock) {
-  if (closure_.wait(deadline)) return;
-  engine.transactions().abort_writers(name, reason);
-  closure_.wait(net::kNever);
 }
 
 void require_below_fence(const CatalogEntry& entry, const Namespace& name, ClusterTime fence) {
@@ -262,18 +224,11 @@ void set_collection_placement(Engine& engine, Stamp& last_write,
   }
   std::optional<Lull> lull;
   if (!no_new_holds) lull.emplace(engine, name);
-  // Routers have the new version already, so a transaction's next statement would wait for this
-  // change, and this change for the transaction.
-  std::optional<TransactionLull> no_transactions;
-  if (awaits_transactions(before, request)) {
-    no_transactions.emplace(engine, name, net::Clock::now() + TransactionLull::kPatience,
-                            "a sharded collection is being dropped or changed");
-  }
   Writer writer(engine, last_write);
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);
-    if (is_taken_in(entry, request)) return;
-    if (is_drop(entry, request)) writer.drop_collection(name);
+    if (entry.placement && entry.placement->version >= request.version) return;
+    if (request.key.empty() && entry.tracked() && entry.collection) writer.drop_collection(name);
     if (request.definition) adopt_collection(writer, name, *request.definition);
     if (request.kept_indexes) keep_indexes(writer, name, *request.kept_indexes);
     writer.set_placement(name, next_placement(entry, request));

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
-#include <string_view>
 
 #include "shard/migration/load_messages.h"
 #include "shard/migration/messages.h"
@@ -20,19 +18,6 @@ class Lull {
 
  private:
   std::optional<MultiWriteGate::Closure> closure_;
-};
-
-// Keeps transactions from writing a collection while it lives. It waits for those that have written
-// it, and at the deadline aborts the ones that have not begun to commit.
-class TransactionLull {
- public:
-  static constexpr std::chrono::milliseconds kPatience{500};
-
-  TransactionLull(Engine& engine, const Namespace& name, net::Deadline deadline,
-                  std::string_view reason);
-
- private:
-  MultiWriteGate::Closure closure_;
 };
 
 // Throws Error(ConflictingOperationInProgress) if the operation with this fence has ended.

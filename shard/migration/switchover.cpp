@@ -6,11 +6,14 @@
 #include "shard/migration/inventory.h"
 #include "shard/migration/placements.h"
 #include "shard/storage/store.h"
+#include "shard/transaction/sequencer.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr std::chrono::seconds kDatabaseLullPatience{5};
+constexpr std::chrono::milliseconds kTransactionPatience{500};
 
 // Inside a step: change streams hear nothing of what is done while it lives.
 class Unheard {
@@ -72,11 +75,17 @@ std::list<Lull> lull_database(Engine& engine, std::string_view database) {
 
 // It includes those that are creating a collection, which the catalog does not list.
 void drain_transactions(Engine& engine, std::string_view database) {
-  const net::Deadline patience = net::Clock::now() + TransactionLull::kPatience;
+  const net::Deadline patience = net::Clock::now() + kTransactionPatience;
   for (const Namespace& name : engine.transaction_gate().names_in_use(database)) {
     if (engine.catalog().find(name).tracked()) continue;
-    const TransactionLull lull(engine, name, patience, "its database is changing shards");
+    MultiWriteGate::Closure closure(engine.transaction_gate(), name, std::defer_lock);
+    if (closure.wait(patience)) continue;
+    engine.transactions().abort_writers(name, "its database is changing shards");
+    closure.wait(net::kNever);
   }
+  // A commit gives up its passes once it is stamped, but a copy reads only what has been applied.
+  Sequencer& sequencer = engine.sequencer();
+  sequencer.wait(sequencer.stamp(sequencer.require_term(), {}, {}, {}).stamp);
 }
 
 // A repeated request finishes what the first began.

@@ -1,5 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <future>
+#include <thread>
 
 #include "proto/fields.h"
 #include "tests/cluster/fixtures.h"
@@ -166,6 +167,36 @@ TEST_CASE_METHOD(TwoShards, "a chunk moves under a transaction") {
   }
 }
 
+TEST_CASE_METHOD(TwoShards, "a database takes every commit along to its new primary shard") {
+  constexpr int kWriters = 4;
+  Collection plain = client.collection(database, "plain");
+  insert_range(plain, 0, kWriters, Document{{"n", 0}});
+  const Pool pool(cluster.uri());
+  std::deque<Worker> writers;
+  for (int id = 0; id < kWriters; ++id) {
+    writers.emplace_back(pool, Failures::kAllowed, [this, id](Client& own, int /*round*/) {
+      Session session = own.start_session();
+      session.start_transaction();
+      own.collection(database, "plain")
+          .update_one(Document{{"_id", id}}, parse_json(R"({"$inc": {"n": 1}})"),
+                      session.options());
+      // So that the move finds it open, and goes on the moment that it commits.
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      session.commit_transaction();
+    });
+  }
+  for (int move = 1; move <= 10; ++move) {
+    const Clock::time_point start = Clock::now();
+    client.admin(Document{{"movePrimary", database}, {"to", fmt::format("shard{}", move % 2)}});
+    CHECK(Clock::now() - start < Seconds(20 * kSlowdown));
+    for (const Worker& writer : writers) writer.await_progress(1);
+  }
+  for (int id = 0; id < kWriters; ++id) {
+    writers[id].finish();
+    CHECK(plain.count(Document{{"_id", id}, {"n", writers[id].succeeded()}}) == 1);
+  }
+}
+
 TEST_CASE_METHOD(TwoShards, "a transaction's cursors, lookups and definitions see its writes") {
   RawTransaction transaction(first, database);
   for (const char* statement :
@@ -230,7 +261,8 @@ TEST_CASE_METHOD(TwoShards, "a change that routers wait for does not wait long f
   REQUIRE(reply_code(transaction.run(R"({"insert": "c", "documents": [{"_id": 9}]})")) == kOk);
   const char* change =
       GENERATE(R"({"dropIndexes": "c", "index": "n"})", R"({"drop": "c"})",
-               R"({"collMod": "c", "index": {"name": "n", "prepareUnique": true}})");
+               R"({"collMod": "c", "index": {"name": "n", "prepareUnique": true}})",
+               R"({"dropDatabase": 1})");
   client.run(database, with_fields(parse_json(change), Document{{"maxTimeMS", 10'000}}));
   CHECK(transaction.end("commitTransaction", second) == ErrorCode::kNoSuchTransaction);
 }
