@@ -12,6 +12,7 @@
 #include "deploy/access.h"
 #include "deploy/backup/jobs.h"
 #include "deploy/client/flags.h"
+#include "deploy/client/uri.h"
 #include "deploy/subcommands.h"
 #include "deploy/tls.h"
 #include "proto/error.h"
@@ -136,6 +137,11 @@ std::vector<po::option> split(const Subcommand& command, const std::vector<std::
         .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
         .run()
         .options;
+  } catch (const po::unknown_option& error) {
+    // Without its value: MongoDB's tools take --password=... and -p....
+    const std::string word = error.get_option_name();
+    const std::size_t length = word.starts_with("--") ? word.find('=') : 2;
+    fail_usage(command, fmt::format("unrecognised option '{}'", word.substr(0, length)));
   } catch (const po::error& error) {
     fail_usage(command, error.what());
   }
@@ -199,7 +205,7 @@ int main(int argc, char** argv) {
     overwrite_secrets({argv, argv + argc});
     return deploy::run(words);
   } catch (const std::exception& failure) {
-    fmt::print(stderr, "ostraca: {}\n", failure.what());
+    fmt::print(stderr, "ostraca: {}\n", deploy::hide_passwords(failure.what()));
     const auto* error = dynamic_cast<const Error*>(&failure);
     const bool bad_usage = error != nullptr && error->code() == ErrorCode::kInvalidOptions;
     return bad_usage ? deploy::kExitBadUsage : deploy::kExitFailed;

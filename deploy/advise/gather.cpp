@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "deploy/advise/shell_text.h"
+#include "deploy/advise/wording.h"
 #include "deploy/advise/workload.h"
 #include "proto/error.h"
 #include "proto/fields.h"
@@ -23,6 +24,8 @@ constexpr std::int64_t kWeighedBytes = std::int64_t{128} << 20;
 constexpr std::int32_t kLargestDocuments = 3;
 constexpr std::int64_t kLeastCorrelated = 100;
 constexpr std::int32_t kSampledKeys = 10'000;
+// Ostraca reads the whole collection for that sample.
+constexpr std::int64_t kAnalyzedBytes = std::int64_t{1} << 30;
 
 class Gatherer {
  public:
@@ -258,6 +261,11 @@ void Gatherer::analyze_key(Collection& collection) {
                          {"key", collection.sharding->key},
                          {"readWriteDistribution", false},
                          {"sampleSize", kSampledKeys}};
+  if (database_.is_ostraca && collection.bytes > kAnalyzedBytes) {
+    return add_gap(collection.name, "the shard key's values",
+                   fmt::format("A sample of them would read all {}", size_text(collection.bytes)),
+                   call("db", "adminCommand", {command}));
+  }
   const Document reply = client_.insist("admin", bounded(command));
   collection.sharding->characteristics = Document(fields_of(reply["keyCharacteristics"]));
 }

@@ -160,12 +160,20 @@ bool starts_with_fields(DocumentView key, DocumentView prefix) {
   return std::ranges::mismatch(prefix, key, {}, &Element::name, &Element::name).in1 == prefix.end();
 }
 
+// $text, $near and $geoNear fail without one.
+bool serves_searches(const Index& index) {
+  return std::ranges::any_of(index.key(), [](const Element& field) {
+    return field.value.identical("text") || field.value.identical("2d") ||
+           field.value.identical("2dsphere");
+  });
+}
+
 // Whether dropping it would change nothing but the speed of queries.
 bool is_dispensable(const Index& index, const Collection& collection) {
   const bool holds_shard_key =
       collection.sharding && starts_with_fields(index.key(), collection.sharding->key);
   return !index.is_unique() && !index.spec.has("expireAfterSeconds") && !index.is("hidden") &&
-         !index.is("prepareUnique") && !holds_shard_key;
+         !index.is("prepareUnique") && !holds_shard_key && !serves_searches(index);
 }
 
 // The longest index that serves every query that `index` does.

@@ -1,6 +1,7 @@
 #include "deploy/backup/rebuild.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <utility>
@@ -14,6 +15,16 @@
 
 namespace ostraca::deploy {
 namespace {
+
+// A capped collection is trimmed only by inserts, so it may be over its limits. They are therefore
+// set once it is loaded.
+struct Cap {
+  std::string_view option;
+  std::string_view in_coll_mod;
+  std::int64_t greatest = 0;
+};
+constexpr Cap kCaps[] = {{"size", "cappedSize", std::int64_t{1} << 50},
+                         {"max", "cappedMax", INT32_MAX}};
 
 // Inserts in order, as retryable writes, so that a failover neither loses nor repeats a document.
 class Inserter {
@@ -43,7 +54,11 @@ class Inserter {
 
 void create(Client& client, const SavedCollection& collection) {
   Builder command;
-  command.add("create", collection.name.collection()).add_all(collection.options);
+  command.add("create", collection.name.collection());
+  for (const auto& [name, value] : collection.options) {
+    const auto* cap = std::ranges::find(kCaps, name, &Cap::option);
+    command.add(name, cap == std::end(kCaps) ? value : Value(cap->greatest));
+  }
   client.insist(collection.name.database(), command.finish_view());
 }
 
@@ -71,7 +86,10 @@ void create_indexes(Client& client, const SavedCollection& collection,
   for (const Document& index : collection.indexes) {
     const bool is_implied = index.has("clustered") || index["name"].identical("_id_");
     if (is_implied || !is_wanted(index)) continue;
-    specs.push_document().add_all(index);
+    specs.push_document();
+    for (const auto& [name, value] : index) {
+      if (name != "prepareUnique") specs.add(name, value);
+    }
     // It would otherwise take the collection's.
     if (collection.options.has("collation") && !index.has("collation")) {
       specs.add("collation", Document{{"locale", "simple"}});
@@ -82,6 +100,21 @@ void create_indexes(Client& client, const SavedCollection& collection,
   client.insist(
       collection.name.database(),
       Document{{"createIndexes", collection.name.collection()}, {"indexes", specs.finish_array()}});
+}
+
+// These bind new documents only, and the saved ones need not meet them.
+void impose_limits(Client& client, const SavedCollection& collection) {
+  const auto modify = [&](std::string_view field, Value value) {
+    client.insist(collection.name.database(),
+                  Document{{"collMod", collection.name.collection()}, {field, value}});
+  };
+  for (const Cap& cap : kCaps) {
+    if (collection.options.has(cap.option)) modify(cap.in_coll_mod, collection.options[cap.option]);
+  }
+  for (const Document& index : collection.indexes) {
+    if (!index["prepareUnique"].truthy()) continue;
+    modify("index", Document{{"name", index["name"]}, {"prepareUnique", true}});
+  }
 }
 
 class Rebuild {
@@ -107,6 +140,7 @@ class Rebuild {
     for_each_collection([this](Client& client, const SavedCollection& collection) {
       create_indexes(client, collection,
                      [&](DocumentView index) { return !is_early(index, shard_key(collection)); });
+      impose_limits(client, collection);
     });
     create_views();
     add_logins();

@@ -18,6 +18,18 @@ namespace {
 // All others describe a cluster to create.
 constexpr std::string_view kFlagsBesideTo[] = {"to", "jobs"};
 
+// Whatever went wrong, the operator must learn what is left.
+void rebuild_or_explain(Client& target, Backup& backup, std::size_t workers,
+                        std::string_view place) {
+  try {
+    rebuild(target, backup, workers);
+  } catch (const std::exception& failure) {
+    fail(ErrorCode::kOperationFailed,
+         "{}. {} now holds a part of the backup; empty it before another restore", failure.what(),
+         place);
+  }
+}
+
 Backup verify(const Arguments& arguments) {
   const std::size_t workers = count_jobs(arguments);
   Backup backup;
@@ -44,12 +56,7 @@ void restore_into(const Uri& uri, const Arguments& arguments) {
   run_in_fiber([&] {
     Client target(uri);
     require_fresh(target);
-    try {
-      rebuild(target, backup, count_jobs(arguments));
-    } catch (const Error& error) {
-      fail(error.code(), "{}. {} now holds a part of the backup; empty it before another restore",
-           error.what(), uri.to_string());
-    }
+    rebuild_or_explain(target, backup, count_jobs(arguments), uri.to_string());
   });
   fmt::print("The backup is restored into {}\n", uri.to_string());
 }
@@ -68,7 +75,7 @@ void restore_here(Arguments arguments) {
     replace_file(mark, arguments.operand(0) + "\n");
     run_in_fiber([&] {
       Client target(owner_uri(layout));
-      rebuild(target, backup, count_jobs(arguments));
+      rebuild_or_explain(target, backup, count_jobs(arguments), layout.folder);
     });
   } catch (const std::exception&) {
     stop(layout.nodes());

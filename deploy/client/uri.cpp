@@ -71,7 +71,34 @@ void set_credentials(Uri& uri, std::string_view credentials) {
   if (has_password) uri.password = percent_decode(credentials);
 }
 
+// It is not quoted: if a shell has cut the URI short, it is the user and a part of the password.
+net::Address parse_host(std::string_view text) {
+  try {
+    return net::Address::parse(text);
+  } catch (const Error&) {
+    refuse("an address is written HOST or HOST:PORT, with a port from 1 to 65535");
+  }
+}
+
 }  // namespace
+
+std::string hide_passwords(std::string_view text) {
+  std::string hidden;
+  while (!text.empty()) {
+    const std::string_view word = take_until(text, ' ');
+    const std::size_t scheme = word.find("://");
+    const std::size_t colon =
+        scheme == std::string_view::npos ? scheme : word.find(':', scheme + 1);
+    const std::size_t at = word.rfind('@');
+    if (at != std::string_view::npos && colon < at) {
+      hidden += fmt::format("{}:***{}", word.substr(0, colon), word.substr(at));
+    } else {
+      hidden += word;
+    }
+    if (!text.empty()) hidden += ' ';
+  }
+  return hidden;
+}
 
 Uri Uri::parse(std::string_view text) {
   if (!text.starts_with(kScheme)) refuse("it must have the form mongodb://HOST:PORT/");
@@ -87,10 +114,10 @@ Uri Uri::parse(std::string_view text) {
   std::string_view path = take_until(text, '?');
   std::string_view hosts = take_until(path, '/');
   uri.database = percent_decode(path);
+  do {
+    uri.hosts.push_back(parse_host(take_until(hosts, ',')));
+  } while (!hosts.empty());
   try {
-    do {
-      uri.hosts.push_back(net::Address::parse(take_until(hosts, ',')));
-    } while (!hosts.empty());
     if (!uri.database.empty()) require_valid_database_name(uri.database);
   } catch (const Error& error) {
     refuse(error.what());

@@ -32,4 +32,7 @@ struct Uri {
   std::string to_string() const;
 };
 
+// For a message that may quote a URI which was given in the wrong place.
+std::string hide_passwords(std::string_view text);
+
 }  // namespace ostraca::deploy

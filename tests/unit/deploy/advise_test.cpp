@@ -141,6 +141,15 @@ TEST_CASE_METHOD(Facts, "an index is unused only after it has had its chance") {
   CHECK(commands() == Texts{R"(dropIndex("prefix");)"});
 }
 
+TEST_CASE_METHOD(Facts, "an index that a search cannot do without is never called unused") {
+  add_index(R"({"name": "words", "key": {"_fts": "text", "_ftsx": 1}})");
+  collection.indexes.back().usage = Index::Usage{0, Date{0}};
+  add_index(R"({"name": "places", "key": {"a": 1, "at": "2dsphere"}})");
+  collection.indexes.back().usage = Index::Usage{0, Date{0}};
+  database.now = Date{100'000'000};
+  CHECK(commands().empty());
+}
+
 Texts summaries_for(const std::string& field, bool is_ostraca) {
   Facts facts;
   facts.database.is_ostraca = is_ostraca;

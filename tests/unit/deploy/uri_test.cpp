@@ -25,7 +25,8 @@ TEST_CASE("a bad URI is refused with the reason, and never with the password") {
   const auto [text, reason] = GENERATE(table<std::string, std::string>({
       {"localhost:27017", "mongodb://HOST:PORT/"},
       {"mongodb+srv://ann:secret@a/", "mongodb://HOST:PORT/"},
-      {"mongodb://", "no host"},
+      {"mongodb://", "HOST or HOST:PORT"},
+      {"mongodb://ann:secret", "port"},
       {"mongodb://a:0/", "port"},
       {"mongodb://ann:secret/x@a/", "%2F"},
       {"mongodb://ann:x@secret@a/", "%40"},
@@ -36,6 +37,13 @@ TEST_CASE("a bad URI is refused with the reason, and never with the password") {
       {"mongodb://a,b/?directConnection=true", "one host"},
   }));
   CHECK_THROWS_WITH(Uri::parse(text), ContainsSubstring(reason) && !ContainsSubstring("secret"));
+}
+
+TEST_CASE("a message loses the passwords of the URIs that it quotes") {
+  CHECK(hide_passwords("no folder 'mongodb://ann:x@secret@a:1/'") ==
+        "no folder 'mongodb://ann:***@a:1/'");
+  const std::string harmless = "mongodb://a:1/ refuses  ann@admin and mongodb://ann@a:1/";
+  CHECK(hide_passwords(harmless) == harmless);
 }
 
 }  // namespace
