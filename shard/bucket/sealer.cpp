@@ -94,9 +94,14 @@ class Backlog final : public KeyObserver {
 
   void published() override {}
 
-  // The key of a record in a clustered collection may look like a bucket's.
+  // The key of a record in a clustered collection, or of a unique index's entry, may look like a
+  // bucket's, and the applier must not fail for that.
   static std::size_t rows_in(std::string_view value) {
-    return value.starts_with(static_cast<char>(RecordFormat::kBucket)) ? Bucket(value).rows() : 0;
+    try {
+      return value.starts_with(static_cast<char>(RecordFormat::kBucket)) ? Bucket(value).rows() : 0;
+    } catch (const Error&) {
+      return 0;
+    }
   }
 
   void add(TableId table, SeriesId id, std::size_t buckets, std::size_t rows) {

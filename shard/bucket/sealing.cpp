@@ -1,6 +1,7 @@
 #include "shard/bucket/sealing.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "server/net/task.h"
 #include "shard/bucket/appender.h"
@@ -18,6 +19,8 @@ constexpr std::size_t kMaxMergedBytes = std::size_t{12} << 20;
 constexpr std::size_t kMaxFreshBuckets = 16'384;
 constexpr std::size_t kBytesPerWrite = std::size_t{256} << 10;
 constexpr std::size_t kSeriesPerWrite = 256;
+// A series that a transaction holds must not keep the others waiting.
+constexpr std::chrono::milliseconds kLockPatience{100};
 
 // The new buckets of one series. They are made from a snapshot with no lock held, and written only
 // if the head is still the same. Fresh buckets that have come since do not matter.
@@ -32,8 +35,9 @@ class Merger {
     Arena arena;
     const Measurements fresh = take_fresh(cursor, arena);
     std::span<const Measurement> rest = fresh;
-    while (!rest.empty() && arena.used_bytes() < kMaxMergedBytes) {
+    while (!rest.empty()) {
       rest = rest.subspan(merge_earliest(cursor, rest, arena));
+      if (arena.used_bytes() >= kMaxMergedBytes) break;  // One measurement may be that large.
     }
     add(rest, BucketKey::Kind::kFresh);
     is_complete_ = is_complete_ && rest.empty();
@@ -168,10 +172,39 @@ class Sealing {
       written[at] = open() != nullptr && mergers_[at].write(writer_);
     });
     for (std::size_t at = 0; at < mergers_.size(); ++at) {
-      if (!written[at] || !mergers_[at].is_complete()) unfinished_.push_back(mergers_[at].id());
+      const Merger& merger = mergers_[at];
+      const bool is_done = written[at] ? merger.is_complete() : seal_contested(merger.id());
+      if (!is_done) unfinished_.push_back(merger.id());
     }
     mergers_.clear();
     bytes_ = 0;
+  }
+
+  // Edits that keep coming would win every race, and each leaves a fresh bucket that slows the
+  // next. So the second try holds them back.
+  bool seal_contested(SeriesId id) {
+    bool is_done = false;
+    try {
+      if (is_patient_) writer_.run([&] { is_done = open() != nullptr && seal_under_lock(id); });
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kLockTimeout) throw;
+      is_patient_ = false;
+    }
+    return is_done;
+  }
+
+  bool seal_under_lock(SeriesId id) {
+    {
+      const net::TimeLimit limit(net::Clock::now() + kLockPatience, ErrorCode::kLockTimeout);
+      writer_.lock(head_key(*collection_.series, id));
+    }
+    const Snapshot newest = writer_.snapshot();
+    std::string head;
+    const std::optional<Series> series = Series::find(newest, *collection_.series, id, head);
+    if (!series) return true;
+    BucketCursor cursor(newest, collection_.table, id);
+    const Merger merger(collection_, cursor, *series);
+    return merger.has_work() && merger.write(writer_) && merger.is_complete();
   }
 
   // A transaction adds to a series without its lock, so none may be writing the collection.
@@ -220,6 +253,7 @@ class Sealing {
   std::size_t bytes_ = 0;
   std::vector<SeriesId> empty_;
   std::vector<SeriesId> unfinished_;
+  bool is_patient_ = true;  // Until it has waited for a lock in vain.
 };
 
 }  // namespace

@@ -20,6 +20,7 @@ constexpr std::size_t kBytesPerInsert = 64;
 
 // A bucket as it was when the step began. An erased row has an empty document.
 struct SeriesWriter::Loaded {
+  Arena arena;
   Measurements rows;
   std::string key;
   std::size_t erased = 0;
@@ -38,12 +39,13 @@ struct SeriesWriter::Edited {
   bool has_dropped = false;
 };
 
-SeriesWriter::SeriesWriter(Writer& writer, const CatalogEntry& entry)
+SeriesWriter::SeriesWriter(Writer& writer, const CatalogEntry& entry, std::string bookmark)
     : writer_(writer),
       entry_(entry),
       collection_(*entry.collection),
       definition_(*collection_.series),
-      appender_(writer, entry) {}
+      appender_(writer, entry),
+      bookmark_(std::move(bookmark)) {}
 
 SeriesWriter::~SeriesWriter() = default;
 
@@ -79,9 +81,9 @@ SeriesWriter::Loaded& SeriesWriter::load(Edited& series) {
   if (is_new) {
     net::cooperate();
     bucket.key = place->first;
-    unpack(definition_, series.cursor.bucket(), series.series.meta, arena_, bucket.rows);
+    unpack(definition_, series.cursor.bucket(), series.series.meta, bucket.arena, bucket.rows);
+    bytes_ += bucket.arena.used_bytes();
   }
-  series.latest = &bucket;
   return bucket;
 }
 
@@ -97,6 +99,35 @@ bool SeriesWriter::find_in(Loaded& bucket, std::int64_t time,
   return false;
 }
 
+bool SeriesWriter::find_at_cursor(Edited& series, std::int64_t time,
+                                  FunctionRef<bool(DocumentView)> is_it) {
+  const bool was_loaded = series.buckets.contains(series.cursor.key());
+  Loaded& bucket = load(series);
+  if (find_in(bucket, time, is_it)) {
+    series.latest = &bucket;
+    bookmark_ = bucket.key;
+    return true;
+  }
+  // Buckets that are only passed over must leave the step room for its work.
+  if (!was_loaded && bytes_ > kFullBytes / 2) {
+    bytes_ -= bucket.arena.used_bytes();
+    series.buckets.erase(series.buckets.find(series.cursor.key()));
+  }
+  return false;
+}
+
+bool SeriesWriter::search(Edited& series, std::int64_t time,
+                          FunctionRef<bool(DocumentView)> is_it) {
+  if (series.latest != nullptr && find_in(*series.latest, time, is_it)) return true;
+  for (const bool is_before : {false, true}) {
+    for (series.cursor.open(series.series, {time, time}); series.cursor.next();) {
+      if ((series.cursor.key() < bookmark_) != is_before) continue;
+      if (find_at_cursor(series, time, is_it)) return true;
+    }
+  }
+  return false;
+}
+
 std::optional<DocumentView> SeriesWriter::find(DocumentView seen) {
   identify_meta(definition_.meta_of(seen), scratch_);
   if (scratch_ != last_meta_) {
@@ -107,15 +138,9 @@ std::optional<DocumentView> SeriesWriter::find(DocumentView seen) {
   if (last_series_ == nullptr) return std::nullopt;
   Edited& series = *last_series_;
   const std::int64_t time = measurement_of(definition_, seen).time;
-  const auto search = [&](FunctionRef<bool(DocumentView)> is_it) {
-    if (series.latest != nullptr && find_in(*series.latest, time, is_it)) return true;
-    for (series.cursor.open(series.series, {time, time}); series.cursor.next();) {
-      if (find_in(load(series), time, is_it)) return true;
-    }
-    return false;
-  };
-  const bool found = search([seen](DocumentView row) { return row.bytes() == seen.bytes(); }) ||
-                     search([seen](DocumentView row) { return row["_id"].identical(seen["_id"]); });
+  const auto is_same = [seen](DocumentView row) { return row.bytes() == seen.bytes(); };
+  const auto has_id = [seen](DocumentView row) { return row["_id"].identical(seen["_id"]); };
+  const bool found = search(series, time, is_same) || search(series, time, has_id);
   return found ? std::optional(found_bucket_->rows[found_row_].document) : std::nullopt;
 }
 
@@ -184,9 +209,10 @@ void SeriesWriter::finish(Origin origin) {
 
 void SeriesBatch::run(std::size_t count, FunctionRef<void(SeriesWriter&, std::size_t)> change) {
   // After a failure, steps end before the change that is to blame, until it is alone in one. If
-  // only finish() failed, that is found by halving.
-  std::size_t limit = count;
+  // the step failed only as a whole, that is found by halving.
+  done = 0;
   for (bool is_series = true; is_series && done < count;) {
+    const std::size_t limit = done + std::min(step_size, count - done);
     std::size_t next = done;
     bool in_step = false;
     bool finishing = false;
@@ -198,24 +224,27 @@ void SeriesBatch::run(std::size_t count, FunctionRef<void(SeriesWriter&, std::si
         is_series = entry.collection && entry.collection->series;
         if (!is_series) return;
         in_step = true;
-        SeriesWriter series(writer, entry);
+        SeriesWriter series(writer, entry, bookmark);
         for (; next < limit && (next == done || !series.is_full()); ++next) {
           net::cooperate();
           change(series, next);
         }
+        bookmark = series.bookmark();
         finishing = true;
         series.finish(origin);
         if (end_step) end_step();
         in_step = false;
       });
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // The writer weighs a step after it has ended.
+      const bool is_undone = in_step || error.code() == ErrorCode::kBSONObjectTooLarge;
       const std::size_t innocent = finishing ? (next - done) / 2 : next - done;
-      if (!in_step || innocent == 0) throw;
-      limit = done + innocent;
+      if (!is_undone || innocent == 0) throw;
+      step_size = innocent;
       continue;
     }
     done = next;
-    limit = count;
+    step_size = 2 * std::min(step_size, SIZE_MAX / 2);
   }
 }
 

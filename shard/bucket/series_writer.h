@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -17,8 +18,8 @@ namespace ostraca::shard {
 // A measurement has no id that stays with it, so it is found by its content.
 class SeriesWriter {
  public:
-  // The entry is the step's.
-  SeriesWriter(Writer& writer, const CatalogEntry& entry);
+  // The entry is the step's. The bookmark is an earlier step's, and only saves time.
+  SeriesWriter(Writer& writer, const CatalogEntry& entry, std::string bookmark = {});
   ~SeriesWriter();
 
   const CatalogEntry& entry() const { return entry_; }
@@ -29,6 +30,8 @@ class SeriesWriter {
   // Locks its series, and finds the measurement that was once `seen`: one with the same bytes, or
   // else with the same meta value, time and _id. It lasts as long as this writer.
   std::optional<DocumentView> find(DocumentView seen);
+  // The bucket of the last find, where the next begins: any number may share one time.
+  const std::string& bookmark() const { return bookmark_; }
   // These are for what find() has just given.
   void erase_found();
   void replace_found(DocumentView document);
@@ -48,6 +51,8 @@ class SeriesWriter {
   Edited* lock_series(SeriesId id);
   Loaded& load(Edited& series);
   bool find_in(Loaded& bucket, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
+  bool find_at_cursor(Edited& series, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
+  bool search(Edited& series, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
   void erase(Loaded& bucket, std::size_t row);
   void write_back(const Loaded& bucket);
 
@@ -61,6 +66,7 @@ class SeriesWriter {
   std::size_t bytes_ = 0;  // Besides the arena's.
   Loaded* found_bucket_ = nullptr;
   std::size_t found_row_ = 0;
+  std::string bookmark_;
   std::string last_meta_;
   Edited* last_series_ = nullptr;
   std::string scratch_;
@@ -75,8 +81,10 @@ struct SeriesBatch {
   Writer& writer;
   FunctionRef<const CatalogEntry&()> open;  // Called at the start of each step.
   Origin origin = Origin::kServer;
-  std::function<void()> end_step;  // May be empty.
-  std::size_t done = 0;
+  std::function<void()> end_step;    // May be empty.
+  std::size_t step_size = SIZE_MAX;  // The most changes in the next step. It doubles after each.
+  std::size_t done = 0;              // In the last run.
+  std::string bookmark;
 };
 
 }  // namespace ostraca::shard

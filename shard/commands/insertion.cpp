@@ -9,6 +9,9 @@
 namespace ostraca::shard {
 namespace {
 
+// Finding the measurement that fails a step may cost twice the step, and more may follow it.
+constexpr std::size_t kStepAfterFailure = 32;
+
 // The document in its stored form, which may lie in `rebuilt`.
 DocumentView admit(WriteCommand& command, const CatalogEntry& entry, std::size_t index,
                    Document& rebuilt) {
@@ -65,6 +68,7 @@ void insert_measurements(WriteCommand& command, std::size_t& next) {
   };
   SeriesBatch batch{command.writer, open, Origin::kClient,
                     [&] { command.record_inserts(inserted); }};
+  if (next != 0) batch.step_size = kStepAfterFailure;
   try {
     batch.run(command.request.size() - next, insert);
   } catch (const Error&) {

@@ -103,12 +103,13 @@ void Modification::parse_sort() {
 void Modification::forget_id() {
   if (id_.is_missing()) return;
   filter_ = query::parse_filter(statement_.filter, environment_);
+  if (!statement_.sort.empty()) parse_sort();
   id_ = {};
 }
 
 void Modification::run(StatementResult& result) {
-  std::unique_lock<net::Mutex> turn;
-  if (statement_.multi) turn = prepare_for_many_measurements();
+  SeriesTurn turn;
+  if (statement_.multi) prepare_for_many_measurements(turn);
   if (statement_.multi && id_.is_missing()) {
     change_all(result);
     if (result.count != 0 || !statement_.upsert) return;
@@ -192,14 +193,15 @@ void Modification::change_all(StatementResult& result) {
   };
   // Each batch of measurements rewrites their buckets.
   const std::size_t at_once = is_series ? kMaxBucketRows : kCandidatesAtOnce;
+  SeriesBatch measurements{writer_, open};
   for (std::span<const Record> batch; !(batch = candidates->next(at_once)).empty();) {
-    change_batch(batch, open, is_series, ownership, result);
+    change_batch(batch, open, is_series ? &measurements : nullptr, ownership, result);
   }
   note_search(command_.context, *candidates);
 }
 
 void Modification::change_batch(std::span<const Record> batch,
-                                FunctionRef<const CatalogEntry&()> open, bool is_series,
+                                FunctionRef<const CatalogEntry&()> open, SeriesBatch* measurements,
                                 const Ownership& ownership, StatementResult& result) {
   enum class Effect : char { kNone, kMatched, kChanged };
   std::vector<Effect> effects(batch.size());
@@ -214,17 +216,16 @@ void Modification::change_batch(std::span<const Record> batch,
     target.series = &series;
     change_at(series.entry(), at);
   };
-  SeriesBatch measurements{writer_, open};
   const auto count_effects = [&] {
-    const std::size_t done = is_series ? measurements.done : writer_.steps_done();
+    const std::size_t done = measurements != nullptr ? measurements->done : writer_.steps_done();
     for (const Effect effect : std::span(effects).first(done)) {
       result.count += effect != Effect::kNone ? 1 : 0;
       result.modified += effect == Effect::kChanged && update_ ? 1 : 0;
     }
   };
   try {
-    if (is_series) {
-      measurements.run(batch.size(), change_measurement);
+    if (measurements != nullptr) {
+      measurements->run(batch.size(), change_measurement);
     } else {
       writer_.run(batch.size(), [&](std::size_t at) { change_at(open(), at); });
     }

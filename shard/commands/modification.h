@@ -1,9 +1,9 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
-#include <mutex>
 #include "server/query/pipeline/projection.h"
 #include "server/query/pipeline/sort_pattern.h"
 #include "server/query/update/update.h"
@@ -11,10 +11,7 @@
 #include "shard/commands/write_command.h"
 #include "shard/index/stored_record.h"
 #include "shard/planner/records.h"
-
-namespace ostraca::net {
-class Mutex;
-}
+#include "shard/transaction/multi_write_gate.h"
 
 namespace ostraca::shard {
 
@@ -57,8 +54,9 @@ class Modification {
   void change_one(StatementResult& result);
   void change_all(StatementResult& result);
 
+  // `measurements` is null unless the collection is a time series.
   void change_batch(std::span<const Record> batch, FunctionRef<const CatalogEntry&()> open,
-                    bool is_series, const Ownership& ownership, StatementResult& result);
+                    SeriesBatch* measurements, const Ownership& ownership, StatementResult& result);
   RecordStream search(const CatalogEntry& entry, const Ownership& ownership);
   bool lock_first_match(const CatalogEntry& entry, Target& target);
   bool lock_and_check(const Collection& collection, const Ownership& ownership,
@@ -90,8 +88,15 @@ class Modification {
   bool suits_excerpt(const CatalogEntry& entry, DocumentView after) const;
   void log_excerpt(const CatalogEntry& entry, DocumentView after);
 
-  // Does nothing unless the collection is a time series. Hold the result for the whole write.
-  std::unique_lock<net::Mutex> prepare_for_many_measurements();
+  // A measurement whose meta value changes goes to another series, where a write that has already
+  // listed it would not find it. So deletes of many share a turn, and an update has its own.
+  struct SeriesTurn {
+    std::optional<MultiWriteGate::Pass> among_deletes;
+    std::unique_lock<net::Mutex> among_updates;
+    std::optional<MultiWriteGate::Closure> to_deletes;
+  };
+  // Does nothing unless the collection is a time series. Hold the turn for the whole write.
+  void prepare_for_many_measurements(SeriesTurn& turn);
 
   WriteCommand& command_;
   Writer& writer_;

@@ -10,8 +10,11 @@ namespace {
 
 constexpr std::size_t kTurns = 64;
 
-// A measurement whose meta value changes goes to another series, where a second update that has
-// already listed it would not find it.
+MultiWriteGate& gate_for_deletes() {
+  static MultiWriteGate gate;
+  return gate;
+}
+
 net::Mutex& turn_to_relabel(TableId table) {
   static std::array<net::Mutex, kTurns> turns;
   return turns[static_cast<std::size_t>(table) % kTurns];
@@ -30,18 +33,22 @@ bool changes_only_meta(Value update, const TimeSeries& definition) {
 
 }  // namespace
 
-std::unique_lock<net::Mutex> Modification::prepare_for_many_measurements() {
+void Modification::prepare_for_many_measurements(SeriesTurn& turn) {
   const auto collection = writer_.engine().catalog().find(name_).collection;
-  if (!collection || !collection->series) return {};
+  if (!collection || !collection->series) return;
   forget_id();
-  if (!update_) return {};
-  if (!changes_only_meta(statement_.update, *collection->series)) {
+  if (update_ && !changes_only_meta(statement_.update, *collection->series)) {
     fail(ErrorCode::kInvalidOptions,
          "An update of many measurements may use only operators on the metaField; "
          "updateOne and findAndModify can change any field");
   }
-  if (writer_.in_transaction()) return {};
-  return std::unique_lock(turn_to_relabel(collection->table));
+  if (writer_.in_transaction()) return;
+  if (update_) {
+    turn.among_updates = std::unique_lock(turn_to_relabel(collection->table));
+    turn.to_deletes.emplace(gate_for_deletes(), name_);
+  } else {
+    turn.among_deletes.emplace(gate_for_deletes(), name_);
+  }
 }
 
 }  // namespace ostraca::shard

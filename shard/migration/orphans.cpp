@@ -51,11 +51,13 @@ class Sweep {
   }
 
   void sweep(Writer& writer, RecordStream& records) {
+    const auto open = [&]() -> const CatalogEntry& { return writer.open(name_); };
+    SeriesBatch measurements{writer, open};
     for (auto batch = records.next(kBatchRecords); !batch.empty();
          batch = records.next(kBatchRecords)) {
       const Stamp previous_batch = last_write_;
       if (view_.entry.collection->series) {
-        erase_measurements(writer, batch);
+        erase_measurements(measurements, batch);
       } else {
         writer.run(batch.size(), [&](std::size_t i) { erase_if_orphan(writer, batch[i].id); });
       }
@@ -64,9 +66,8 @@ class Sweep {
     }
   }
 
-  void erase_measurements(Writer& writer, std::span<const Record> batch) {
-    const auto open = [&]() -> const CatalogEntry& { return writer.open(name_); };
-    SeriesBatch{writer, open}.run(batch.size(), [&](SeriesWriter& series, std::size_t i) {
+  void erase_measurements(SeriesBatch& measurements, std::span<const Record> batch) {
+    measurements.run(batch.size(), [&](SeriesWriter& series, std::size_t i) {
       if (!applies_to(series.entry()) || is_owned(series.entry(), batch[i].document)) return;
       if (series.find(batch[i].document)) series.erase_found();
     });

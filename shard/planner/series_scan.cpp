@@ -14,6 +14,7 @@ using query::Verbosity;
 
 // Decoding more than this would hold up an event loop.
 constexpr std::size_t kRowsOnLoop = 8 * kMaxBucketRows;
+constexpr std::int64_t kBytesOnLoop = std::int64_t{4} << 20;
 constexpr std::size_t kMaxMergedSeries = 256;
 
 class Unpack final : public Scan {
@@ -105,7 +106,9 @@ bool BucketWork::select(BucketSelection& selection, const Bucket& bucket, Value 
   ++context_.examined.documents;
   ++buckets_;
   rows_ += bucket.rows();
-  context_.missed_cache |= rows_ > kRowsOnLoop;  // Which sends the plan to a worker thread.
+  bytes_ += bucket.document_bytes();
+  // Which sends the plan to a worker thread.
+  context_.missed_cache |= rows_ > kRowsOnLoop || bytes_ > kBytesOnLoop;
   const bool matches = selection.select(bucket, meta);
   matched_ += matches ? 1 : 0;
   return matches;

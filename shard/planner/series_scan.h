@@ -39,6 +39,7 @@ class BucketWork {
   std::int64_t buckets_ = 0;
   std::int64_t matched_ = 0;
   std::size_t rows_ = 0;
+  std::int64_t bytes_ = 0;  // Of those rows as BSON.
 };
 
 // Stops at each bucket that has a match, one series after another. Its records are empty.

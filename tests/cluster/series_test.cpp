@@ -1,10 +1,13 @@
 // The storage of time-series collections: any history leaves one answering as a plain twin does.
+#include <algorithm>
 #include <atomic>
+#include <catch2/generators/catch_generators_range.hpp>
 #include <future>
 #include <thread>
 
 #include "proto/json.h"
 #include "tests/cluster/change_stream.h"
+#include "tests/cluster/seeds.h"
 #include "tests/cluster/series_twin.h"
 
 namespace ostraca::test {
@@ -71,16 +74,19 @@ bool eventually(FunctionRef<bool()> holds) {
 TEST_CASE("a time series answers as its plain twin through writes, seals and restarts") {
   Single& single = shared_single();
   Client client = single.client();
-  for (std::uint64_t seed = 1; seed <= 2; ++seed) {
+  for (int seed = 1; seed <= seeds(2); ++seed) {
     INFO("seed " << seed);
     SeriesTwin twin(client, seed);
     live(twin, 15);
     client.run(twin.database(), parse_json(R"({"createIndexes": "c", "indexes": [
         {"key": {"m.s": 1, "t": -1}, "name": "sensor"}, {"key": {"m.tags": 1}, "name": "tags"},
-        {"key": {"v": 1}, "name": "value"}]})"));
+        {"key": {"v": 1}, "name": "value"}, {"key": {"m.$**": 1}, "name": "wildcard"},
+        {"key": {"m.tags": -1}, "name": "sparse", "sparse": true},
+        {"key": {"m.s": -1}, "name": "partial", "partialFilterExpression": {"n": {"$gt": 2}}}]})"));
     live(twin, 10);
     single.kill_all();
     single.start_all();
+    twin.series().count();  // So that the driver has reconnected before it opens a cursor.
     twin.compare_everything();
     live(twin, 10);
   }
@@ -89,7 +95,9 @@ TEST_CASE("a time series answers as its plain twin through writes, seals and res
 TEST_CASE("a sharded time series answers as its plain twin through moves and resharding") {
   const std::string uri = shared_cluster().uri();
   Client router(uri);
-  SeriesTwin twin(router, 3);
+  const int seed = GENERATE(range(100, 100 + seeds(1)));
+  CAPTURE(seed);
+  SeriesTwin twin(router, seed);
   twin.keep_sensors();
   const std::string name = twin.database() + "." + kCollection;
   live(twin, 6);
@@ -171,9 +179,11 @@ TEST_CASE("late measurements are merged in the background, and queries read few 
   Client client = shared_single().client();
   const std::string database = new_database();
   Collection series = create_series(client, database);
-  constexpr int kBatches = 96;
+  constexpr int kBatches = 72;
+  // Whenever sealing comes, it then leaves no tail that is too short for a summary.
+  constexpr int kBatch = 128;
   for (int batch = 0; batch < kBatches; ++batch) {
-    series.insert_many(readings(batch * 37 % kBatches * 100, 100, 2));
+    series.insert_many(readings(batch * 37 % kBatches * kBatch, kBatch, 2));
   }
   const auto count = [&](const std::string& stages, std::string_view name) {
     return explained(client, database, stages, name);
@@ -181,8 +191,8 @@ TEST_CASE("late measurements are merged in the background, and queries read few 
   CHECK(eventually([&] { return count("[]", "bucketsExamined") <= 32; }));
   client.run(database, Document{{"compact", kCollection}});
 
-  CHECK(count(R"([{"$match": {"v": {"$gt": 9598}}}])", "bucketsMatched") == 1);
-  CHECK(count(R"([{"$match": {"v": {"$gt": 9598}}}])", "columnsDecoded") == 1);
+  CHECK(count(R"([{"$match": {"v": {"$gt": 9214}}}])", "bucketsMatched") == 1);
+  CHECK(count(R"([{"$match": {"v": {"$gt": 9214}}}])", "columnsDecoded") == 1);
   CHECK(count(R"([{"$group": {"_id": "$m", "a": {"$avg": "$v"}, "b": {"$max": "$v"},
                               "n": {"$count": {}}}}])",
               "columnsDecoded") == 0);
@@ -238,6 +248,109 @@ TEST_CASE("a meta value that cannot be indexed fails only its own measurement") 
       database, Document{{"insert", kCollection}, {"documents", documents.finish_array()}});
   CHECK(find_deep(reply, "index").to_long() == 13);
   CHECK(series.count() == 13);
+}
+
+TEST_CASE("a measurement that is too large to write fails alone") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  // A new series' meta value is written four times.
+  const std::string meta(15'000'000, 'm');
+  const Document small = readings(0, 1, 1).front();
+  const Array documents{small, Document{{"t", small["t"]}, {"m", meta}}};
+  const Document reply =
+      client.run(database, Document{{"insert", kCollection}, {"documents", documents}});
+  CHECK(find_deep(reply, "index").to_long() == 1);
+  CHECK(series.count() == 1);
+}
+
+TEST_CASE("a measurement of any size is sealed") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  series.insert_many(readings(0, 1, 1));
+  series.insert_one(
+      with_fields(readings(1, 1, 1).front(), Document{{"large", std::string(13'000'000, 'x')}}));
+  client.run(database, Document{{"compact", kCollection}});
+  const Document statistics = client.run(database, Document{{"collStats", kCollection}});
+  CHECK(find_deep(statistics, "numActiveBuckets").identical(0));
+}
+
+TEST_CASE("a sort chooses among the measurements that have one _id") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  for (const int second : {1, 3, 2}) {
+    series.insert_one(Document{{"_id", 7}, {"t", SeriesTwin::time_of(second)}, {"v", second}});
+  }
+  const Document reply = client.run(database, parse_json(R"({"findAndModify": "c",
+      "query": {"_id": 7}, "sort": {"t": -1}, "remove": true})"));
+  CHECK(find_deep(reply, "v").identical(3));
+  CHECK(series.count() == 2);
+}
+
+TEST_CASE("a delete among many buckets of one time decodes each only a few times") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  const std::string padding(500, 'p');
+  std::vector<Document> rows;
+  for (int id = 0; id < 30'000; ++id) {
+    rows.push_back({{"_id", id}, {"t", SeriesTwin::time_of(0)}, {"padding", padding}});
+  }
+  series.insert_many(rows);
+  const Document deletes = parse_json(R"({"delete": "c",
+      "deletes": [{"q": {"_id": {"$mod": [3, 0]}}, "limit": 0}]})");
+  const std::int64_t patience = std::chrono::milliseconds(kPatience).count();
+  const Document reply =
+      client.run(database, with_fields(deletes, Document{{"maxTimeMS", patience}}));
+  CHECK(reply["n"].to_long() == 10'000);
+}
+
+TEST_CASE("a delete of many measurements misses none that are being relabelled") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  series.insert_many(readings(0, 20'000, 1));
+  const std::string uri = shared_single().uri();
+  std::future<Document> relabelling = std::async(std::launch::async, [&] {
+    Client own(uri);
+    return own.collection(database, kCollection)
+        .update_many({}, parse_json(R"({"$inc": {"m": 1}})"));
+  });
+  REQUIRE(eventually([&] { return series.count(Document{{"m", 1}}) > 0; }));
+  client.run(database, parse_json(R"({"delete": "c", "deletes": [{"q": {}, "limit": 0}]})"));
+  relabelling.get();
+  CHECK(series.count() == 0);
+}
+
+TEST_CASE("a series that is edited without a pause is still sealed") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  constexpr int kEdited = 300;
+  series.insert_many(readings(0, 1000, 1));
+  const std::string uri = shared_single().uri();
+  std::atomic<bool> is_wanted = true;
+  std::future<void> editing = std::async(std::launch::async, [&] {
+    Client own(uri);
+    Builder updates;
+    for (int id = 0; id < kEdited; ++id) {
+      updates.push(Document{{"q", Document{{"t", SeriesTwin::time_of(id)}}},
+                            {"u", parse_json(R"({"$inc": {"v": 1}})")}});
+    }
+    const Document command{{"update", kCollection}, {"updates", updates.finish_array()}};
+    while (is_wanted) own.run(database, command);
+  });
+  // Each edit leaves its measurement in a bucket of its own, so only sealing makes them fewer.
+  std::int64_t most = 0;
+  CHECK(eventually([&] {
+    const std::int64_t buckets = explained(client, database, "[]", "bucketsExamined");
+    most = std::max(most, buckets);
+    return buckets < most;
+  }));
+  is_wanted = false;
+  editing.get();
 }
 
 TEST_CASE("a time series has change events, but none for sealing") {

@@ -86,6 +86,7 @@ Document SeriesTwin::reading(int second) {
 
 std::string SeriesTwin::random_filter() {
   constexpr const char* kComparisons[] = {"$lt", "$lte", "$eq", "$gte", "$gt", "$ne"};
+  constexpr const char* kRanges[] = {"$lt", "$lte", "$gte", "$gt"};
   const std::string from = random_time();
   const std::string tests[] = {
       fmt::format(R"({{"m.s": {}}})", below(kSensors)),
@@ -101,6 +102,13 @@ std::string SeriesTwin::random_filter() {
       fmt::format(R"({{"deep.x": {{"{}": {}}}}})", pick(kComparisons), below(9)),
       fmt::format(R"({{"v": {{"$exists": {}}}}})", below(2) == 0),
       R"({"v": {"$in": ["text", 1, null]}})",
+      fmt::format(R"({{"t": {{"$not": {{"{}": {}}}}}}})", pick(kRanges), from),
+      fmt::format(R"({{"$nor": [{{"t": {}}}, {{"n": {{"$gt": {}}}}}]}})", from, below(9)),
+      fmt::format(R"({{"$expr": {{"{}": ["$t", {}]}}}})", pick(kComparisons), from),
+      R"({"v": {"$not": {"$size": 2}}})",
+      R"({"v": {"$elemMatch": {"$gt": 1}}})",
+      R"({"deep.x": null})",
+      R"({"m.tags": {"$exists": false}})",
       R"({"state": "alarm"})",
       R"({"v": null})",
       R"({"absent": {"$exists": false}})",
@@ -173,9 +181,12 @@ void SeriesTwin::write() { write({}); }
 void SeriesTwin::insert(DocumentView options) {
   constexpr int kSizes[] = {1, 1, 3, 40, 40, 900};
   const bool is_late = below(4) == 0;
+  const bool is_burst = below(4) == 0;  // Buckets then begin and end at the same time.
+  int second = is_late ? below(now_ + 1) : now_;
   Builder documents;
-  for (int count = pick(kSizes); count > 0; --count) {
-    documents.push(reading(is_late ? below(now_ + 1) : now_ += below(3) / 2));
+  for (int count = pick(kSizes) * (is_burst ? 2 : 1); count > 0; --count) {
+    if (!is_burst) second = is_late ? below(now_ + 1) : now_ += below(3) / 2;
+    documents.push(reading(second));
   }
   run_on_both("insert", Document{{"documents", documents.finish_array()}, {"ordered", false}},
               options);

@@ -1,9 +1,9 @@
 // Random pipelines under random histories: a materialized view always reads as its plain twin.
 #include <catch2/generators/catch_generators_range.hpp>
-#include <cstdlib>
 #include <future>
 
 #include "tests/cluster/phase_pause.h"
+#include "tests/cluster/seeds.h"
 #include "tests/cluster/view_dice.h"
 #include "tests/cluster/view_twins.h"
 
@@ -12,12 +12,6 @@ namespace {
 
 constexpr int kViews = 5;
 constexpr ErrorCode kDividesByZero = ErrorCode::kBadValue;
-
-// Each case runs its first seeds, or as many as OSTRACA_TEST_SEEDS says.
-int seeds(int usual) {
-  const char* asked = std::getenv("OSTRACA_TEST_SEEDS");
-  return asked != nullptr ? std::atoi(asked) : usual;
-}
 
 class History {
  public:
