@@ -44,6 +44,7 @@ Document RouterSnapshots::relay_cursor(Context& context, std::string_view shard,
   RemoteReply reply = errand.ask(target);
   reply.require_ok();
   auto query = std::make_unique<Query>();
+  query->command = Document(command);  // Each getMore checks its privileges again.
   query->environment.ns = std::move(name);
   query->source = cluster::make_remote_cursor(*target.shard, std::move(reply));
   return reply_with_cursor(context, std::move(query), {});

@@ -50,7 +50,10 @@ std::string_view anonymous_uid() {
 }
 
 std::string uid_of(const Name& user) {
-  return Digest(Digest::Kind::kSha256).add(user.text()).finish();
+  std::string text = user.text();
+  // Or "a" of "b@c" would be "a@b" of "c". No name holds a null character.
+  if (user.database.find('@') != std::string::npos) text += '\0' + user.database;
+  return Digest(Digest::Kind::kSha256).add(text).finish();
 }
 
 std::vector<std::string> uids_of(std::span<const DocumentView> users) {

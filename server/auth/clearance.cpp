@@ -4,6 +4,8 @@
 
 #include "server/auth/caller.h"
 #include "server/auth/login.h"
+#include "server/auth/store.h"
+#include "server/cluster/shard_identity.h"
 #include "server/net/peer.h"
 #include "server/parameters.h"
 #include "server/server.h"
@@ -16,11 +18,19 @@ constexpr std::string_view kFirstCommands[] = {
     "createUser",       "replSetInitiate", "replSetReconfig", "replSetGetStatus",
     "replSetGetConfig", "buildInfo",       "buildinfo",       "whatsmyuri"};
 
+// A shard holds the data of a cluster's users, though it may never have any of its own.
+bool has_joined_cluster(Server& server) {
+  const Document identity{{"_id", cluster::kShardIdentityId}};
+  return server.options().shard_server &&
+         !read_documents(server, {kAdminDatabase, "system.version"}, identity).empty();
+}
+
 bool has_localhost_exception(const CommandTable::Row& row, const Context& context) {
   return std::ranges::count(kFirstCommands, row.name) != 0 &&
          context.server.parameters().localhost_exception != 0 &&
          net::is_loopback(context.connection.peer) &&
-         !context.server.access_control().has_had_users_or_roles();
+         !context.server.access_control().has_had_users_or_roles() &&
+         !has_joined_cluster(context.server);
 }
 
 // A first user of any other database could close the exception, and be unable to make more.

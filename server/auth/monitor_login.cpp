@@ -6,6 +6,7 @@
 
 #include "server/auth/access_control.h"
 #include "server/log.h"
+#include "server/net/sync.h"
 #include "server/parameters.h"
 #include "server/server.h"
 
@@ -35,19 +36,21 @@ class ProvenPasswords {
  private:
   static constexpr std::size_t kMaxTokens = 1024;
 
-  static bool matches(const Credential& credential, std::string_view user,
-                      std::string_view password) {
+  bool matches(const Credential& credential, std::string_view user, std::string_view password) {
     std::string prepared;
     try {
       prepared = prepare_password(credential.salting.mechanism, user, password);
     } catch (const Error&) {
       return false;  // No user can have such a password.
     }
+    // Strangers can ask for this work, and must not get more than one core or one worker.
+    const std::lock_guard turn(deriving_);
     return same_secret(Credential::derive(credential.salting, prepared).stored_key,
                        credential.stored_key);
   }
 
   const std::string secret_ = random_bytes(16);
+  net::Mutex deriving_;
   std::mutex mutex_;
   std::set<std::string> tokens_;
 };

@@ -179,6 +179,11 @@ void compact(const Clearance& clearance, const Arguments& args) {
   require_on_cluster_or(clearance, kCompact, subject_of(args));
 }
 
+void list_snapshot(const Clearance& clearance, const Arguments&) {
+  clearance.require(kAppendOplogNote, Resource::cluster());
+  clearance.require(kListCollections, Resource::any_database());
+}
+
 void check_metadata(const Clearance& clearance, const Arguments& args) {
   const bool whole = args.database() == kAdminDatabase;
   require_on_cluster_or(clearance, kCheckMetadataConsistency,

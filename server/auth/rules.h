@@ -26,6 +26,7 @@ void clone_as_capped(const Clearance& clearance, const Arguments& args);
 void list_collections(const Clearance& clearance, const Arguments& args);
 void validate_metadata(const Clearance& clearance, const Arguments& args);
 void compact(const Clearance& clearance, const Arguments& args);
+void list_snapshot(const Clearance& clearance, const Arguments& args);
 void check_metadata(const Clearance& clearance, const Arguments& args);
 
 void profile(const Clearance& clearance, const Arguments& args);

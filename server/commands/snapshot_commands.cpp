@@ -1,5 +1,7 @@
 #include "server/commands/snapshot_commands.h"
 
+#include "server/auth/rules.h"
+
 namespace ostraca {
 namespace {
 
@@ -40,7 +42,7 @@ constexpr Command<SnapshotService> kCommands[] = {
      .run = run_hold},
     {.name = SnapshotOf::kList,
      .help = "Lists the collections, views and indexes that a shard had at a time.",
-     .privilege = kBackUp,
+     .privilege = {kBackUp.action, kBackUp.scope, auth::rules::list_snapshot},
      .access = Access::kRead,
      .fields = kSnapshotFields,
      .run = run_list},

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "server/auth/caller.h"
 #include "server/query/collation.h"
+#include "server/query/pipeline/written.h"
 #include "server/server.h"
 
 namespace ostraca {
@@ -17,6 +19,9 @@ constexpr std::string_view kKeptFields[] = {"let", "hint", "allowDiskUse",
 // These are about a collection's records, indexes and shards.
 constexpr std::string_view kRefusedFields[] = {
     "tailable", "awaitData", "returnKey", "showRecordId", "min", "max", "allowPartialResults"};
+// Metadata outlives the fields that it was made of: an index's key, a sort's key, a location. And
+// reading one kind keeps all the others in the row.
+constexpr std::string_view kMetadataOperator[] = {"$meta"};
 
 // Owns what its rows come from, and lets go of that last.
 template <class Owner>
@@ -92,15 +97,26 @@ void push_selection(Builder& stages, const Fields& command) {
 }
 
 Array stages_for(const Fields& command, const ResolvedView& view) {
+  Builder own;
+  push_all(own, command.array_or_empty("pipeline"));
+  push_selection(own, command);
+  if (command.all().front().name == "count") own.push(Document{{"$count", "n"}});
   Builder stages;
   push_all(stages, view.stages);
-  push_all(stages, command.array_or_empty("pipeline"));
-  push_selection(stages, command);
-  if (command.all().front().name == "count") stages.push(Document{{"$count", "n"}});
+  push_after_view(stages, own.finish_view());
   return stages.finish_array();
 }
 
 }  // namespace
+
+void push_after_view(Builder& stages, DocumentView more) {
+  if (!stages.empty() && !auth::Caller::current().is_nobody() &&
+      query::mentions(more, kMetadataOperator)) {
+    fail(ErrorCode::kOptionNotSupportedOnView,
+         "Under access control $meta cannot be used on a view, since it could show hidden fields");
+  }
+  push_all(stages, more);
+}
 
 void ResolvedView::raise() const { raise_field(reply_field(*this)); }
 
@@ -177,7 +193,7 @@ std::unique_ptr<query::Source> open_nested_view(const query::Pipeline& pipeline,
   require_collation(pipeline.environment().collator, view);
   Builder stages;
   push_all(stages, view.stages);
-  push_all(stages, pipeline.stages_as_written());
+  push_after_view(stages, pipeline.stages_as_written());
   auto read = std::make_unique<NestedRead>(NestedRead{pipeline.environment(), stages.finish()});
   read->environment.ns = view.collection;
   read->pipeline.emplace(query::Pipeline::parse(read->stages, read->environment));

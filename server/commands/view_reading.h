@@ -25,6 +25,10 @@ struct ResolvedView {
   static void raise_if_in(DocumentView reply);
 };
 
+// Adds a reader's stages to those of the view that it reads, if any. Under access control it throws
+// Error(OptionNotSupportedOnView) for stages that could see what the view leaves out.
+void push_after_view(Builder& stages, DocumentView more);
+
 // The view that the attempt has raised, if any.
 std::optional<ResolvedView> find_view(FunctionRef<void()> attempt);
 

@@ -1,5 +1,6 @@
 #include "server/monitoring/activity.h"
 
+#include <algorithm>
 #include <set>
 
 #include "proto/limits.h"
@@ -19,6 +20,11 @@ constexpr std::size_t kWholeCommandBytes = kMaxDocumentBytes / 2;
 // As its client knows it, if it is listed.
 Document label_or_own_id(DocumentView label, const Uuid& id) {
   return label.empty() ? auth::Caller({}).label_session(Document{{"id", id}}) : Document(label);
+}
+
+// A session's id holds only the start of this, which a name could be chosen to share.
+std::string_view uid_in(DocumentView label) {
+  return Fields(label, "session").document_or_empty("_id")["uid"].bytes();
 }
 
 Document describe_transaction(const TransactionId& id) {
@@ -54,7 +60,7 @@ class CurrentOperations {
     }
     if (spec.idle_sessions && monitoring_.idle_transactions) {
       for (const TransactionId& id : monitoring_.idle_transactions()) {
-        if (only.empty() || auth::owns_session(only, id.session)) add_transaction(id);
+        if (shows(uid_in(sessions_.label_of(id.session)))) add_transaction(id);
       }
     }
     if (spec.idle_cursors) {
@@ -137,10 +143,9 @@ std::vector<Document> list_sessions(Server& server, const query::SessionsSpec& s
   std::vector<std::string> uids = auth::uids_of(spec.users);
   const auth::Caller caller = auth::Caller::current();
   if (uids.empty() && !spec.all_users && !caller.is_nobody()) uids.emplace_back(caller.uid());
-  const SessionSet wanted = uids.empty() ? SessionSet::all() : SessionSet::of_users(uids);
   std::vector<Document> rows;
   for (const auto& [id, entry] : server.sessions().list()) {
-    if (!wanted.contains(id)) continue;
+    if (!uids.empty() && std::ranges::count(uids, uid_in(entry.label)) == 0) continue;
     const Document label = label_or_own_id(entry.label, id);
     rows.push_back(
         {{"_id", label["_id"]}, {"lastUse", date_of(entry.last_used)}, {"user", label["user"]}});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/cluster/shard_identity.h"
 #include "server/log.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
@@ -13,7 +14,6 @@ namespace {
 
 constexpr std::chrono::seconds kFirstLullPatience{1};
 constexpr std::chrono::milliseconds kHoldPause{2};
-constexpr std::string_view kIdentityId = "shardIdentity";
 
 void keep_indexes(Writer& writer, const Namespace& name, const std::vector<std::string>& kept) {
   const CatalogEntry& entry = writer.open(name);
@@ -132,7 +132,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
 
 void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request) {
   const Namespace name("admin", "system.version");
-  const Document identity{{"_id", kIdentityId},
+  const Document identity{{"_id", cluster::kShardIdentityId},
                           {"shardName", request.shard},
                           {"clusterId", request.cluster_id},
                           {"configsvrConnectionString", request.config_servers}};
@@ -140,7 +140,8 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);
     const std::optional<RecordId> id =
-        entry.collection ? find_record_id(writer, *entry.collection, kIdentityId) : std::nullopt;
+        entry.collection ? find_record_id(writer, *entry.collection, cluster::kShardIdentityId)
+                         : std::nullopt;
     if (!id) {
       insert_document(writer, name, identity);
       return;
@@ -166,7 +167,8 @@ void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& reques
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);
     if (!entry.collection) return;
-    const std::optional<RecordId> id = find_record_id(writer, *entry.collection, kIdentityId);
+    const std::optional<RecordId> id =
+        find_record_id(writer, *entry.collection, cluster::kShardIdentityId);
     if (!id) return;
     std::string value;
     const std::optional<DocumentView> stored = lock_record(writer, *entry.collection, *id, value);

@@ -204,7 +204,7 @@ ResolvedView resolve_view(const Engine& engine, const ReadView& read) {
     stages.push(Document{{query::kMaterializedStage, chain.back()->name.collection()}});
   }
   for (auto view = chain.rbegin(); view != chain.rend(); ++view) {
-    for (const Element& stage : (*view)->stages()) stages.push(stage.value);
+    push_after_view(stages, (*view)->stages());
     for (const std::string& other : std::span((*view)->reads).subspan(1)) {
       resolved.reads.emplace_back(resolved.collection.database(), other);
     }

@@ -52,6 +52,15 @@ TEST_CASE("the localhost exception makes one user, and ends", "[auth]") {
   CHECK(reply_code(raw.run("d", Document{{"find", "c"}})) == kUnauthorized);
 }
 
+TEST_CASE_METHOD(SecuredCluster, "a cluster's shard has no localhost exception", "[auth]") {
+  const std::string create = R"({"createUser": "u", "pwd": "p", "roles": ["root"]})";
+  Client stranger = stranger_at(cluster.shard(0).primary());
+  CHECK(code_of(stranger, "admin", create) == kUnauthorized);
+  CHECK(code_of(stranger, "admin", R"({"replSetGetConfig": 1})") == kUnauthorized);
+  Client with_key = cluster.shard(0).primary().client();
+  CHECK(code_of(with_key, "admin", create) == kOk);
+}
+
 TEST_CASE("a login needs the password, the mechanism and the right address", "[auth]") {
   const KeyFile key;
   Single single(key.programs());
@@ -216,6 +225,42 @@ TEST_CASE_METHOD(TwoUsers, "sessions and their transactions are their user's", "
     }
     return named == 2;
   });
+}
+
+TEST_CASE_METHOD(SecuredCluster, "a name with a like digest shows no other's sessions", "[auth]") {
+  // The SHA-256 digests of these two, with "@admin", have the same first six bytes.
+  const std::string names[] = {"f0803ef29bd8", "41f67bc11407"};
+  for (const std::string& name : names) create_user(owner, name, R"(["readWriteAnyDatabase"])");
+  owner.collection("d", "c").insert_one(Document{});
+  const Visitor first{cluster.router(), names[0], Document{{"id", Uuid::generate()}}};
+  const Visitor second{cluster.router(), names[1], Document{{"id", Uuid::generate()}}};
+  REQUIRE(first.code("d", parse_json(R"({"insert": "c", "documents": [{}], "autocommit": false,
+      "startTransaction": true, "txnNumber": {"$numberLong": "1"}})")) == kOk);
+
+  const Document sessions =
+      parse_json(R"({"aggregate": 1, "cursor": {}, "pipeline": [{"$listLocalSessions": {}}]})");
+  const Document own = second.run("admin", sessions);
+  CHECK(batch_of(own).count() == 1);
+  const Document transactions = parse_json(R"({"aggregate": 1, "cursor": {}, "pipeline": [
+      {"$currentOp": {}}, {"$match": {"type": "idleSession"}}]})");
+  CHECK(batch_of(second.run("admin", transactions)).empty());
+  CHECK(batch_of(first.run("admin", transactions)).count() == 1);
+}
+
+TEST_CASE_METHOD(SecuredCluster, "revoking stops a backup's cursor", "[auth]") {
+  owner.collection("d", "c").insert_many(std::vector<Document>(200));
+  create_user(owner, "u", R"(["backup"])");
+  const Visitor user{cluster.router(), "u", Document{{"id", Uuid::generate()}}};
+  const Document held = user.run("admin", Document{{"holdHistory", Uuid::generate()}});
+  const Document entry = owner.collection("config", "databases").find().at(0);
+  const Document opened = user.run(
+      "d", Document{{"readSnapshot", "c"}, {"time", held["time"]}, {"shard", entry["primary"]}});
+  require_ok(opened);
+  const Document more{
+      {"getMore", opened["cursor"].as_document()["id"]}, {"collection", "c"}, {"batchSize", 1}};
+  CHECK(user.code("d", more) == kOk);
+  owner.admin(Document{{"revokeRolesFromUser", "u"}, {"roles", Array{"backup"}}});
+  CHECK(user.code("d", more) == kUnauthorized);
 }
 
 TEST_CASE_METHOD(TwoUsers, "cursors are their user's", "[auth]") {

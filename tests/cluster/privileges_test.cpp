@@ -71,7 +71,7 @@ constexpr Case kCases[] = {
     {"killop@cluster", "admin", R"({"killOp": 1, "op": 0})"},
     {"dropConnections@cluster", "admin", R"({"dropConnections": 1, "hostAndPort": []})"},
     {"setUserWriteBlockMode@cluster", "admin", R"({"setUserWriteBlockMode": 1, "global": false})"},
-    {"appendOplogNote@cluster", "admin", R"({"listSnapshot": 1, "time": 1})"},
+    {"appendOplogNote@cluster listCollections@*", "admin", R"({"listSnapshot": 1, "time": 1})"},
     {"find@d.c", "d", R"({"readSnapshot": "c", "time": 1})"},
     {"analyzeShardKey@d.c", "admin", R"({"analyzeShardKey": "d.c", "key": {"a": 1}})"},
 
@@ -264,6 +264,46 @@ TEST_CASE("a view or a new name shows nobody what they could not read", "[auth]"
                            "pipeline": [{"$unionWith": {"coll": "open", "coll": "c"}}]})") !=
         ErrorCode::kOk);
   CHECK(probe.run("d", R"({"explain": {"find": "open", "$db": "e"}})") != ErrorCode::kOk);
+}
+
+void check_hidden_fields(const Server& server) {
+  Probe probe(server);
+  probe.hold({"find@d.c", "find@d.open", "find@d.over", "createCollection@d.over"});
+  Client owner = server.client();
+  owner.collection("d", "people").insert_one(Document{{"salary", 7}});
+  owner.run("d", parse_json(R"({"createIndexes": "people",
+                                "indexes": [{"key": {"salary": 1}, "name": "s"}]})"));
+  owner.run("d", parse_json(R"({"create": "open", "viewOn": "people",
+                                "pipeline": [{"$sort": {"salary": 1}}, {"$unset": "salary"}]})"));
+  REQUIRE(probe.run("d", R"({"create": "over", "viewOn": "open",
+      "pipeline": [{"$set": {"k": {"$meta": "sortKey"}}}]})") == ErrorCode::kOk);
+  for (const char* command : {
+           R"({"find": "open", "hint": "s", "projection": {"k": {"$meta": "indexKey"}}})",
+           R"({"count": "open", "query": {"$expr": {"$eq": [{"$meta": "sortKey"}, [7]]}}})",
+           R"({"aggregate": "open", "cursor": {},
+               "pipeline": [{"$set": {"k": {"$meta": "sortKey"}}}]})",
+           R"({"aggregate": "c", "cursor": {}, "pipeline": [{"$unionWith":
+               {"coll": "open", "pipeline": [{"$set": {"k": {"$meta": "sortKey"}}}]}}]})",
+           R"({"aggregate": "c", "cursor": {}, "pipeline": [{"$lookup":
+               {"from": "open", "as": "a", "pipeline": [{"$set": {"k": {"$meta": "sortKey"}}}]}}]})",
+           R"({"find": "over"})",
+       }) {
+    INFO(command);
+    CHECK(probe.run("d", command) == ErrorCode::kOptionNotSupportedOnView);
+  }
+  CHECK(probe.run("d", R"({"find": "open", "projection": {"k": "$meta"}})") == ErrorCode::kOk);
+  CHECK(probe.run("d", R"({"find": "c", "projection": {"k": {"$meta": "recordId"}}})") ==
+        ErrorCode::kOk);
+}
+
+TEST_CASE("a member's $meta shows no field that a view hides", "[auth]") {
+  const KeyFile key;
+  Single single(key.programs());
+  check_hidden_fields(single.server());
+}
+
+TEST_CASE_METHOD(SecuredCluster, "a router's $meta shows no field that a view hides", "[auth]") {
+  check_hidden_fields(cluster.router());
 }
 
 }  // namespace
