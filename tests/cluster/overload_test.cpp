@@ -1,6 +1,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <deque>
 
+#include <algorithm>
 #include "tests/cluster/knobs.h"
 #include "tests/cluster/load.h"
 #include "tests/cluster/raw_connection.h"
