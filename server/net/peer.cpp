@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "proto/error.h"
@@ -22,6 +23,20 @@ constexpr Duration kLoginTimeout = std::chrono::seconds(5);
 constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
 // A reply may wrap, in a cursor and a batch, what a client nested to the limit.
 constexpr int kMaxReplyNesting = kMaxNesting + 10;
+
+// A peer stops reading a connection whose running commands hold too many bytes, and they may all be
+// waiting for one transaction. So large requests go apart from its commit, and from heartbeats.
+enum class Lane { kSmall, kLarge };
+// The most commands that a peer runs for a connection stay within its bytes at this size.
+constexpr std::size_t kMaxSmallRequestBytes = std::size_t{16} << 10;
+
+Lane lane_of(const wire::Outgoing& request) {
+  std::size_t bytes = request.body.byte_size() + request.extra.byte_size();
+  for (const wire::Sequence& sequence : request.sequences) {
+    for (const DocumentView document : sequence.documents) bytes += document.byte_size();
+  }
+  return bytes <= kMaxSmallRequestBytes ? Lane::kSmall : Lane::kLarge;
+}
 
 // Nodes answer each other with a plain OP_MSG: a body, with no sequences and no checksum.
 DocumentView parse_reply(std::string_view frame) {
@@ -219,30 +234,32 @@ class Connection {
 
 // The connections of one loop.
 struct Peers {
-  std::shared_ptr<Connection> connection_to(const Address& address) {
-    std::shared_ptr<Connection>& slot = connections[address];
+  std::shared_ptr<Connection> connection_to(const Address& address, Lane lane) {
+    std::shared_ptr<Connection>& slot = connections[{address, lane}];
     if (slot && !slot->is_closed()) return slot;
     auto connection = std::make_shared<Connection>(address);
     slot = connection;
-    if (!tasks.spawn(loop, [this, connection] { serve(connection); })) {
+    if (!tasks.spawn(loop, [this, connection, lane] { serve(connection, lane); })) {
       connection->close("this process is shutting down");
     }
     return connection;
   }
 
-  void serve(const std::shared_ptr<Connection>& connection) {
+  void serve(const std::shared_ptr<Connection>& connection, Lane lane) {
     connection->run();
-    const auto found = connections.find(connection->address());
+    const auto found = connections.find({connection->address(), lane});
     if (found != connections.end() && found->second == connection) connections.erase(found);
   }
 
   void disconnect(const Address& address) {
-    const auto found = connections.find(address);
-    if (found != connections.end()) found->second->close("the peer stopped answering");
+    for (const Lane lane : {Lane::kSmall, Lane::kLarge}) {
+      const auto found = connections.find({address, lane});
+      if (found != connections.end()) found->second->close("the peer stopped answering");
+    }
   }
 
   Loop& loop = *Loop::current();
-  std::map<Address, std::shared_ptr<Connection>> connections;
+  std::map<std::pair<Address, Lane>, std::shared_ptr<Connection>> connections;
   std::atomic<bool> closed = false;
   TaskGroup tasks;
 };
@@ -287,7 +304,7 @@ struct Call::State : Pending {
 
 Call::Call(const Address& address, const wire::Outgoing& request)
     : state_(std::make_unique<State>()) {
-  state_->connection = peers_of_this_loop().connection_to(address);
+  state_->connection = peers_of_this_loop().connection_to(address, lane_of(request));
   try {
     state_->id = state_->connection->send(request, *state_);
   } catch (const Error& error) {

@@ -2,6 +2,8 @@
 #include <deque>
 
 #include <algorithm>
+
+#include "server/process/resources.h"
 #include "tests/cluster/knobs.h"
 #include "tests/cluster/load.h"
 #include "tests/cluster/raw_connection.h"
@@ -115,6 +117,54 @@ TEST_CASE_METHOD(Overload, "a flood of large writes is taken a few at a time", "
   CHECK(most <= kLimit);
   CHECK(collection.count() == 36);
   CHECK_FALSE(half_sent.try_receive());
+}
+
+TEST_CASE("a router's small requests go past large ones that a shard has stopped reading",
+          "[overload]") {
+  // As much as a shard runs for one connection.
+  constexpr int kWrites = 16;
+  constexpr int kBytes = 8 * kMegabyte;
+  Cluster cluster({.shards = 1});
+  Server& router = cluster.router();
+  set_parameter(router, "messageMemoryBytes", 4 * kWrites * kBytes);
+  Client client = router.client();
+  Collection collection = client.collection("load", kCollection);
+  insert_range(collection, 0, 1);
+  Session session = client.start_session();
+  session.start_transaction();
+  collection.delete_one(Document{{"_id", 0}}, session.options());
+
+  // A router deals its connections out among its loops. These all get the transaction's.
+  const int loops = usable_cores();
+  const auto loop_of = [loops](DocumentView hello) {
+    return hello["connectionId"].to_long() % loops;
+  };
+  const Document hello{{"hello", 1}};
+  const std::int64_t loop = loop_of(client.admin(hello));
+  const Document statement{{"q", Document{{"_id", 0}}}, {"u", text_of(kBytes)}};
+  const std::string update =
+      command_message("load", Document{{"update", kCollection}, {"updates", Array{statement}}});
+  std::deque<RawConnection> writers;
+  while (writers.size() <= kWrites) {
+    const RawConnection& writer = writers.emplace_back(router);
+    if (loop_of(writer.run("admin", hello)) == loop) {
+      writer.send(update);
+    } else {
+      writers.pop_back();
+    }
+  }
+  Client shard = cluster.shard(0).primary().client();
+  poll_until("the writes to wait", [&] {
+    return status_number(shard, "memoryLimits.requests.bytes") >= kWrites * kBytes;
+  });
+
+  session.commit_transaction();
+  for (const RawConnection& writer : writers) {
+    const Document reply = writer.receive().body;
+    CHECK(reply_code(reply) == ErrorCode::kOk);
+    CHECK_FALSE(reply["writeErrors"].truthy());
+  }
+  CHECK(router.process().log().find("did not answer in time") == std::string::npos);
 }
 
 TEST_CASE("writers wait for followers that cannot apply, if the majority needs them",

@@ -190,7 +190,7 @@ TEST_CASE("a detached socket joins another loop") {
   });
 }
 
-TEST_CASE_METHOD(PeerTest, "calls share one connection and are answered in any order") {
+TEST_CASE_METHOD(PeerTest, "calls share a connection for each size and are answered in any order") {
   run_on(loop, [&] {
     Call held = start({{"echo", "held"}, {"hold", true}});
     start({{"echo", "abandoned"}});
@@ -202,7 +202,7 @@ TEST_CASE_METHOD(PeerTest, "calls share one connection and are answered in any o
     CHECK_FALSE(held.ready(Clock::now() + 1ms));
     server.release();
     CHECK(held.wait()["echo"].identical("held"));
-    CHECK(server.connections() == 1);
+    CHECK(server.connections() == 2);
   });
 }
 
@@ -216,7 +216,8 @@ TEST_CASE_METHOD(PeerTest, "a call's own failure leaves the connection open") {
     CHECK(error_of_call({{"echo", std::string(kMaxMessageBytes, 'x')}}, kNever) ==
           ErrorCode::kBSONObjectTooLarge);
     CHECK(error_of_call({{"echo", 1}}, kNever) == ErrorCode::kOk);
-    CHECK(server.connections() == 1);
+    CHECK(error_of_call({{"echo", std::string(kLargeBytes, 'x')}}, kNever) == ErrorCode::kOk);
+    CHECK(server.connections() == 2);
   });
 }
 
