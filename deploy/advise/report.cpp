@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
-
 #include <utility>
+
 #include "deploy/advise/shell_text.h"
 #include "deploy/advise/wording.h"
 #include "proto/json.h"

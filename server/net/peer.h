@@ -5,7 +5,7 @@
 #include "proto/wire.h"
 #include "server/net/socket.h"
 
-// Commands to other nodes. Each loop keeps one multiplexed connection to each address, and the
+// Commands to other nodes. Each loop keeps multiplexed connections to each address, and the
 // requests of one turn leave together. Everything here must be called from a fiber.
 namespace ostraca::net {
 

@@ -2,10 +2,10 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "proto/function_ref.h"
 #include "server/commands/context.h"
 #include "shard/storage/snapshot.h"

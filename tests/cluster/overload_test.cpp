@@ -1,7 +1,6 @@
+#include <algorithm>
 #include <catch2/generators/catch_generators.hpp>
 #include <deque>
-
-#include <algorithm>
 
 #include "server/process/resources.h"
 #include "tests/cluster/knobs.h"
