@@ -41,6 +41,11 @@ std::vector<Document> readings(int first, int count, int sensors) {
   return rows;
 }
 
+std::string megabytes(std::size_t count) {
+  std::string text(count * 1'000'000, 'x');
+  return text;
+}
+
 // The first field of that name, at any depth.
 Value find_deep(DocumentView document, std::string_view wanted) {
   for (const auto& [name, value] : document) {
@@ -255,7 +260,7 @@ TEST_CASE("a measurement that is too large to write fails alone") {
   const std::string database = new_database();
   Collection series = create_series(client, database);
   // A new series' meta value is written four times.
-  const std::string meta(15'000'000, 'm');
+  const std::string meta = megabytes(15);
   const Document small = readings(0, 1, 1).front();
   const Array documents{small, Document{{"t", small["t"]}, {"m", meta}}};
   const Document reply =
@@ -269,8 +274,7 @@ TEST_CASE("a measurement of any size is sealed") {
   const std::string database = new_database();
   Collection series = create_series(client, database);
   series.insert_many(readings(0, 1, 1));
-  series.insert_one(
-      with_fields(readings(1, 1, 1).front(), Document{{"large", std::string(13'000'000, 'x')}}));
+  series.insert_one(with_fields(readings(1, 1, 1).front(), Document{{"large", megabytes(13)}}));
   client.run(database, Document{{"compact", kCollection}});
   const Document statistics = client.run(database, Document{{"collStats", kCollection}});
   CHECK(find_deep(statistics, "numActiveBuckets").identical(0));

@@ -59,7 +59,8 @@ TEST_CASE("a SCRAM conversation survives no change to a message") {
     ScramClient client(salting.mechanism, "a=2C,b");
     ScramServer server(pass(0, client.greet()));
     const std::string challenge = pass(1, server.challenge({credential}));
-    const std::string proof = client.prove(challenge, [&](const Salting&) { return keys; });
+    const std::string proof =
+        client.prove(challenge, [&keys](const Salting&) -> const auto& { return keys; });
     client.verify(pass(3, server.verify(pass(2, proof))));
     return server.user();
   };
