@@ -14,8 +14,8 @@ using namespace std::chrono_literals;
 
 // Sealing rewrites a series' tail, so it waits until that is worth while: for much to gather, for
 // less if nothing more has come for a moment, and for any amount in the end.
-constexpr std::size_t kManyBuckets = 48;
-constexpr std::size_t kManyRows = kMaxBucketRows;
+constexpr std::size_t kManyBuckets = 160;
+constexpr std::size_t kManyRows = 4 * kMaxBucketRows;
 constexpr std::size_t kSomeBuckets = 8;
 constexpr std::size_t kSomeRows = kMaxBucketRows / 8;
 constexpr auto kMoment = 1s;

@@ -84,11 +84,11 @@ class Merger {
   // from overlapping. Returns how many it took.
   std::size_t merge_earliest(BucketCursor& cursor, std::span<const Measurement> rows,
                              Arena& arena) {
-    Measurements merged;
+    Measurements sealed;
     bool is_tail = true;
     if (cursor.open_sealed_after(series_, rows.front().time)) {
       is_tail = cursor.place().kind == BucketKey::Kind::kTail;
-      unpack(definition_, cursor.bucket(), series_.meta, arena, merged);
+      unpack(definition_, cursor.bucket(), series_.meta, arena, sealed);
       if (!is_tail) erased_.emplace_back(cursor.key());
     }
     if (!is_tail) {
@@ -96,8 +96,8 @@ class Merger {
           std::ranges::lower_bound(rows, cursor.place().last_time, {}, &Measurement::time);
       rows = {rows.begin(), end};
     }
-    merged.insert(merged.end(), rows.begin(), rows.end());
-    sort_by_time(merged);
+    Measurements merged(sealed.size() + rows.size());
+    std::ranges::merge(sealed, rows, merged.begin(), {}, &Measurement::time, &Measurement::time);
     add(merged, is_tail ? BucketKey::Kind::kTail : BucketKey::Kind::kSealed);
     return rows.size();
   }

@@ -206,6 +206,20 @@ class Tree {
   int height_ = 0;
 };
 
+// The tree is held for less time than it takes to sleep and wake, and a scan beside the applier
+// would have the two put each other to sleep at every key.
+template <class Lock>
+Lock take(std::shared_mutex& mutex) {
+  constexpr int kSpins = 128;
+  Lock lock(mutex, std::defer_lock);
+  for (int spin = 0; spin < kSpins; ++spin) {
+    if (lock.try_lock()) return lock;
+    __builtin_ia32_pause();
+  }
+  lock.lock();
+  return lock;
+}
+
 class WriteBuffer final : public MemTableRep {
  public:
   WriteBuffer(const KeyComparator& compare, rocksdb::Allocator* allocator)
@@ -215,7 +229,7 @@ class WriteBuffer final : public MemTableRep {
     return *buffer = blocks_.allocate(size, 1);
   }
   void Insert(rocksdb::KeyHandle handle) override {
-    const std::lock_guard lock(mutex_);
+    const auto lock = take<std::unique_lock<std::shared_mutex>>(mutex_);
     tree_.insert(static_cast<const char*>(handle));
   }
   void MarkReadOnly() override { is_complete_ = true; }
@@ -313,7 +327,8 @@ class WriteBuffer final : public MemTableRep {
   };
 
   std::shared_lock<std::shared_mutex> lock_to_read() const {
-    return is_complete_ ? std::shared_lock<std::shared_mutex>() : std::shared_lock(mutex_);
+    using Lock = std::shared_lock<std::shared_mutex>;
+    return is_complete_ ? Lock() : take<Lock>(mutex_);
   }
 
   const KeyComparator& compare_;
