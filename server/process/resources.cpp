@@ -12,9 +12,10 @@
 #include "server/log.h"
 
 // jemalloc's settings. By default it does not split a large free extent for small requests, so a
-// query that refills a table after each spill would take new pages every time.
+// query that refills a table after each spill would take new pages every time. And it keeps freed
+// pages for ten seconds, which under heavy writes come to more than a small memory setting.
 extern "C" {
-const char* malloc_conf = "lg_extent_max_active_fit:20";
+const char* malloc_conf = "lg_extent_max_active_fit:20,dirty_decay_ms:100";
 }
 
 namespace ostraca {
