@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "deploy/advise/expressions.h"
 #include "deploy/advise/rules.h"
@@ -110,8 +111,8 @@ void find_readings(const Subject& subject) {
   const double span =
       static_cast<double>(time.latest.millis) - static_cast<double>(time.earliest.millis);
   const std::int64_t sources = collection.sample.label_sets();
-  const auto interval = static_cast<std::int64_t>(
-      span / static_cast<double>(collection.documents) * static_cast<double>(sources) + 0.5);
+  const std::int64_t interval =
+      std::llround(span / static_cast<double>(collection.documents) * static_cast<double>(sources));
   if (interval > kHourMillis && collection.documents < kLongSeries * sources) return;
   const std::string by =
       series->source == nullptr ? "" : " by " + quote(series->source->first.front());
