@@ -120,6 +120,17 @@ bool unlist(Runner& runner, const std::string& shard) {
          Remains(runner.cluster(), shard).listed_by.empty();
 }
 
+// A participant that has missed a decision, an abort too, can learn of it only from the
+// coordinator.
+bool is_awaited(Cluster& cluster, const std::string& shard) {
+  const std::vector<ShardEntry> shards = cluster.catalog().shards();
+  bool awaited = false;
+  net::run_concurrently(shards.size(), [&](std::size_t i) {
+    if (cluster.ask(shards[i].name, shard::AwaitsShard{shard}).awaits) awaited = true;
+  });
+  return awaited;
+}
+
 }  // namespace
 
 const OperationKind kUnlistShard{
@@ -136,7 +147,7 @@ Document remove_shard(Runner& runner, const Arguments& args) {
   const Remains remains(cluster, shard.name);
   if (!shard.draining)
     return report(shard.name, "started", "draining started successfully", remains);
-  if (!remains.empty() || !unlist(runner, shard.name)) {
+  if (!remains.empty() || !unlist(runner, shard.name) || is_awaited(cluster, shard.name)) {
     return report(shard.name, "ongoing", "draining ongoing", remains);
   }
   const cluster::ShardRemoval removal{shard.name, cluster.engine.clock().tick()};

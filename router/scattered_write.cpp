@@ -1,6 +1,7 @@
 #include "router/scattered_write.h"
 
 #include <algorithm>
+#include <map>
 
 #include "router/key_change.h"
 #include "router/key_hold.h"
@@ -28,6 +29,32 @@ Document with_field(DocumentView document, std::string_view name, Value value) {
 
 WriteResult failure(const Error& error) { return {.failures = {{0, error}}}; }
 
+WriteResult with_failure(WriteResult result, const Error& error) {
+  result.failures.push_back({0, error});
+  return result;
+}
+
+struct Round {
+  KeyRanges refused;      // As stale.
+  bool progress = false;  // Some shard has done its part.
+};
+
+Round add_results(WriteResult& total, const RoutingTable& table, std::span<const Target> targets,
+                  std::span<const WriteResult> results) {
+  Round round;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (stale_from(results[i])) {
+      round.refused.add(table.owned_by(targets[i]));
+      continue;
+    }
+    round.progress = true;
+    total.count += results[i].count;
+    total.modified += results[i].modified;
+    if (total.failures.empty()) total.failures = results[i].failures;
+  }
+  return round;
+}
+
 bool did_nothing(const WriteResult& result) { return result.count == 0 && result.failures.empty(); }
 
 bool any_stale(std::span<const WriteResult> results) {
@@ -53,6 +80,32 @@ std::optional<std::size_t> find_first_match(std::span<const WriteResult> probes)
   }
   return first;
 }
+
+// A KeyHold, and the placement that it was taken under. It does not hold back a change of indexes,
+// which gives that placement a new version. A write that is refused for that keeps the hold, since
+// between two holds a document could change shards.
+class PlacementHold : public KeyHold {
+ public:
+  PlacementHold(const Namespace& ns, const RoutingTable& table, std::span<const Target> targets)
+      : KeyHold(ns), uuid_(table.uuid()), key_(table.key()->pattern()) {
+    for (const Target& target : targets) owned_[target.shard] = table.owned_by(target);
+  }
+
+  bool covers(const RoutingTable& table, std::span<const Target> targets) const {
+    if (table.uuid() != uuid_ || !equal(table.key()->pattern(), key_)) return false;
+    return std::ranges::all_of(targets, [&](const Target& target) {
+      const auto held = owned_.find(target.shard);
+      return held != owned_.end() && held->second == table.owned_by(target);
+    });
+  }
+
+  bool has_served = false;  // Some shard has done its part under it.
+
+ private:
+  std::optional<Uuid> uuid_;
+  Document key_;
+  std::map<const cluster::ReplicaSetClient*, KeyRanges> owned_;
+};
 
 }  // namespace
 
@@ -115,56 +168,49 @@ bool ScatteredWrite::documents_can_move() const {
 WriteResult ScatteredWrite::write_every_match(DocumentView entry) {
   WriteResult total;
   std::optional<KeyRanges> left;  // Empty until some shard has done its part.
+  std::optional<PlacementHold> hold;
+  const auto release_hold = [&] {
+    const bool is_lost = hold && !hold->release() && hold->has_served && documents_can_move();
+    hold.reset();
+    if (!is_lost || !total.failures.empty()) return;
+    total.failures.push_back(
+        {0, Error(ErrorCode::kQueryPlanKilled,
+                  "A shard was lost for a time during the write, so a document that moved may "
+                  "have been changed twice or not at all")});
+  };
   for (std::optional<Uuid> uuid;; routing_.refresh()) {
     if (left && table().uuid() != uuid) {
-      total.failures.push_back(
-          {0, Error(ErrorCode::kQueryPlanKilled,
-                    "The collection was dropped or resharded during the write")});
-      return total;
+      return with_failure(std::move(total),
+                          Error(ErrorCode::kQueryPlanKilled,
+                                "The collection was dropped or resharded during the write"));
     }
     uuid = table().uuid();
     const std::vector<Target> targets = left ? table().owners_of(*left) : candidates();
+    if (hold && !hold->covers(table(), targets)) release_hold();
+    if (!total.failures.empty()) return total;
+    // Even if no document can change its key: what is left could not be named in a new shard key.
+    if (!hold && targets.size() > 1 && !channel_.context().transaction) {
+      hold.emplace(channel_.request().collection, table(), targets);
+      if (std::optional<Error> error = hold->take(targets)) {
+        if (error->code() != ErrorCode::kStaleConfig) return with_failure(std::move(total), *error);
+        release_hold();
+        continue;
+      }
+    }
     const std::string encoded = left ? left->encode() : std::string();
     Route route;
     if (left) route.ranges = encoded;
-    std::optional<KeyHold> hold;
-    // Even if no document can change its key: what is left could not be named in a new shard key.
-    if (targets.size() > 1 && !channel_.context().transaction) {
-      if (std::optional<Error> error = hold.emplace(channel_.request().collection).take(targets)) {
-        if (error->code() == ErrorCode::kStaleConfig) {
-          hold->release();
-          continue;
-        }
-        total.failures.push_back({0, std::move(*error)});
-        return total;
-      }
+    const auto [refused, progress] =
+        add_results(total, table(), targets, send(targets, entry, route));
+    if (hold && progress) hold->has_served = true;
+    if (progress && !refused.empty()) {
+      if (!left) left = table().key()->ranges_for(filter_);
+      left->intersect(refused);
     }
-    const std::vector<WriteResult> results = send(targets, entry, route);
-    const bool hold_lost = hold && !hold->release() && documents_can_move();
-
-    KeyRanges refused;
-    bool progress = false;
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      if (stale_from(results[i])) {
-        refused.add(table().owned_by(targets[i]));
-        continue;
-      }
-      progress = true;
-      total.count += results[i].count;
-      total.modified += results[i].modified;
-      if (total.failures.empty()) total.failures = results[i].failures;
+    if (refused.empty() || !total.failures.empty() || (left && left->empty())) {
+      release_hold();
+      return total;
     }
-    if (hold_lost && progress && total.failures.empty()) {
-      total.failures.push_back(
-          {0, Error(ErrorCode::kQueryPlanKilled,
-                    "A shard was lost for a time during the write, so a document that moved may "
-                    "have been changed twice or not at all")});
-    }
-    if (refused.empty() || !total.failures.empty()) return total;
-    if (!progress) continue;
-    if (!left) left = table().key()->ranges_for(filter_);
-    left->intersect(refused);
-    if (left->empty()) return total;
   }
 }
 

@@ -22,6 +22,8 @@ constexpr net::Duration kFirstRest = seconds(1);
 constexpr net::Duration kLongestRest = seconds(60);
 // Chunks that were cut by hand are not merged before they could be put to use.
 constexpr seconds kMergeAge{3600};
+// Measuring a jumbo chunk reads all of it. A change of the settings brings that forward.
+constexpr seconds kJumboReviewPeriod{600};
 constexpr Table kWatchedTables[] = {Table::kShards, Table::kCollections, Table::kSettings,
                                     Table::kTags};
 
@@ -124,6 +126,7 @@ class Balancer::Rounds {
     if (!is_balancer_on(view) || !is_in_active_window(view)) return;
     ++balancer_.round_count_;
     if (net::Clock::now() >= next_merge_) merge_old_chunks(view);
+    if (net::Clock::now() >= next_jumbo_review_) review_jumbo_chunks(view);
     if (view.count(Table::kShards) < 2 || view.count(Table::kCollections) == 0) return;
 
     const Reports reports(cluster_, view);
@@ -147,7 +150,11 @@ class Balancer::Rounds {
         watches_.push_back(watch_table(cluster_.engine, table));
     }
     bool changed = false;
-    for (const auto& watch : watches_) changed = !watch->take().empty() || changed;
+    for (std::size_t i = 0; i < watches_.size(); ++i) {
+      if (watches_[i]->take().empty()) continue;
+      changed = true;
+      if (kWatchedTables[i] == Table::kSettings) next_jumbo_review_ = {};
+    }
     return changed;
   }
 
@@ -226,6 +233,19 @@ class Balancer::Rounds {
     }
   }
 
+  void review_jumbo_chunks(const CatalogView& view) {
+    next_jumbo_review_ = net::Clock::now() + kJumboReviewPeriod;
+    for (const Document& stored : view.find(Table::kChunks, Document{{"jumbo", true}})) {
+      const ChunkEntry chunk = ChunkEntry::decode(stored);
+      for (const Document& owner : view.find(Table::kCollections, Document{{"uuid", chunk.uuid}})) {
+        const Namespace ns = CollectionEntry::decode(owner).ns;
+        attempt(ns.full(), [&] {
+          if (CollectionBalancing::read(view, ns).moves) review_jumbo(runner_, ns, chunk);
+        });
+      }
+    }
+  }
+
   // sh.status() reads errorOccured, in that spelling. An idle round leaves no trace, and neither
   // does one that only repeats a failure.
   void record(net::Duration length) {
@@ -258,6 +278,7 @@ class Balancer::Rounds {
   std::map<std::string, Rest, std::less<>> rests_;
   std::string first_served_;
   net::Deadline next_merge_ = net::Clock::now() + kMergeAge;
+  net::Deadline next_jumbo_review_ = net::Clock::now() + kJumboReviewPeriod;
   Outcome outcome_;
   std::string last_trouble_;
 };

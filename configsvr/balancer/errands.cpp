@@ -222,4 +222,19 @@ bool run_errand(Runner& runner, const Errand& errand) {
   return true;
 }
 
+void review_jumbo(Runner& runner, const Namespace& ns, const ChunkEntry& chunk) {
+  Cluster& cluster = runner.cluster();
+  const CatalogView before = cluster.catalog();
+  const std::int64_t chunk_bytes = CollectionBalancing::read(before, ns).chunk_bytes;
+  const cluster::ShardKey key(before.require_sharded(ns).key);
+  const shard::MeasureRange request{ns, key.range_of(chunk.min, chunk.max), chunk_bytes};
+  if (cluster.ask(chunk.shard, request).bytes > kJumboChunks * chunk_bytes) return;
+
+  std::optional<Runner::Turn> turn = runner.try_turn(kTurnPatience, ns.full());
+  const CatalogView now = cluster.catalog();
+  if (!turn || now.require_sharded(ns).uuid != chunk.uuid) return;
+  if (now.chunk_at(chunk.uuid, chunk.min).lastmod != chunk.lastmod) return;
+  recut(runner, std::move(*turn), kFlagJumbo, {chunk.min, chunk.max}, false);
+}
+
 }  // namespace ostraca::configsvr

@@ -32,4 +32,8 @@ std::vector<Errand> plan_errands(Cluster& cluster, const CatalogView& view,
 // collection is busy or has changed, or a hot range is too large.
 bool run_errand(Runner& runner, const Errand& errand);
 
+// Clears the flag of a jumbo chunk that has shrunk or can now be cut, unless its collection is
+// busy.
+void review_jumbo(Runner& runner, const Namespace& ns, const ChunkEntry& chunk);
+
 }  // namespace ostraca::configsvr

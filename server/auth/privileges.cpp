@@ -5,6 +5,7 @@
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/namespace.h"
+#include "server/query/pipeline/raw_bucket_name.h"
 
 namespace ostraca::auth {
 namespace {
@@ -14,8 +15,6 @@ using enum Resource::Kind;
 #define OSTRACA_TEXT(name, text, purpose) text,
 constexpr std::string_view kActionNames[] = {OSTRACA_ACTIONS(OSTRACA_TEXT)};
 #undef OSTRACA_TEXT
-
-constexpr std::string_view kBucketsPrefix = "system.buckets.";
 
 // The resources that are written as {name: true}.
 constexpr std::pair<std::string_view, Resource::Kind> kFlagResources[] = {
@@ -159,8 +158,8 @@ bool PrivilegeSet::any_grant_on(const Resource& target, Predicate suffices) cons
   if (!collection.empty()) {
     if (under(kNamespace, database, collection) || under(kNamespace, {}, collection)) return true;
   }
-  if (collection.starts_with(kBucketsPrefix)) {
-    const std::string_view series = collection.substr(kBucketsPrefix.size());
+  if (collection.starts_with(query::kRawBucketsPrefix)) {
+    const std::string_view series = collection.substr(query::kRawBucketsPrefix.size());
     if (under(kBuckets) || under(kBuckets, database)) return true;
     if (under(kBuckets, {}, series) || under(kBuckets, database, series)) return true;
   }

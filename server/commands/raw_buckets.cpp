@@ -23,7 +23,7 @@ constexpr std::string_view kReportingStages[] = {"$collStats", "$indexStats"};
 DataService& data_of(Context& context) { return context.server.node().data(); }
 
 std::string_view series_name(std::string_view buckets_name) {
-  return buckets_name.substr(kRawBucketsPrefix.size());
+  return buckets_name.substr(query::kRawBucketsPrefix.size());
 }
 
 bool is_time_series(DocumentView listed) { return listed["type"].identical("timeseries"); }
@@ -48,7 +48,7 @@ Document describe_buckets(DocumentView series) {
     // The user's validator is about measurements.
     if (!name.starts_with("validat")) options.add(name, value);
   }
-  return {{"name", std::string(kRawBucketsPrefix).append(series["name"].as_string())},
+  return {{"name", std::string(query::kRawBucketsPrefix).append(series["name"].as_string())},
           {"type", "collection"},
           {"options", options.finish_view()},
           {"info", series["info"]}};

@@ -3,15 +3,14 @@
 #include <vector>
 
 #include "server/commands/query.h"
+#include "server/query/pipeline/raw_bucket_name.h"
 
 // MongoDB's tools reach the time series NAME as system.buckets.NAME. Here that is no collection:
 // whoever has the client turns a command on it into one on NAME, packing or unpacking buckets.
 namespace ostraca {
 
-inline constexpr std::string_view kRawBucketsPrefix = "system.buckets.";
-
 inline bool names_raw_buckets(Value name) {
-  return name.is_string() && name.as_string().starts_with(kRawBucketsPrefix);
+  return name.is_string() && name.as_string().starts_with(query::kRawBucketsPrefix);
 }
 
 // In place of row.run(), for a command whose subject has such a name.

@@ -6,6 +6,7 @@
 #include "server/log.h"
 #include "server/net/sync.h"
 #include "shard/bucket/sealing.h"
+#include "shard/transaction/prepared_wait.h"
 
 namespace ostraca::shard {
 namespace {
@@ -56,15 +57,16 @@ class Backlog final : public KeyObserver {
   Backlog(const Backlog&) = delete;
   Backlog& operator=(const Backlog&) = delete;
 
-  // For what an earlier primary may have left.
+  // For what an earlier primary, or a sweep that failed, may have left.
   void add_sweep(TableId table) {
     const std::lock_guard lock(mutex_);
     sweeps_[table].first -= kLongestWait - kMoment;
   }
 
-  void add_again(TableId table, std::span<const SeriesId> ids) {
+  void add_again(TableId table, const Work& work) {
+    if (work.sweep) add_sweep(table);
     const std::lock_guard lock(mutex_);
-    for (const SeriesId id : ids) add(table, id, kSomeBuckets, 0);
+    for (const SeriesId id : work.series) add(table, id, kSomeBuckets, 0);
   }
 
   // Waits for some.
@@ -172,18 +174,19 @@ class Names {
   std::map<TableId, Namespace> names_;
 };
 
-// Returns the series that need another try.
-std::vector<SeriesId> perform(Engine& engine, const Namespace& name, TableId table,
-                              const Work& work) {
+// Returns what needs another try.
+Work perform(Engine& engine, const Namespace& name, TableId table, const Work& work) {
   try {
-    if (work.sweep) return seal_collection(engine, name);
     const ReadView view = engine.read(name);
-    if (!view.entry.collection || view.entry.collection->table != table) return work.series;
-    return seal_series(engine, view, work.series);
+    if (!view.entry.collection || view.entry.collection->table != table) return work;
+    outwait_prepared(view.snapshot, table);
+    return {work.sweep ? seal_collection(engine, view) : seal_series(engine, view, work.series)};
   } catch (const Error& error) {
     net::check_interrupt();
-    log::warning("Could not seal the buckets of {}: {}", name.full(), error.what());
-    return work.series;
+    if (error.code() != ErrorCode::kLockTimeout) {
+      log::warning("Could not seal the buckets of {}: {}", name.full(), error.what());
+    }
+    return work;
   }
 }
 

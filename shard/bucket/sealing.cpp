@@ -8,6 +8,7 @@
 #include "shard/bucket/bucket_cursor.h"
 #include "shard/index/series_entries.h"
 #include "shard/transaction/multi_write_gate.h"
+#include "shard/transaction/prepared_wait.h"
 
 namespace ostraca::shard {
 namespace {
@@ -199,6 +200,7 @@ class Sealing {
       writer_.lock(head_key(*collection_.series, id));
     }
     const Snapshot newest = writer_.snapshot();
+    outwait_prepared(newest, collection_.table);
     std::string head;
     const std::optional<Series> series = Series::find(newest, *collection_.series, id, head);
     if (!series) return true;
@@ -269,8 +271,7 @@ std::vector<SeriesId> seal_series(Engine& engine, const ReadView& view,
   return sealing.finish();
 }
 
-std::vector<SeriesId> seal_collection(Engine& engine, const Namespace& name) {
-  const ReadView view = engine.read(name);
+std::vector<SeriesId> seal_collection(Engine& engine, const ReadView& view) {
   if (!view.entry.collection || !view.entry.collection->series) return {};
   Sealing sealing(engine, view);
   for_each_series(view.snapshot, *view.entry.collection->series,

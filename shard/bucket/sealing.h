@@ -16,6 +16,6 @@ std::vector<SeriesId> seal_series(Engine& engine, const ReadView& view,
 
 // The same for all of a collection's series, as far as one try each gets. It returns once that is
 // applied.
-std::vector<SeriesId> seal_collection(Engine& engine, const Namespace& name);
+std::vector<SeriesId> seal_collection(Engine& engine, const ReadView& view);
 
 }  // namespace ostraca::shard

@@ -88,7 +88,9 @@ EntryIndex History::find_entry(ClusterTime time) const {
   }
   if (low > base) return low;
   if (base == 0) return 1;
-  // A log that starts at a checkpoint may have no time in it yet.
+  // A log that starts at a checkpoint lacks the time of its base, and may have none in it yet.
+  const Sequencer::Origin origin = engine_.sequencer().origin();
+  if (origin.index >= base && time > origin.time) return base + 1;
   if (time > engine_.sequencer().applied_time()) return base + 1;
   fail_history_lost();
 }

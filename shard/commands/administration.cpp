@@ -6,6 +6,7 @@
 #include "shard/commands/settings.h"
 #include "shard/commands/statistics.h"
 #include "shard/replication/replica.h"
+#include "shard/transaction/ledger.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -27,9 +28,8 @@ class MemberAdministration final : public Administration {
   Document fsync(Context&, const Arguments& args) override {
     Sequencer& sequencer = engine_.sequencer();
     if (args.flag("lock")) return lock(args);
-    if (const replication::Term term = sequencer.term(); term != 0) {
-      sequencer.wait(sequencer.stamp(term, {}, {}, std::nullopt).stamp);
-    }
+    if (const replication::Term term = sequencer.term(); term != 0)
+      sequencer.wait_for_stamped(term);
     return {{"numFiles", 1}};
   }
 
@@ -66,6 +66,11 @@ class MemberAdministration final : public Administration {
     try {
       const net::TimeLimit limit(net::Clock::now() + patience, ErrorCode::kLockTimeout);
       sequencer.wait(sequencer.stamp_no_op());
+      // Their decisions cannot be held back, since reads wait for those.
+      for (const Ledger::Entry& prepared : engine_.ledger().list(Ledger::Stage::kPrepared)) {
+        prepared->wait();
+      }
+      sequencer.wait_for_stamped(sequencer.require_term());
     } catch (const Error&) {
       sequencer.resume_writes();
       throw;

@@ -88,6 +88,7 @@ void Coordinator::decide(TransactionTable::Checkout& checkout,
   const cluster::PrepareTransaction prepare{request.id, request.coordinator,
                                             static_cast<std::int64_t>(transaction.term())};
   try {
+    engine_.sequencer().wait_for_room();  // While no shard is prepared yet.
     for (const RemoteReply& reply : ask_all(request.participants, prepare.encode())) {
       reply.require_ok();
       if (reply.write_concern_error) throw Error(*reply.write_concern_error);

@@ -17,6 +17,7 @@
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
 #include "shard/planner/records.h"
+#include "shard/transaction/prepared_wait.h"
 
 namespace ostraca::shard {
 namespace {
@@ -48,6 +49,9 @@ std::optional<std::int64_t> lifetime_in(const Collection& collection, const Inde
   if (!index.expire_after_seconds) return std::nullopt;
   return *index.expire_after_seconds * kMillisPerSecond;
 }
+
+// Its copy on another shard may be complete, and would then report the same deletes again.
+bool is_leaving(const CatalogEntry& entry) { return entry.database.dropping && !entry.tracked(); }
 
 // Finds out from the applier which collections need another look.
 class Stirrings final : public KeyObserver {
@@ -182,7 +186,7 @@ class Sweep {
       deleted_ += std::count(erased.begin(), erased.end(), true);
       if (deleted_ >= kMaxDeletionsPerVisit) return 0;
     }
-    return next_expiry();
+    return met_move_ ? now_millis() + kRetryMillis : next_expiry();
   }
 
   std::int64_t deleted() const { return deleted_; }
@@ -206,7 +210,8 @@ class Sweep {
   bool erase(Writer& writer, const RecordId& id) {
     const CatalogEntry& entry = writer.open(name_);
     const Index* index = entry.collection ? entry.collection->find_index(index_.name) : nullptr;
-    if (index == nullptr || index->table != index_.table || entry.frozen() ||
+    met_move_ = met_move_ || is_leaving(entry);
+    if (index == nullptr || index->table != index_.table || entry.frozen() || met_move_ ||
         lifetime_in(*entry.collection, *index) != lifetime_) {
       return false;
     }
@@ -236,6 +241,7 @@ class Sweep {
   const Date cutoff_;
   std::string record_;
   std::int64_t deleted_ = 0;
+  bool met_move_ = false;  // Of its database, whose end brings no visit.
 };
 
 // A look at a time-series collection costs something for each series, whether or not any is due, so
@@ -268,6 +274,7 @@ std::int64_t visit(Engine& engine, const std::string& name, SeriesVisits& series
     const ReadView view = engine.read(Namespace::parse(name));
     std::int64_t due = kNeverMillis;
     if (!view.entry.collection) return due;
+    outwait_prepared(view.snapshot, view.entry.collection->table);
     if (has_expiring_series(*view.entry.collection)) return series.visit(engine, view, counters);
     for (const Index& index : view.entry.collection->indexes) {
       if (!lifetime_in(*view.entry.collection, index)) continue;

@@ -188,7 +188,7 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
       is_large ? std::max<std::int64_t>(stored - entry.collection->totals->bytes, 0) : 0;
   if (args.flag("dryRun")) return {{"estimatedBytesFreed", Value::narrowest(estimate)}};
   if (entry.collection->series && engine.sequencer().term() != 0) {
-    net::run_blocking([&] { seal_collection(engine, name); });
+    net::run_blocking([&] { seal_collection(engine, engine.read(name)); });
   }
   std::int64_t freed = 0;
   if (is_large && estimate >> 20 >= target.value_or(0)) {

@@ -115,7 +115,7 @@ void Modification::run(StatementResult& result) {
     if (result.count != 0 || !statement_.upsert) return;
   }
   StatementResult attempt;
-  writer_.run([&] { change_one(attempt = {}); });
+  writer_.run([&] { change_one(attempt = {}, turn); });
   result = std::move(attempt);
   result.moved = std::move(moved_);
 }
@@ -138,9 +138,12 @@ std::optional<std::string> Modification::probe() {
   return sort_key;
 }
 
-void Modification::change_one(StatementResult& result) {
+void Modification::change_one(StatementResult& result, SeriesTurn& turn) {
   moved_.reset();
   const CatalogEntry& entry = command_.open();
+  if (entry.collection && entry.collection->series && !statement_.multi) {
+    prepare_to_move_measurement(*entry.collection->series, turn);
+  }
   Target target(writer_);
   bool found = lock_first_match(entry, target);
   if (!found && statement_.upsert && id_.is_missing()) {

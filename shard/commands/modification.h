@@ -49,9 +49,19 @@ class Modification {
     std::optional<SeriesWriter> own_series;
   };
 
+  // A measurement whose meta value or time changes is moved, and a write to many that has already
+  // listed it would not find it. So such changes and such writes take turns.
+  struct SeriesTurn {
+    std::optional<MultiWriteGate::Pass> among_deletes;
+    std::unique_lock<net::Mutex> among_updates;
+    std::optional<MultiWriteGate::Closure> to_deletes;
+    std::optional<MultiWriteGate::Pass> among_movers;  // Updates of one, and transactions.
+    std::optional<MultiWriteGate::Closure> to_movers;
+  };
+
   void parse_sort();
   void forget_id();
-  void change_one(StatementResult& result);
+  void change_one(StatementResult& result, SeriesTurn& turn);
   void change_all(StatementResult& result);
 
   // `measurements` is null unless the collection is a time series.
@@ -88,15 +98,10 @@ class Modification {
   bool suits_excerpt(const CatalogEntry& entry, DocumentView after) const;
   void log_excerpt(const CatalogEntry& entry, DocumentView after);
 
-  // A measurement whose meta value changes goes to another series, where a write that has already
-  // listed it would not find it. So deletes of many share a turn, and an update has its own.
-  struct SeriesTurn {
-    std::optional<MultiWriteGate::Pass> among_deletes;
-    std::unique_lock<net::Mutex> among_updates;
-    std::optional<MultiWriteGate::Closure> to_deletes;
-  };
   // Does nothing unless the collection is a time series. Hold the turn for the whole write.
   void prepare_for_many_measurements(SeriesTurn& turn);
+  // For an update of one measurement, or in a transaction. Call it with no lock held.
+  void prepare_to_move_measurement(const TimeSeries& definition, SeriesTurn& turn);
 
   WriteCommand& command_;
   Writer& writer_;

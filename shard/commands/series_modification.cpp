@@ -1,14 +1,25 @@
 // The parts of a Modification that are particular to time-series collections.
+#include <algorithm>
 #include <array>
+#include <memory>
 #include <mutex>
 
 #include "server/net/sync.h"
 #include "shard/commands/modification.h"
+#include "shard/transaction/sequencer.h"
+#include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
 namespace {
 
 constexpr std::size_t kTurns = 64;
+// The write that a transaction waits for may be waiting for one of its locks.
+constexpr std::chrono::seconds kTransactionPatience{1};
+
+MultiWriteGate& gate_for_movers() {
+  static MultiWriteGate gate;
+  return gate;
+}
 
 MultiWriteGate& gate_for_deletes() {
   static MultiWriteGate gate;
@@ -31,7 +42,29 @@ bool changes_only_meta(Value update, const TimeSeries& definition) {
   return true;
 }
 
+bool may_move(const query::Update& update, const TimeSeries& definition) {
+  return update.may_change(query::FieldPath(definition.time_field)) ||
+         (!definition.meta_field.empty() &&
+          update.may_change(query::FieldPath(definition.meta_field)));
+}
+
+void pass_until_end(Transaction& transaction, const Namespace& name) {
+  MultiWriteGate& gate = gate_for_movers();
+  if (std::ranges::count(gate.owners(name), &transaction) != 0) return;
+  const net::TimeLimit limit(net::Clock::now() + kTransactionPatience, ErrorCode::kLockTimeout);
+  transaction.at_end([pass = std::make_shared<MultiWriteGate::Pass>(
+                          gate, name, &transaction)]() mutable { pass.reset(); });
+}
+
 }  // namespace
+
+void Modification::prepare_to_move_measurement(const TimeSeries& definition, SeriesTurn& turn) {
+  if (!update_ || turn.among_movers || !may_move(*update_, definition)) return;
+  if (Transaction* transaction = transaction_of(command_.context)) {
+    return pass_until_end(*transaction, name_);
+  }
+  turn.among_movers.emplace(gate_for_movers(), name_);
+}
 
 void Modification::prepare_for_many_measurements(SeriesTurn& turn) {
   const auto collection = writer_.engine().catalog().find(name_).collection;
@@ -42,13 +75,16 @@ void Modification::prepare_for_many_measurements(SeriesTurn& turn) {
          "An update of many measurements may use only operators on the metaField; "
          "updateOne and findAndModify can change any field");
   }
-  if (writer_.in_transaction()) return;
+  if (writer_.in_transaction()) return prepare_to_move_measurement(*collection->series, turn);
   if (update_) {
     turn.among_updates = std::unique_lock(turn_to_relabel(collection->table));
     turn.to_deletes.emplace(gate_for_deletes(), name_);
   } else {
     turn.among_deletes.emplace(gate_for_deletes(), name_);
   }
+  turn.to_movers.emplace(gate_for_movers(), name_);
+  // A prepare or a large commit is hidden from writers until it is applied.
+  writer_.engine().sequencer().wait_for_stamped(writer_.term());
 }
 
 }  // namespace ostraca::shard

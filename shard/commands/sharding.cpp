@@ -22,6 +22,10 @@ Document serve(Sharding& sharding, Stamp& last_write, const JoinCluster& request
   return {};
 }
 
+Document serve(Sharding& sharding, Stamp& /*last_write*/, const AwaitsShard& request) {
+  return awaits_shard(sharding.engine, request).encode();
+}
+
 Document serve(Sharding& sharding, Stamp& last_write, const LeaveCluster& request) {
   leave_cluster(sharding.engine, last_write, request);
   return {};
@@ -187,6 +191,7 @@ constexpr Command<Sharding> row(Access access, std::string_view help) {
 
 constexpr Command<Sharding> kCommands[] = {
     row<JoinCluster>(Access::kWrite, "Makes this replica set a shard."),
+    row<AwaitsShard>(Access::kRead, "Says whether a prepared transaction needs another shard."),
     row<LeaveCluster>(Access::kWrite, "Frees this replica set from its cluster."),
     row<ReportLoad>(Access::kRead, "Gives the size and the heat of sharded collections."),
     row<MeasureRange>(Access::kRead, "Finds where a range reaches a size."),

@@ -122,6 +122,7 @@ Document MemberSnapshots::list(Context& context, SnapshotOf snapshot) {
 
 Document MemberSnapshots::read(Context& context, SnapshotOf snapshot, const Namespace& name) {
   require_whole_deployment(context, snapshot.shard);
+  engine_.read_at(name, snapshot.time).entry.refuse_view();
   context.read_concern.at = snapshot.time;
   const Document find{{"find", name.collection()}};
   std::unique_ptr<Query> query = Query::parse(context, Arguments(find, name.database()));

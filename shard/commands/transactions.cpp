@@ -98,7 +98,7 @@ void settle(Service& service, const TransactionId& id, std::string_view reason) 
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kTransactionTooOld) throw;
   }
-  sequencer.wait(sequencer.stamp(term, {}, {}, {}).stamp);
+  sequencer.wait_for_stamped(term);
 }
 
 Document serve(Service& service, Context& context, const cluster::DecideTransaction& request) {

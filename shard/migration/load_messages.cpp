@@ -63,6 +63,18 @@ MeasureRange::Reply MeasureRange::Reply::decode(DocumentView reply) {
   return {Document(fields.document("bound")), fields.integer("bytes")};
 }
 
+Document AwaitsShard::encode() const { return {{kName, shard}, {"$db", "admin"}}; }
+
+AwaitsShard AwaitsShard::decode(DocumentView command) {
+  return {std::string(Fields(command, kName).string(kName))};
+}
+
+Document AwaitsShard::Reply::encode() const { return {{"awaits", awaits}}; }
+
+AwaitsShard::Reply AwaitsShard::Reply::decode(DocumentView reply) {
+  return {Fields(reply, kName).flag("awaits")};
+}
+
 Document LeaveCluster::encode() const { return {{kName, cluster_id}, {"$db", "admin"}}; }
 
 LeaveCluster LeaveCluster::decode(DocumentView command) {

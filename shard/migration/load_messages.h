@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -58,6 +59,23 @@ struct MeasureRange {
 
   Document encode() const;
   static MeasureRange decode(DocumentView command);
+};
+
+// Asks whether a prepared transaction still needs that shard, as its coordinator.
+struct AwaitsShard {
+  static constexpr std::string_view kName = "_awaitsShard";
+
+  struct Reply {
+    bool awaits = false;
+
+    Document encode() const;
+    static Reply decode(DocumentView reply);
+  };
+
+  std::string shard;
+
+  Document encode() const;
+  static AwaitsShard decode(DocumentView command);
 };
 
 // Undoes JoinCluster, on a shard that owns nothing any more.

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "server/cluster/config_messages.h"
 #include "server/cluster/shard_identity.h"
 #include "server/log.h"
 #include "shard/index/documents.h"
 #include "shard/index/spec.h"
 #include "shard/transaction/ledger.h"
+#include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
 namespace ostraca::shard {
@@ -47,6 +49,18 @@ bool has_key_holds(Engine& engine, const Namespace& name) {
   KeyHolds& holds = engine.transactions().key_holds();
   return std::ranges::count(engine.multi_writes().owners(name), &holds) != 0 ||
          !holds.admits_placement_change(name);
+}
+
+// A write that is running or has yet to arrive comes to no harm from a new version of the same
+// placement, and ends with a drop anyway.
+bool needs_lull(const CatalogEntry& entry, const SetCollectionPlacement& request) {
+  if (!entry.tracked() || !entry.collection) return true;
+  if (request.key.empty()) return false;
+  if (request.definition && request.definition->uuid != entry.collection->uuid) return true;
+  const Placement& placement = *entry.placement;
+  if (placement.unsplittable != request.unsplittable || placement.owned != request.owned)
+    return true;
+  return entry.sharded() && !equal(placement.key->pattern(), request.key);
 }
 
 }  // namespace
@@ -156,6 +170,15 @@ void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request)
   });
 }
 
+AwaitsShard::Reply awaits_shard(Engine& engine, const AwaitsShard& request) {
+  engine.sequencer().wait_for_stamped(engine.sequencer().require_term());
+  const auto awaits = [&request](const Ledger::Entry& prepared) {
+    const DocumentView coordinator = Preparation::decode(prepared->details).coordinator;
+    return cluster::ShardEntry::decode(coordinator).name == request.shard;
+  };
+  return {std::ranges::any_of(engine.ledger().list(Ledger::Stage::kPrepared), awaits)};
+}
+
 void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& request) {
   // A participant that has yet to hear of a commit can learn of it nowhere else.
   if (!engine.ledger().list(Ledger::Stage::kDecided).empty()) {
@@ -225,7 +248,7 @@ void set_collection_placement(Engine& engine, Stamp& last_write,
     if (has_key_holds(engine, name)) no_new_holds.reset();
   }
   std::optional<Lull> lull;
-  if (!no_new_holds) lull.emplace(engine, name);
+  if (!no_new_holds && needs_lull(before, request)) lull.emplace(engine, name);
   Writer writer(engine, last_write);
   writer.run([&] {
     const CatalogEntry& entry = writer.open(name);

@@ -35,6 +35,7 @@ void adopt_collection(Writer& writer, const Namespace& name, const Definition& d
 
 // The messages of the same names.
 void join_cluster(Engine& engine, Stamp& last_write, const JoinCluster& request);
+AwaitsShard::Reply awaits_shard(Engine& engine, const AwaitsShard& request);
 void leave_cluster(Engine& engine, Stamp& last_write, const LeaveCluster& request);
 void set_database_placement(Engine& engine, Stamp& last_write, const SetDatabasePlacement& request);
 void set_collection_placement(Engine& engine, Stamp& last_write,

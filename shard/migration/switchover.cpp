@@ -85,7 +85,7 @@ void drain_transactions(Engine& engine, std::string_view database) {
   }
   // A commit gives up its passes once it is stamped, but a copy reads only what has been applied.
   Sequencer& sequencer = engine.sequencer();
-  sequencer.wait(sequencer.stamp(sequencer.require_term(), {}, {}, {}).stamp);
+  sequencer.wait_for_stamped(sequencer.require_term());
 }
 
 // A repeated request finishes what the first began.
@@ -115,6 +115,10 @@ void release_database(Writer& writer, const SwitchDatabase& request) {
     const CatalogEntry& entry = writer.open(names[i]);
     if (!entry.tracked() && entry.database.version == request.version) retire(writer, names[i]);
   });
+  writer.run([&] {
+    if (writer.open_database(request.name).version != request.version) return;
+    writer.set_database(request.name, {.version = request.version});
+  });
 }
 
 }  // namespace
@@ -136,6 +140,7 @@ void switch_collection(Engine& engine, Stamp& last_write, const SwitchCollection
   });
 }
 
+// Until the move has ended, either way, the database counts as one that this shard is dropping.
 void suspend_database(Engine& engine, Stamp& last_write, const SuspendDatabase& request) {
   {
     const std::list<Lull> lulls = lull_database(engine, request.name);
@@ -145,7 +150,7 @@ void suspend_database(Engine& engine, Stamp& last_write, const SuspendDatabase& 
       if (version >= request.fence) {
         fail(ErrorCode::kConflictingOperationInProgress, "the move of {} has ended", request.name);
       }
-      writer.set_database(request.name, {.version = version});
+      writer.set_database(request.name, {.version = version, .dropping = true});
     });
   }
   drain_transactions(engine, request.name);
@@ -160,7 +165,7 @@ void switch_database(Engine& engine, Stamp& last_write, const SwitchDatabase& re
       lulls = lull_database(engine, request.name);
     writer.run([&] {
       if (writer.open_database(request.name).version >= request.version) return;
-      writer.set_database(request.name, {request.version, request.primary});
+      writer.set_database(request.name, {request.version, request.primary, request.release});
     });
   }
   if (request.release) release_database(writer, request);

@@ -110,6 +110,7 @@ void Applier::resume_from(const Snapshot& stored) {
   unsaved_totals_.clear();
   outcomes_.load(stored, progress_.time);
   ledger_.load(stored, progress_.time);
+  sequencer_.set_origin({progress_.index, progress_.time});
   store_.resume(progress_.index, progress_.time, ledger_.undecided());
   const std::lock_guard lock(watchers_mutex_);
   publish();

@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kPrecedence{200};
 
 // A prepared transaction may be a hand-over, even one that an earlier primary admitted.
 void await_prepared(Engine& engine, const Namespace& name, replication::Term term) {
-  engine.sequencer().wait(engine.sequencer().stamp(term, {}, {}, {}).stamp);
+  engine.sequencer().wait_for_stamped(term);
   for (const Ledger::Entry& prepared : engine.ledger().list(Ledger::Stage::kPrepared)) {
     const Preparation preparation = Preparation::decode(prepared->details);
     if (std::ranges::count(preparation.names, name.full()) != 0) prepared->wait();

@@ -25,6 +25,12 @@ MultiWriteGate::Pass::~Pass() {
       name_, [this](Users& users) { users.passes.erase(std::ranges::find(users.passes, owner_)); });
 }
 
+void MultiWriteGate::Pass::disown() {
+  const std::lock_guard lock(gate_.mutex_);
+  *std::ranges::find(gate_.users_[name_].passes, owner_) = nullptr;
+  owner_ = nullptr;
+}
+
 MultiWriteGate::Closure::Closure(MultiWriteGate& gate, const Namespace& name)
     : Closure(gate, name, std::defer_lock) {
   wait(net::kNever);

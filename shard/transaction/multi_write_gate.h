@@ -25,6 +25,8 @@ class MultiWriteGate {
     Pass(const Pass&) = delete;
     Pass& operator=(const Pass&) = delete;
 
+    void disown();
+
    private:
     MultiWriteGate& gate_;
     std::string name_;

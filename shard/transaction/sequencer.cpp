@@ -19,6 +19,7 @@ constexpr std::size_t kSendAtOnceBytes = std::size_t{64} << 10;
 constexpr std::size_t kCatalogSlots = 4096;
 // Reads up to this far past a logged ceiling's cause need no further trip through the log.
 constexpr std::uint32_t kCeilingLeadSeconds = 1;
+constexpr std::chrono::milliseconds kPausePatience{500};
 
 struct PendingWriteSet {
   SealedWriteSet sealed;
@@ -69,6 +70,14 @@ struct Sequencer::Impl {
            pending.size() >= kMaxPendingWriteSets;
   }
 
+  void outwait_pause(std::unique_lock<std::mutex>& lock, IfPaused if_paused) {
+    if (pauses == 0 || if_paused == IfPaused::kGoOn) return;
+    const net::Deadline deadline =
+        if_paused == IfPaused::kWait ? net::kNever : net::Clock::now() + kPausePatience;
+    if (progressed.wait_for(lock, [this] { return pauses == 0; }, deadline)) return;
+    fail(ErrorCode::kLockTimeout, "A shard is locked against writes");
+  }
+
   // A primary stamps only above its clock, and a later one only above the ceiling.
   ClusterTime final_time(bool primary, ClusterTime applied) const {
     if (!primary) return applied;
@@ -111,6 +120,7 @@ struct Sequencer::Impl {
   // The times of the prepares that no stamped write set decides, and the same for applied ones.
   std::set<ClusterTime> stamped_prepares;
   std::shared_ptr<const UndecidedList> undecided;
+  Origin origin;
   ClusterTime term_start;
   ClusterTime ceiling;      // Applied.
   Stamp last_term_applied;  // How far the last term that this member led had come.
@@ -129,17 +139,20 @@ replication::Term Sequencer::require_term() const {
   return term;
 }
 
-void Sequencer::wait_for_room() {
+void Sequencer::wait_for_room(IfPaused if_paused) {
   if (!impl_->full) return;
   impl_->replica->flush();
   std::unique_lock lock(impl_->mutex);
-  impl_->progressed.wait_for(lock, [this] { return !impl_->full; });
+  for (impl_->outwait_pause(lock, if_paused); impl_->full; impl_->outwait_pause(lock, if_paused)) {
+    impl_->progressed.wait(lock);
+  }
 }
 
 std::int64_t Sequencer::pause_writes() {
   const std::lock_guard lock(impl_->mutex);
   require_term();
   impl_->full = true;
+  impl_->progressed.notify_all();
   return ++impl_->pauses;
 }
 
@@ -154,7 +167,7 @@ std::optional<std::int64_t> Sequencer::resume_writes() {
 
 Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
                                     std::span<const CatalogUse> names,
-                                    std::optional<SealedWriteSet> writes) {
+                                    std::optional<SealedWriteSet> writes, IfPaused if_paused) {
   std::shared_ptr<PendingWriteSet> added;
   const bool is_small = writes && writes->bytes.size() < kSendAtOnceBytes;
   if (writes) {
@@ -163,6 +176,7 @@ Sequencer::Stamped Sequencer::stamp(replication::Term term, ClusterTime basis,
   }
 
   std::unique_lock lock(impl_->mutex);
+  impl_->outwait_pause(lock, if_paused);
   if (term != term_) fail_not_primary();
   for (const CatalogUse& name : names) {
     const ClusterTime changed = impl_->catalog_changes[name.name_hash % kCatalogSlots];
@@ -242,6 +256,8 @@ void Sequencer::wait(Stamp stamp) {
        "The primary stepped down before the write was known to be committed");
 }
 
+void Sequencer::wait_for_stamped(replication::Term term) { wait(stamp(term, {}, {}, {}).stamp); }
+
 bool Sequencer::wait_for_applied_time(ClusterTime time, net::Deadline deadline) {
   if (applied_time() >= time) return true;
   std::unique_lock lock(impl_->mutex);
@@ -280,6 +296,16 @@ void Sequencer::close_time(ClusterTime time) {
   WriteSetBuilder renewal;
   renewal.set_ceiling({time.seconds + kCeilingLeadSeconds, time.increment});
   wait(stamp(require_term(), {}, {}, renewal.seal()).stamp);
+}
+
+Sequencer::Origin Sequencer::origin() const {
+  const std::lock_guard lock(impl_->mutex);
+  return impl_->origin;
+}
+
+void Sequencer::set_origin(Origin origin) {
+  const std::lock_guard lock(impl_->mutex);
+  impl_->origin = origin;
 }
 
 void Sequencer::publish(ClusterTime time, ClusterTime ceiling,

@@ -22,6 +22,13 @@ struct CatalogUse {
   }
 };
 
+// What a write set that cannot be redone does while writes are paused.
+enum class IfPaused {
+  kGoOn,
+  kWait,
+  kGiveUp,  // After a moment, with Error(LockTimeout): another shard is waiting for it.
+};
+
 // Puts a primary's write sets in order: gives each its time and its place in the log, keeps it
 // visible to later writers until it is applied, and lets commands wait for that. Thread-safe.
 class Sequencer {
@@ -38,7 +45,7 @@ class Sequencer {
   ClusterTime applied_time() const { return ClusterTime::from_bits(applied_); }
 
   // Back-pressure: suspends while too much is stamped and not yet applied.
-  void wait_for_room();
+  void wait_for_room(IfPaused if_paused = IfPaused::kWait);
 
   // While there are more pauses than resumptions, writers find no room. Each returns how many are
   // left in force; resume_writes() nothing if there was none. They all end with the term.
@@ -54,7 +61,7 @@ class Sequencer {
   // Accepts the write set, if there is one, unless one of the names has been changed by a write
   // set above `basis`. Throws Error(NotWritablePrimary).
   Stamped stamp(replication::Term term, ClusterTime basis, std::span<const CatalogUse> names,
-                std::optional<SealedWriteSet> writes);
+                std::optional<SealedWriteSet> writes, IfPaused if_paused = IfPaused::kGoOn);
   // Logs a write set that only moves the time on.
   Stamp stamp_no_op();
 
@@ -68,6 +75,8 @@ class Sequencer {
 
   // As Engine::wait().
   void wait(Stamp stamp);
+  // For all that has been stamped so far. Throws Error(NotWritablePrimary) in another term.
+  void wait_for_stamped(replication::Term term);
   // In any role; false at the deadline.
   bool wait_for_applied_time(ClusterTime time, net::Deadline deadline = net::kNever);
   // As Engine's.
@@ -79,7 +88,15 @@ class Sequencer {
   // The same, and no later primary will stamp any there either.
   void close_time(ClusterTime time);
 
+  // The stored state that this member started from, or has last copied from another.
+  struct Origin {
+    replication::Index index = 0;
+    ClusterTime time;
+  };
+  Origin origin() const;
+
   // For the applier.
+  void set_origin(Origin origin);
   void publish(ClusterTime time, ClusterTime ceiling,
                std::shared_ptr<const UndecidedList> undecided);
   void start_leading(replication::Term term);

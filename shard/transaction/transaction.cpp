@@ -277,27 +277,28 @@ void Transaction::add(SealedWriteSet step, std::span<const std::string> locked_k
 Stamp Transaction::commit(std::optional<DocumentView> participants) {
   if (!wrote() && !participants) return {};
   WriteSetBuilder last;
-  const CommitTimes times = log_steps(last);
+  const IfPaused if_paused = participants ? IfPaused::kGiveUp : IfPaused::kWait;
+  const CommitTimes times = log_steps(last, if_paused);
   last.add_item({ItemKind::kCommit, bytes_of(id_), bytes_of(times)});
   if (participants) last.add_item({ItemKind::kDecision, bytes_of(id_), participants->bytes()});
   last.add_outcomes(OutcomeTable::encode_commit(id_).view());
-  return log_last(last.seal(), times.first_steps == ClusterTime());
+  return log_last(last.seal(), times.first_steps == ClusterTime(), if_paused);
 }
 
 Stamp Transaction::prepare(DocumentView coordinator, std::int64_t coordinator_term) {
   WriteSetBuilder last;
-  log_steps(last);
+  log_steps(last, IfPaused::kGiveUp);
   Preparation preparation{coordinator, coordinator_term};
   for (const OpenName& open : names_) preparation.names.push_back(open.name.full());
   last.add_item({ItemKind::kPrepare, bytes_of(id_), preparation.encode().bytes()});
   SealedWriteSet sealed = last.seal();
   sealed.prepares = true;
-  return log_last(std::move(sealed), false);
+  return log_last(std::move(sealed), false, IfPaused::kGiveUp);
 }
 
 // Logs all pieces but the last, which goes into `last` with the new collections. Those take effect
 // with that write set, so a prepared transaction that aborts leaves them behind, empty.
-CommitTimes Transaction::log_steps(WriteSetBuilder& last) {
+CommitTimes Transaction::log_steps(WriteSetBuilder& last, IfPaused if_paused) {
   holdings_->open = false;
   Sequencer& sequencer = engine_.sequencer();
   CommitTimes times;
@@ -313,7 +314,7 @@ CommitTimes Transaction::log_steps(WriteSetBuilder& last) {
       WriteSetBuilder writes;
       writes.add_item({ItemKind::kSteps, bytes_of(id_), bytes_of(header)}, piece.view());
       net::cooperate();
-      sequencer.wait_for_room();
+      sequencer.wait_for_room(if_paused);
       const Stamp stamp = sequencer.stamp(term_, {}, {}, writes.seal()).stamp;
       if (header.piece++ == 0) times.first_steps = stamp.time;
       piece.clear();
@@ -331,9 +332,9 @@ CommitTimes Transaction::log_steps(WriteSetBuilder& last) {
 
 // Later writers must not miss the changes. Either they see them while they are pending, as any
 // write set's, or the locks stay until they are applied.
-Stamp Transaction::log_last(SealedWriteSet last, bool visible_to_writers) {
+Stamp Transaction::log_last(SealedWriteSet last, bool visible_to_writers, IfPaused if_paused) {
   Sequencer& sequencer = engine_.sequencer();
-  sequencer.wait_for_room();
+  sequencer.wait_for_room(if_paused);
   const ClusterTime basis = sequencer.applied_time();
   std::vector<CatalogUse> uses;
   for (const OpenName& open : names_) {
@@ -351,10 +352,12 @@ Stamp Transaction::log_last(SealedWriteSet last, bool visible_to_writers) {
     const std::string_view steps[] = {find_steps(last)};
     last.changes = changes_of_steps(steps);
   } else {
+    // They outlive this object, whose address a new transaction may then get.
+    for (MultiWriteGate::Pass& pass : holdings_->passes) pass.disown();
     engine_.ledger().hold(id_, term_, std::move(holdings_));
   }
   try {
-    const auto [accepted, stamp] = sequencer.stamp(term_, basis, uses, std::move(last));
+    const auto [accepted, stamp] = sequencer.stamp(term_, basis, uses, std::move(last), if_paused);
     if (!accepted) fail_conflict();
     holdings_.reset();
     return stamp;

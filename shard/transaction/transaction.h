@@ -13,6 +13,8 @@
 
 namespace ostraca::shard {
 
+enum class IfPaused;
+
 // Of one transaction on one shard: every version that it writes of a document, with its index keys
 // and its change event.
 inline constexpr std::size_t kMaxTransactionBytes = std::size_t{512} << 20;
@@ -87,8 +89,8 @@ class Transaction {
   CatalogEntry adapt(const Namespace& name, const CatalogEntry& now) const;
   void lock(std::string_view key);
   bool has_changed(std::string_view locked_key) const;
-  CommitTimes log_steps(WriteSetBuilder& last);
-  Stamp log_last(SealedWriteSet last, bool visible_to_writers);
+  CommitTimes log_steps(WriteSetBuilder& last, IfPaused if_paused);
+  Stamp log_last(SealedWriteSet last, bool visible_to_writers, IfPaused if_paused);
 
   Engine& engine_;
   TransactionId id_;

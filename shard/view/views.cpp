@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "server/query/pipeline/materializable.h"
+#include "server/query/pipeline/raw_bucket_name.h"
 #include "shard/index/documents.h"
 
 namespace ostraca::shard {
@@ -85,6 +86,7 @@ std::vector<std::string> check_pipeline(const View& view) {
     if (std::ranges::count(kRefusedStages, name) == 0) continue;
     fail(ErrorCode::kOptionNotSupportedOnView, "A view cannot have the stage {}", name);
   }
+  query::refuse_raw_buckets(view.source(), "A view");
   query::Environment environment{.ns = view.source()};
   prepare_environment(environment, {}, {}, collation_of(view));
   std::vector<std::string> reads{std::string(environment.ns.collection())};

@@ -207,6 +207,20 @@ TEST_CASE("a key that is too large is flagged, and still leaves a draining shard
   CHECK_FALSE(data.chunks()[0].has("jumbo"));
 }
 
+TEST_CASE("the flag goes from a key that is no longer too large", "[balancer]") {
+  Cluster cluster;
+  Balanced data(cluster);
+  data.shard(R"({"k": 1})");
+  data.fill(0, 4 * kDocumentsPerChunk, Document{{"k", 1}});
+  const auto is_flagged = [&] { return data.chunks()[0]["jumbo"].truthy(); };
+  data.router.admin(Document{{"balancerStart", 1}});
+  poll_until("the flag", is_flagged, kPatience);
+  data.router.admin(Document{{"balancerStop", 1}});
+  data.collection.delete_many({});
+  data.router.admin(Document{{"balancerStart", 1}});
+  poll_until("its end", [&] { return !is_flagged(); }, kPatience);
+}
+
 TEST_CASE("moveRange finds a missing bound by size, and neighbours merge", "[balancer]") {
   Balanced data(shared_cluster());
   data.shard();

@@ -171,5 +171,38 @@ TEST_CASE("upserts that race with values equal in their collation make one docum
   CHECK(test.collection.count() == kRounds);
 }
 
+TEST_CASE("a change of indexes does not wait for a write to many documents", "[index]") {
+  Cluster& cluster = shared_cluster();
+  Changing test(cluster.router());
+  shard_at_zero(test.client, test.database);
+  insert_range(test.collection, -5, 5, Document{{"n", 0}});
+  set_fail_point(cluster.shard(1).primary(), "failCommand",
+                 fmt::format(R"({{"mode": {{"times": 1}}, "data": {{"failCommands": ["update"],
+                     "failInternalCommands": true, "blockConnection": true, "blockTimeMS": {}}}}})",
+                             3000 * kSlowdown));
+  auto updating = std::async(std::launch::async, [&] {
+    Client own = cluster.router().client();
+    return own.collection(test.database, kCollection)
+        .update_many({}, parse_json(R"({"$inc": {"n": 1}})"));
+  });
+  const Document updated{{"n", 1}};
+  poll_until("the first shard's part", [&] { return test.collection.count(updated) >= 5; });
+  test.create_index();
+  CHECK(test.collection.count(updated) == 5);
+  CHECK(updating.get()["modifiedCount"].to_long() == 10);
+  CHECK(test.collection.count(updated) == 10);
+}
+
+TEST_CASE("a backup cannot read a view as if it were an empty collection", "[collections]") {
+  Changing test(shared_cluster().router());
+  test.place_database();
+  test.run(R"({"create": "v", "viewOn": "c", "pipeline": []})");
+  const Document read{{"readSnapshot", "v"},
+                      {"time", test.run(R"({"create": "c"})")["operationTime"]},
+                      {"shard", "shard0"}};
+  CHECK(reply_code(test.client.try_run(test.database, read)) ==
+        ErrorCode::kCommandNotSupportedOnView);
+}
+
 }  // namespace
 }  // namespace ostraca::test

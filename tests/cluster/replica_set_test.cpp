@@ -196,7 +196,10 @@ TEST_CASE("a member that the log has left behind copies a checkpoint", "[replica
     CHECK(thrown_code([&] { ChangeStream(direct, request); }) ==
           ErrorCode::kChangeStreamHistoryLost);
     collection.insert_one(Document{}, Document{{"writeConcern", Document{{"w", 3}}}});
+    request.start = Document{{"resumeAfter", from_now.post_batch_token()}};
     CHECK(from_now.take_types(1) == "insert");
+    // That token lies between the copy and the first entry after it.
+    CHECK(ChangeStream(direct, request).take_types(1) == "insert");
   }
   // It follows the log from there, and its copy is durable.
   lagging.kill();

@@ -2,6 +2,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 #include <set>
+#include <thread>
 #include <tuple>
 
 #include "tests/cluster/change_stream.h"
@@ -444,6 +445,30 @@ TEST_CASE_METHOD(Sharded, "a refined key moves nothing, and tells change streams
   admin("moveRange", R"({"min": {"_id": 5, "k": 5}, "toShard": "shard0", "waitForDelete": true})");
   CHECK(count_on(1) == 5);
   check_tidy();
+}
+
+TEST_CASE_METHOD(ReshardingFixture, "a document that expires while its database moves goes once",
+                 "[resharding]") {
+  create_index(R"({"key": {"at": 1}, "name": "ttl", "expireAfterSeconds": 0})");
+  const auto enable_expiry = [this](bool enabled) {
+    const Document command{{"setParameter", 1}, {"ttlMonitorEnabled", enabled}};
+    cluster.shard(0).primary().client().admin(command);
+  };
+  enable_expiry(false);
+  collection.insert_one(Document{{"at", Date{0}}});
+  ChangeStream stream(router, {database});
+  std::future<ErrorCode> outcome;
+  Pause pause(cluster, "committed");
+  outcome = start(command("movePrimary", R"({"to": "shard1"})"));
+  pause.await_arrival();
+  enable_expiry(true);
+  std::this_thread::sleep_for(std::chrono::milliseconds(2500));
+  CHECK(count_on(0) == 1);
+  pause.end();
+  REQUIRE(outcome.get() == ErrorCode::kOk);
+  CHECK(stream.take_types(1) == "delete");
+  collection.insert_one(Document());
+  CHECK(stream.take_types(1) == "insert");
 }
 
 }  // namespace

@@ -395,5 +395,47 @@ TEST_CASE("expired buckets go, and then their series") {
   }));
 }
 
+TEST_CASE("a delete of many measurements misses none that a transaction moves") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  series.insert_many(readings(0, 4, 2));
+  Session session = client.start_session();
+  session.start_transaction();
+  series.update_one(Document{{"v", 1}}, parse_json(R"({"$set": {"m": 7}})"), session.options());
+  const std::string uri = shared_single().uri();
+  std::future<Document> deleting = std::async(std::launch::async, [&] {
+    return Client(uri).collection(database, kCollection).delete_many({});
+  });
+  CHECK(deleting.wait_for(std::chrono::milliseconds(300)) == std::future_status::timeout);
+  session.commit_transaction();
+  CHECK(deleting.get()["deletedCount"].to_long() == 4);
+}
+
+TEST_CASE("a write to many measurements misses none that single updates move") {
+  constexpr int kRows = 3000;
+  constexpr int kRounds = 5;
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  series.insert_many(readings(0, kRows, 3));
+  const std::string uri = shared_single().uri();
+  std::atomic<bool> is_wanted = true;
+  std::future<void> moving = std::async(std::launch::async, [&] {
+    Client own(uri);
+    for (int step = 0; is_wanted; ++step) {
+      own.collection(database, kCollection)
+          .update_one(Document{{"v", step % kRows}},
+                      Document{{"$set", Document{{"t", SeriesTwin::time_of(kRows + step)}}}});
+    }
+  });
+  for (int round = 0; round < kRounds; ++round) {
+    const Document result = series.update_many({}, parse_json(R"({"$inc": {"m": 3}})"));
+    CHECK(result["modifiedCount"].to_long() == kRows);
+  }
+  is_wanted = false;
+  moving.get();
+}
+
 }  // namespace
 }  // namespace ostraca::test

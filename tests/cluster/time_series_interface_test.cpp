@@ -62,6 +62,23 @@ void check_dump_and_restore(Client& client, const std::string& database) {
          contents(client.collection(database, kCollection))));
 }
 
+TEST_CASE("only a command's own subject may name the buckets of a time series") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  create_series(client, database);
+  for (const char* command :
+       {R"({"aggregate": "c", "pipeline": [{"$unionWith": "system.buckets.c"}], "cursor": {}})",
+        R"({"aggregate": "system.buckets.c", "cursor": {}, "pipeline": [
+                 {"$lookup": {"from": "system.buckets.c", "pipeline": [], "as": "all"}}]})",
+        R"({"create": "v", "viewOn": "system.buckets.c"})"}) {
+    CAPTURE(command);
+    CHECK(reply_code(client.try_run(database, parse_json(command))) ==
+          ErrorCode::kCommandNotSupported);
+  }
+  client.run(database, parse_json(R"({"aggregate": "system.buckets.c", "cursor": {},
+                                      "pipeline": [{"$facet": {"n": [{"$count": "n"}]}}]})"));
+}
+
 }  // namespace
 
 TEST_CASE("a time series is dumped and restored as buckets, once even if that is retried") {

@@ -21,24 +21,45 @@ Programs with_short_logs() {
   return programs;
 }
 
+void fail_command(Server& member, const char* command, DocumentView fault, const char* mode) {
+  const Document which{{"failCommands", Array{command}}, {"failInternalCommands", true}};
+  member.client().admin(Document{
+      {"configureFailPoint", "failCommand"}, {"mode", mode}, {"data", with_fields(which, fault)}});
+}
+
 void hold_back(Server& member, const char* command) {
-  const Document data{{"failCommands", Array{command}},
-                      {"failInternalCommands", true},
-                      {"blockConnection", true},
-                      {"blockTimeMS", 60'000}};
-  member.client().admin(
-      Document{{"configureFailPoint", "failCommand"}, {"mode", "alwaysOn"}, {"data", data}});
+  fail_command(member, command, Document{{"blockConnection", true}, {"blockTimeMS", 60'000}},
+               "alwaysOn");
+}
+
+void refuse(Server& member, const char* command, const char* mode = "alwaysOn") {
+  fail_command(member, command, Document{{"errorCode", 1}}, mode);
 }
 
 class Transfer {
  public:
-  Transfer() {
+  explicit Transfer(int members = 3, void (*set_up)(Client&) = nullptr)
+      : cluster({.shards = 2, .members = members, .routers = 2}, with_short_logs()) {
     Client client = cluster.client();
+    if (set_up != nullptr) set_up(client);
     shard_at_zero(client, database);
     Collection collection = client.collection(database, kCollection);
     insert_range(collection, kOnCoordinator, kUntouched + 1, Document{{"n", 0}});
     add_one(kOnCoordinator, Document{{"startTransaction", true}});
     token_ = Document{{"recoveryToken", add_one(kOnParticipant, {})["recoveryToken"]}};
+  }
+
+  // As one more statement of the transaction.
+  void run(const std::string& name, DocumentView command) const {
+    REQUIRE(reply_code(connection_.run(name, with_fields(command, fields_))) == ErrorCode::kOk);
+  }
+
+  // Leaves the participant prepared, with no way to learn of the commit.
+  void commit_unheard() {
+    refuse(cluster.shard(0).primary(), "_askDecision");
+    refuse(cluster.shard(1).primary(), "_decideTransaction");
+    start_commit();
+    wait_until(cluster.shard(0).primary(), kOnCoordinator, 1);
   }
 
   // The reply is never read.
@@ -62,12 +83,14 @@ class Transfer {
     }
   }
 
+  ErrorCode commit_now() const { return reply_code(connection_.run("admin", commit_command())); }
+
   // As a driver does after an error: through the other router, which never saw the transaction.
   ErrorCode commit_again() {
     return reply_code(RawConnection(cluster.router(1)).run("admin", commit_command()));
   }
 
-  Cluster cluster{{.shards = 2, .members = 3, .routers = 2}, with_short_logs()};
+  Cluster cluster;
   std::string database = new_database();
 
  private:
@@ -174,6 +197,79 @@ TEST_CASE("a prepared shard aborts when its coordinator has died undecided") {
   CHECK(scene.read(cluster.router(1), kOnCoordinator, 5000) == 0);
   Client client = cluster.router(1).client();
   client.collection(scene.database, kCollection).delete_one(Document{{"_id", kOnParticipant}});
+}
+
+TEST_CASE("an fsync lock waits for a prepared transaction") {
+  Transfer scene(1);
+  scene.commit_unheard();
+  Server& participant = scene.cluster.shard(1).primary();
+  const Document lock{{"fsync", 1}, {"lock", true}};
+  const Document briefly = with_fields(lock, Document{{"fsyncLockAcquisitionTimeoutMillis", 1}});
+  CHECK(reply_code(participant.client().try_run("admin", briefly)) == ErrorCode::kLockTimeout);
+  refuse(participant, "_decideTransaction", "off");
+  participant.client().admin(lock);
+  CHECK(scene.read(participant, kOnParticipant, 5000) == 1);
+}
+
+TEST_CASE("a commit that meets an fsync lock leaves no shard prepared") {
+  Transfer scene(1);
+  Server& participant = scene.cluster.shard(1).primary();
+  participant.client().admin(Document{{"fsync", 1}, {"lock", true}});
+  CHECK(scene.commit_now() == ErrorCode::kNoSuchTransaction);
+  CHECK(scene.read(participant, kOnParticipant, 5000) == 0);
+}
+
+TEST_CASE("an undecided transaction stops the sealing and expiry of no other collection") {
+  Transfer scene(1, [](Client& router) {
+    router.admin(Document{{"enableSharding", "iot"}, {"primaryShard", "shard1"}});
+    for (const char* name : {"held", "free"}) {
+      router.run("iot", Document{{"create", name},
+                                 {"timeseries", Document{{"timeField", "t"}}},
+                                 {"expireAfterSeconds", 3600}});
+    }
+    router.collection("iot", "held").insert_one(Document{{"t", Date::now()}});
+  });
+  const Document row{{"t", Date::now()}};
+  scene.run("iot", Document{{"insert", "held"}, {"documents", Array{row}}});
+  scene.commit_unheard();
+  Client shard = scene.cluster.shard(1).primary().client();
+  for (const char* name : {"held", "free"}) {
+    for (int bucket = 0; bucket < 10; ++bucket) shard.collection("iot", name).insert_one(row);
+  }
+  poll_until("the sealing", [&] {
+    const Document stats = shard.run("iot", Document{{"collStats", "free"}});
+    return stats["timeseries"].as_document()["numActiveBuckets"].to_long() == 0;
+  });
+  shard.run("iot", parse_json(R"({"collMod": "free", "expireAfterSeconds": 1})"));
+  poll_until("the expiry", [&] { return shard.collection("iot", "free").count() == 0; });
+}
+
+TEST_CASE("a coordinator is not removed before its participant has heard of an abort") {
+  Cluster cluster({.shards = 2}, with_fail_points());
+  Client router = cluster.client();
+  router.admin(Document{{"enableSharding", "leaving"}, {"primaryShard", "shard0"}});
+  router.admin(Document{{"enableSharding", "staying"}, {"primaryShard", "shard1"}});
+  router.run("staying", Document{{"create", kCollection}});
+  refuse(cluster.shard(0).primary(), "_askDecision");
+  refuse(cluster.shard(1).primary(), "_decideTransaction");
+  Session session = router.start_session();
+  session.start_transaction();
+  for (const char* database : {"leaving", "staying"}) {
+    router.collection(database, kCollection).insert_one(Document(), session.options());
+  }
+  // The coordinator meets this conflict only after the other shard has prepared.
+  router.run("leaving", Document{{"create", kCollection}});
+  CHECK(thrown_code([&] { session.commit_transaction(); }) == ErrorCode::kNoSuchTransaction);
+  router.run("leaving", Document{{"dropDatabase", 1}});
+
+  const auto is_now = [&](const char* state) {
+    return router.admin(Document{{"removeShard", "shard0"}})["state"].identical(state);
+  };
+  CHECK(is_now("started"));
+  CHECK(is_now("ongoing"));
+  refuse(cluster.shard(0).primary(), "_askDecision", "off");
+  poll_until("the removal", [&] { return is_now("completed"); });
+  CHECK(router.collection("staying", kCollection).count() == 0);
 }
 
 }  // namespace

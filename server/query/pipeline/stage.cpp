@@ -11,6 +11,7 @@
 #include "server/query/pipeline/parallel_scan.h"
 #include "server/query/pipeline/pipeline.h"
 #include "server/query/pipeline/raw_bucket.h"
+#include "server/query/pipeline/raw_bucket_name.h"
 #include "server/query/pipeline/stage_names.h"
 
 namespace ostraca::query {
@@ -279,6 +280,7 @@ Environment nested_environment(const Environment& outer, Namespace ns) {
 }
 
 Environment nested_environment(const StageSpec& holder, Namespace ns) {
+  if (ns != holder.environment.ns) refuse_raw_buckets(ns, holder.name);
   Environment nested = nested_environment(holder.environment, std::move(ns));
   nested.outer_stages += holder.later_stages;
   return nested;
