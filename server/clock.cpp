@@ -14,9 +14,10 @@ constexpr int kTickBits = 11;
 constexpr std::uint32_t kMaxIncrement = 0x7FFF'FFFF;
 // Whatever time a node accepts, the whole cluster is stuck with until the wall clock catches up.
 constexpr std::uint64_t kMaxSecondsAhead = 3600;
-constexpr std::int64_t kMicrosInSecond = 1'000'000;
 
-std::atomic<std::int64_t> wall_offset_micros = 0;
+bool is_too_far_ahead(ClusterTime time) {
+  return time.seconds > ClusterClock::wall_time().seconds + kMaxSecondsAhead;
+}
 
 std::uint64_t successor(std::uint64_t bits) {
   const ClusterTime time = ClusterTime::from_bits(bits);
@@ -44,25 +45,24 @@ void ClusterClock::advance(ClusterTime time) {
 
 void ClusterClock::observe(ClusterTime time) {
   if (time.bits() <= latest_.load()) return;
-  const std::uint64_t now = wall_time().seconds;
-  if (time.seconds > now + kMaxSecondsAhead) {
+  if (is_too_far_ahead(time)) {
     fail(ErrorCode::kClusterTimeFailsRateLimiter,
          "the cluster time {} is more than {} seconds ahead of this node's clock, {}", time.seconds,
-         kMaxSecondsAhead, now);
+         kMaxSecondsAhead, wall_time().seconds);
   }
   advance(time);
+}
+
+void ClusterClock::observe_gossip(ClusterTime time) {
+  if (time > latest() && !is_too_far_ahead(time)) advance(time);
 }
 
 ClusterTime ClusterClock::wall_time() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
-  const std::int64_t micros = now.tv_sec * kMicrosInSecond + now.tv_nsec / 1000 +
-                              wall_offset_micros.load(std::memory_order_relaxed);
-  return {static_cast<std::uint32_t>(micros / kMicrosInSecond),
-          static_cast<std::uint32_t>(micros % kMicrosInSecond) << kTickBits};
+  return {static_cast<std::uint32_t>(now.tv_sec),
+          static_cast<std::uint32_t>(now.tv_nsec / 1000) << kTickBits};
 }
-
-void ClusterClock::set_wall_offset(std::int64_t millis) { wall_offset_micros = millis * 1000; }
 
 Date ClusterClock::to_date(ClusterTime time) {
   const std::int64_t millis = std::min<std::int64_t>((time.increment >> kTickBits) / 1000, 999);

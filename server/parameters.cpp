@@ -57,7 +57,6 @@ constexpr Parameter kParameters[] = {
     {"scramSHA256IterationCount", &Parameters::scram_sha256_iterations, kLeastNewIterations,
      auth::kMostIterations},
     {"enableTestCommands", &Parameters::enable_test_commands, 0, 1, true},
-    {"testClockOffsetMillis", &Parameters::clock_offset_millis, INT32_MIN, INT32_MAX, true},
 };
 
 std::optional<std::int64_t> to_number(Value value) {
@@ -208,12 +207,7 @@ constexpr OtherParameter kOtherParameters[] = {
 
 }  // namespace
 
-void Parameters::finish_start_up() {
-  if (clock_offset_millis != 0 && enable_test_commands == 0) {
-    fail(ErrorCode::kInvalidOptions, "testClockOffsetMillis needs enableTestCommands");
-  }
-  started_ = true;
-}
+void Parameters::finish_start_up() { started_ = true; }
 
 std::vector<Parameters::Entry> Parameters::all() const {
   std::vector<Entry> entries;

@@ -44,8 +44,6 @@ class Parameters {
   std::atomic<std::int64_t> scram_sha256_iterations = 15'000;
   std::atomic<unsigned> mechanisms = ~0U;  // A bit for each auth::Mechanism that clients may use.
   std::atomic<std::int64_t> enable_test_commands = 0;
-  // Only for tests: how far this process's wall clock is to be wrong.
-  std::atomic<std::int64_t> clock_offset_millis = 0;
 
   std::chrono::minutes session_timeout() const {
     return std::chrono::minutes(session_timeout_minutes.load());

@@ -115,7 +115,6 @@ Server::Server(const Options& options) : impl_(std::make_unique<Impl>(*this, opt
     impl_->parameters.set(setting.name, setting.value);
   }
   impl_->parameters.finish_start_up();
-  ClusterClock::set_wall_offset(impl_->parameters.clock_offset_millis);
   if (impl_->parameters.enable_test_commands != 0) add_test_commands(*this);
   add_connection_commands(*this);
   auth::add_login_commands(*this);

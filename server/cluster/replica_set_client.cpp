@@ -46,7 +46,7 @@ void read_envelope(RemoteReply& reply, ClusterClock& clock) {
       reply.operation_time = value.as_timestamp();
     } else if (name == "$clusterTime" && value.is_document()) {
       const Value time = value.as_document()["clusterTime"];
-      if (time.type() == Type::kTimestamp) clock.observe(time.as_timestamp());
+      if (time.type() == Type::kTimestamp) clock.advance(time.as_timestamp());
     } else if (name == "writeConcernError" && value.is_document()) {
       reply.write_concern_error = Error::from_reply(value.as_document());
     }
@@ -130,7 +130,7 @@ void RemoteCommand::send(const net::Address& host) {
   Builder extra;
   extra.reserve(request_.extra.byte_size() + kGossipBytes);
   extra.add_all(request_.extra);
-  extra.open_document("$clusterTime").add("clusterTime", client_->clock_.latest()).close();
+  extra.open_document("$clusterTime").add("own", client_->clock_.latest()).close();
   host_ = &host;
   const wire::Outgoing outgoing{request_.body, extra.finish_view(), request_.sequences};
   ReplicaSetMonitor& monitor = *client_->monitor_;

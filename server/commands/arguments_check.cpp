@@ -42,7 +42,13 @@ void read_cluster_time(Reading& reading, Value gossip) {
   const bool is_known = connection.logged_in || connection.multiplexed;
   if (!is_known && reading.context.server.options().access_control) return;
   const Fields fields(gossip.as_document(), "$clusterTime");
-  reading.context.server.clock().observe(fields.time("clusterTime"));
+  ClusterClock& clock = reading.context.server.clock();
+  // A router passes on its client's time too, among the client's other bytes.
+  if (!fields.has("own")) return clock.observe_gossip(fields.time("clusterTime"));
+  if (!connection.multiplexed) {
+    fail(ErrorCode::kUnauthorized, "$clusterTime.own is only for commands between nodes");
+  }
+  clock.advance(fields.time("own"));
 }
 
 void read_preference(Reading& reading, Value preference) {

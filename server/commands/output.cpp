@@ -42,7 +42,7 @@ class ClientWrites {
       context_.write_concern_error = Error::from_reply(fields.document("writeConcernError"));
     }
     context_.operation_time = fields.time("operationTime");
-    context_.server.clock().observe(*context_.operation_time);
+    context_.server.clock().advance(*context_.operation_time);
     return reply;
   }
 

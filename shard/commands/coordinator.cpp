@@ -92,7 +92,7 @@ void Coordinator::decide(TransactionTable::Checkout& checkout,
     for (const RemoteReply& reply : ask_all(request.participants, prepare.encode())) {
       reply.require_ok();
       if (reply.write_concern_error) throw Error(*reply.write_concern_error);
-      engine_.clock().observe(cluster::PrepareTransaction::Reply::decode(reply.body).time);
+      engine_.clock().advance(cluster::PrepareTransaction::Reply::decode(reply.body).time);
     }
     const Document participants = encode_participants(request.participants);
     checkout.finish(State::kCommitted, transaction.commit(participants.view()));

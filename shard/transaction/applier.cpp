@@ -272,7 +272,7 @@ void Applier::flush(bool wait) {
   saved_index_ = progress_.index;
   save_totals();
   const auto save_row = [this](const Change& row) { store_.stage(row, progress_.time); };
-  outcomes_.save(progress_.time, save_row);
+  outcomes_.save(save_row);
   ledger_.save(save_row);
   progress_.last_table = static_cast<std::uint64_t>(catalog_.last_table());
   Buffer progress;

@@ -23,8 +23,10 @@ struct RecordHeader {
   StatementId statement;
   std::int32_t count;
   std::int32_t modified;
-  // When the statement ran. Being copied between shards does not prolong a session's life.
-  std::uint32_t seconds;
+  // How long the session had been idle when this was written, so that being copied between shards
+  // does not prolong its life. A date would not do: a wrong clock could make a fresh outcome look
+  // expired, and its write would be applied again.
+  std::uint32_t idle_seconds;
 };
 
 struct Record {
@@ -56,7 +58,7 @@ struct UuidHash {
   }
 };
 
-std::uint32_t seconds_now() { return static_cast<std::uint32_t>(Date::now().millis / 1000); }
+std::int64_t seconds_now() { return net::Clock::now().time_since_epoch() / std::chrono::seconds(1); }
 
 void require_latest(const TransactionId& id, TxnNumber latest) {
   if (id.number >= latest) return;
@@ -74,7 +76,7 @@ std::string row_key(const Uuid& session) {
 
 struct OutcomeTable::Session {
   // Returns whether the record was new.
-  bool add(const Record& record) {
+  bool add(const Record& record, std::int64_t now) {
     if (record.header.number < number) return false;
     if (record.header.number > number) {
       number = record.header.number;
@@ -86,7 +88,7 @@ struct OutcomeTable::Session {
     if (place != statements.end() && *place == record.header.statement) return false;
     statements.insert(place, record.header.statement);
     records.append(record.bytes);
-    used_seconds = std::max(used_seconds, record.header.seconds);
+    used_seconds = std::max(used_seconds, now - record.header.idle_seconds);
     return true;
   }
 
@@ -102,8 +104,9 @@ struct OutcomeTable::Session {
   Buffer records;
   std::vector<StatementId> statements;  // The first of each record, ascending.
   ClusterTime changed_at;
-  std::uint32_t used_seconds = 0;
   bool unsaved = false;
+
+  std::int64_t used_seconds = -kSessionSeconds;  // On this process's monotonic clock.
 
   // Known only to the primary.
   TxnNumber begun{-1};
@@ -119,19 +122,20 @@ struct OutcomeTable::Impl {
   void apply(std::string_view encoded, ClusterTime time, bool unsaved) {
     Session* session = nullptr;
     Uuid id;
+    const std::int64_t now = seconds_now();
     for (ByteReader reader(encoded); !reader.done();) {
       const Record record = Record::read(reader);
       if (session == nullptr || record.header.session != id) {
         id = record.header.session;
         session = &sessions[id];
       }
-      if (!session->add(record)) continue;
+      if (!session->add(record, now)) continue;
       session->changed_at = time;
       session->unsaved = unsaved;
     }
   }
 
-  void expire(std::uint32_t now) {
+  void expire(std::int64_t now) {
     std::erase_if(sessions, [&](const auto& entry) {
       const Session& session = entry.second;
       if (session.checked_out || session.used_seconds + kSessionSeconds > now) return false;
@@ -156,11 +160,11 @@ OutcomeTable::Checkout::Checkout(OutcomeTable& table, Uuid session, TxnNumber nu
     : table_(table),
       id_(session),
       number_(number),
-      last_write_(last_write),
-      seconds_(seconds_now()) {
+      last_write_(last_write) {
+  const std::int64_t now = seconds_now();
   Impl& impl = *table.impl_;
   std::unique_lock lock(impl.mutex);
-  if (impl.sessions.size() >= impl.sweep_at) impl.expire(seconds_);
+  if (impl.sessions.size() >= impl.sweep_at) impl.expire(now);
   impl.checked_in.wait_for(lock, [&] {
     session_ = &impl.sessions[id_];
     return !session_->checked_out;
@@ -168,7 +172,7 @@ OutcomeTable::Checkout::Checkout(OutcomeTable& table, Uuid session, TxnNumber nu
   require_latest({id_, number}, std::max(session_->number, session_->begun));
   if (number == session_->begun) earlier_attempt_ = session_->last_attempt;
   session_->begun = number;
-  session_->used_seconds = std::max(session_->used_seconds, seconds_);
+  session_->used_seconds = now;
   session_->checked_out = true;
 }
 
@@ -211,7 +215,7 @@ std::optional<Outcome> OutcomeTable::Checkout::find(StatementId statement) const
 
 std::string_view OutcomeTable::Checkout::encode(StatementId statement, const Outcome& outcome) {
   encoded_.clear();
-  encoded_.put(RecordHeader{id_, number_, statement, outcome.count, outcome.modified, seconds_});
+  encoded_.put(RecordHeader{id_, number_, statement, outcome.count, outcome.modified, 0});
   if (outcome.upserted_id.is_missing() && outcome.document.is_missing()) {
     encoded_.put_sized({});
   } else {
@@ -223,7 +227,7 @@ std::string_view OutcomeTable::Checkout::encode(StatementId statement, const Out
 
 std::string_view OutcomeTable::Checkout::encode_inserts(std::span<const StatementId> statements) {
   encoded_.clear();
-  encoded_.put(RecordHeader{id_, number_, statements.front(), 1, 0, seconds_});
+  encoded_.put(RecordHeader{id_, number_, statements.front(), 1, 0, 0});
   const auto further = std::as_bytes(statements.subspan(1));
   const Binary ids{{reinterpret_cast<const char*>(further.data()), further.size()}};
   encoded_.put_sized(Document{{kFurtherStatements, ids}}.bytes());
@@ -231,7 +235,7 @@ std::string_view OutcomeTable::Checkout::encode_inserts(std::span<const Statemen
 }
 
 bool OutcomeTable::begin_transaction(const TransactionId& id) {
-  const std::uint32_t now = seconds_now();
+  const std::int64_t now = seconds_now();
   const std::lock_guard lock(impl_->mutex);
   if (impl_->sessions.size() >= impl_->sweep_at) impl_->expire(now);
   Session& session = impl_->sessions[id.session];
@@ -239,7 +243,7 @@ bool OutcomeTable::begin_transaction(const TransactionId& id) {
   if (id.number == session.number || id.number == session.begun_transaction) return false;
   session.begun = id.number;
   session.begun_transaction = id.number;
-  session.used_seconds = std::max(session.used_seconds, now);
+  session.used_seconds = now;
   return true;
 }
 
@@ -254,7 +258,7 @@ bool OutcomeTable::is_committed(const TransactionId& id) const {
 
 Buffer OutcomeTable::encode_commit(const TransactionId& id) {
   Buffer encoded;
-  encoded.put(RecordHeader{id.session, id.number, kCommit, 0, 0, seconds_now()});
+  encoded.put(RecordHeader{id.session, id.number, kCommit, 0, 0, 0});
   encoded.put_sized({});
   return encoded;
 }
@@ -262,14 +266,17 @@ Buffer OutcomeTable::encode_commit(const TransactionId& id) {
 std::vector<Buffer> OutcomeTable::export_since(ClusterTime since) const {
   std::vector<Buffer> pieces;
   const std::lock_guard lock(impl_->mutex);
+  const std::int64_t now = seconds_now();
   for (const auto& [id, session] : impl_->sessions) {
     if (session.changed_at <= since) continue;
     for (ByteReader reader(session.records.view()); !reader.done();) {
-      const std::string_view bytes = Record::read(reader).bytes;
-      if (pieces.empty() || pieces.back().size() + bytes.size() > kExportPieceBytes) {
+      Record record = Record::read(reader);
+      if (pieces.empty() || pieces.back().size() + record.bytes.size() > kExportPieceBytes) {
         pieces.emplace_back();
       }
-      pieces.back().append(bytes);
+      record.header.idle_seconds = static_cast<std::uint32_t>(now - session.used_seconds);
+      pieces.back().put(record.header);
+      pieces.back().append(record.bytes.substr(sizeof record.header));
     }
   }
   return pieces;
@@ -296,9 +303,9 @@ void OutcomeTable::apply(std::string_view encoded, ClusterTime time) {
   impl_->apply(encoded, time, true);
 }
 
-void OutcomeTable::save(ClusterTime now, FunctionRef<void(const Change&)> write) {
+void OutcomeTable::save(FunctionRef<void(const Change&)> write) {
   const std::lock_guard lock(impl_->mutex);
-  impl_->expire(std::min(now.seconds, seconds_now()));
+  impl_->expire(seconds_now());
   for (const Uuid& id : std::exchange(impl_->expired, {})) write({row_key(id), std::nullopt});
   for (auto& [id, session] : impl_->sessions) {
     if (std::exchange(session.unsaved, false)) write({row_key(id), session.records.view()});

@@ -61,7 +61,6 @@ class OutcomeTable {
     Uuid id_;
     TxnNumber number_;
     const Stamp& last_write_;
-    std::uint32_t seconds_;
     Stamp earlier_attempt_;
     Buffer known_;
     std::vector<Known> by_statement_;
@@ -85,7 +84,7 @@ class OutcomeTable {
   void load(const Snapshot& snapshot, ClusterTime time);
   void apply(std::string_view encoded, ClusterTime time);
   // Gives the rows that changed since the last call, and expires idle sessions.
-  void save(ClusterTime now, FunctionRef<void(const Change&)> write);
+  void save(FunctionRef<void(const Change&)> write);
 
  private:
   struct Impl;

@@ -381,7 +381,7 @@ Stamp decide_prepared(Engine& engine, const TransactionId& id,
       fail(ErrorCode::kProtocolError, "A commit time must be above the time of the prepare");
     }
     // So the decision, and whatever follows it on these keys, is stamped above the commit.
-    engine.clock().observe(*commit_time);
+    engine.clock().advance(*commit_time);
     const CommitTimes times{*commit_time, prepared->first_steps};
     writes.add_item({ItemKind::kCommit, bytes_of(id), bytes_of(times)});
     writes.add_outcomes(OutcomeTable::encode_commit(id).view());

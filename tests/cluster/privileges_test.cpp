@@ -213,6 +213,7 @@ void walk_commands(const Server& server) {
   CHECK(commands.view().count() > 80);
   CHECK(internal > 2);
   CHECK(code_of(root, "d", R"({"find": "c", "$route": {}})") == kUnauthorized);
+  CHECK(code_of(root, "d", R"({"find": "c", "$clusterTime": {"own": 1}})") == kUnauthorized);
   CHECK(code_of(root, "d", R"({"explain": {"find": "c", "$route": {}}})") == kUnauthorized);
 }
 

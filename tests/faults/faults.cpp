@@ -7,8 +7,8 @@
 namespace ostraca::test {
 namespace {
 
-// Two clocks that are this wrong, either way, are still within the hour that nodes accept.
-constexpr int kClockErrorsSeconds[] = {3, 90, 1700};
+// Beyond a lease, beyond the history that is kept, beyond a session's life, and absurd.
+constexpr int kClockErrorsSeconds[] = {3, 90, 1700, 400 * 86'400};
 constexpr int kElectionMillis[] = {300, 600, 1000, 1500};
 constexpr const char* kCommitSteps[] = {"_coordinateCommit", "_prepareTransaction",
                                         "_decideTransaction", "_askDecision"};
@@ -80,6 +80,23 @@ void kill_in_move(Strike& strike) {
   strike.pause(1200);
   kill_one(strike);
 }
+
+// Disks
+
+void cut_power_of_one(Strike& strike) {
+  named(strike, strike.victim()).lose_power(strike.random());
+}
+
+void cut_power_of_all(Strike& strike) {
+  for (Node& node : strike.testbed.nodes()) node.freeze();
+  for (Node& node : strike.testbed.nodes()) node.lose_power(strike.random());
+}
+
+void fill_disk(Strike& strike) { named(strike, strike.victim()).fill_disk(); }
+
+void stall_disk(Strike& strike) { named(strike, strike.victim()).stall_disk(); }
+
+void fail_sync(Strike& strike) { named(strike, strike.victim()).fail_next_sync(); }
 
 // The network
 
@@ -226,6 +243,11 @@ constexpr Fault kFaults[] = {
     {"kill-in-move", kill_in_move},
     {"freeze", freeze_one},
     {"rolling-restart", restart_in_turn},
+    {"power", cut_power_of_one},
+    {"blackout", cut_power_of_all},
+    {"full-disk", fill_disk},
+    {"slow-disk", stall_disk},
+    {"failed-sync", fail_sync},
     {"isolate", isolate},
     {"isolate-set", isolate_set},
     {"depose", cut_primary_from_its_set},

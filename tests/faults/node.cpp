@@ -21,9 +21,15 @@ Control* create_control(const std::string& path, int node, int relay_port) {
       Control{static_cast<std::uint8_t>(node), static_cast<std::uint16_t>(relay_port)};
 }
 
-Programs preloaded(const std::string& program, const std::string& control_path) {
-  const Flags command{"/usr/bin/env", "LD_PRELOAD=" + program_path("fault-preload.so"),
-                      fmt::format("{}={}", kControlVariable, control_path), program_path(program)};
+Programs preloaded(const std::string& program, Role role, const std::string& control_path,
+                   const SimulatedDisk& disk) {
+  Flags command{"/usr/bin/env", fmt::format("{}={}", kControlVariable, control_path),
+                "LD_PRELOAD=" + program_path("fault-preload.so")};
+  if (role != Role::kRouter) {
+    command.back() += " " + SimulatedDisk::library();
+    for (std::string& word : disk.environment()) command.push_back(std::move(word));
+  }
+  command.push_back(program_path(program));
   return {.shard = command, .configsvr = command, .router = command};
 }
 
@@ -33,7 +39,7 @@ Node::Node(std::string name, int number, const std::string& program, Role role, 
            Network& network)
     : name_(std::move(name)),
       control_(create_control(folder_.path() + "/control", number, network.port())),
-      server_(preloaded(program, folder_.path() + "/control"), role, flags) {
+      server_(preloaded(program, role, folder_.path() + "/control", disk_), role, flags) {
   network.add_node(number, server_.port());
 }
 
@@ -53,8 +59,10 @@ std::optional<Document> Node::ask(DocumentView command) {
 
 void Node::require_no_crash() {
   if (!meant_to_run_ || server_.running()) return;
-  fail(ErrorCode::kInternalError, "{} ended by itself, with status {}", name_,
-       server_.process().wait());
+  const int status = server_.process().wait();
+  meant_to_run_ = false;
+  if (has_failing_disk_) return;
+  fail(ErrorCode::kInternalError, "{} ended by itself, with status {}", name_, status);
 }
 
 void Node::kill() {
@@ -65,7 +73,8 @@ void Node::kill() {
 
 void Node::stop() {
   // Until it listens, a signal ends it without a clean shutdown.
-  if (!ask(Document{{"ping", 1}})) return kill();
+  if (has_failing_disk_ || !ask(Document{{"ping", 1}})) return kill();
+  mend_disk();
   meant_to_run_ = false;
   server_.stop();
 }
@@ -78,6 +87,27 @@ void Node::wipe() {
   kill();
   fs::remove_all(server_.data_folder());
   fs::create_directory(server_.data_folder());
+  disk_.settle();
+}
+
+void Node::lose_power(std::uint64_t seed) {
+  kill();
+  disk_.lose_power(seed);
+}
+
+void Node::fail_next_sync() {
+  has_failing_disk_ = true;
+  disk_.fail_next_sync();
+}
+
+void Node::mend_disk() {
+  disk_.set_full(false);
+  disk_.stall({});
+  if (!has_failing_disk_) return;
+  // It may be on its way out, or about to be.
+  kill();
+  disk_.cancel_fault();
+  has_failing_disk_ = false;
 }
 
 void Node::set_clock_offset(std::chrono::seconds offset) {
@@ -85,6 +115,7 @@ void Node::set_clock_offset(std::chrono::seconds offset) {
 }
 
 void Node::revive() {
+  mend_disk();
   require_no_crash();
   meant_to_run_ ? server_.thaw() : server_.launch();
   meant_to_run_ = true;

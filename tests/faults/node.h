@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "tests/faults/disk/simulated_disk.h"
 #include "tests/faults/network.h"
 #include "tests/faults/preload/control.h"
 #include "tests/faults/run.h"
@@ -9,7 +10,7 @@
 
 namespace ostraca::test {
 
-// One server of a fault run, on the run's network and with a clock of its own.
+// One server of a fault run, on the run's network, with a clock and a disk of its own.
 // Threading: the main thread's.
 class Node {
  public:
@@ -29,21 +30,28 @@ class Node {
   void stop();
   void freeze();
   void wipe();  // Kills it and empties its folder.
+  void lose_power(std::uint64_t seed);
+  void fill_disk() { disk_.set_full(true); }
+  void stall_disk() { disk_.stall(std::chrono::hours(1)); }
+  void fail_next_sync();  // Which may end it.
   void set_clock_offset(std::chrono::seconds offset);
 
-  // Thaws or starts it, without waiting. Throws if it has ended for no reason of ours.
+  // Mends its disk, and thaws or starts it without waiting. Throws if it has ended for no reason of ours.
   void revive();
   void wait_until_listening() { server_.wait_until_listening(); }
   void save_log(const std::string& folder) const;
 
  private:
   void require_no_crash();
+  void mend_disk();
 
   std::string name_;
   TemporaryFolder folder_;
   Control* control_;
+  SimulatedDisk disk_{folder_.path() + "/disk"};
   Server server_;
   bool meant_to_run_ = true;
+  bool has_failing_disk_ = false;
 };
 
 }  // namespace ostraca::test

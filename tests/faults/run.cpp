@@ -12,6 +12,7 @@ constexpr int kMostPauseMicros = 40'000;
 constexpr ErrorCode kExplainedByFaults[] = {
     ErrorCode::kFailedToSatisfyReadPreference,
     ErrorCode::kCursorNotFound,  // Its process was restarted.
+    ErrorCode::kOutOfDiskSpace,
     ErrorCode::kUnknownError,    // The driver's own, for a server that it has lost.
 };
 

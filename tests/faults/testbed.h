@@ -30,7 +30,7 @@ class Testbed {
   struct Shape {
     int routers = 0;  // None: a lone replica set.
     std::vector<int> shard_members;
-    std::string shard_program;
+    std::string shard_program = "ostraca-shard";
     Flags member_flags;
   };
 

@@ -239,6 +239,10 @@ TEST_CASE("the cluster clock only rises, and refuses the far future") {
   CHECK(clock.tick() == ClusterTime{first.seconds + 61, 0});
   CHECK(error_of([&] { clock.observe({first.seconds + 7200, 0}); }) ==
         ErrorCode::kClusterTimeFailsRateLimiter);
+  clock.observe_gossip({first.seconds + 7200, 0});
+  CHECK(clock.latest() == ClusterTime{first.seconds + 61, 0});
+  clock.observe_gossip({first.seconds + 120, 0});
+  CHECK(clock.latest() == ClusterTime{first.seconds + 120, 0});
 }
 
 }  // namespace
