@@ -3,7 +3,7 @@
 #
 # Usage: deploy/build.sh [--tests] [PRESET]
 #   --tests  Build the tests and the benchmark too.
-#   PRESET   release (the default), or asan or tsan, which build into build-PRESET/bin.
+#   PRESET   release (the default), or asan, tsan or fuzz, which build into build-PRESET/bin.
 set -euo pipefail
 cd "$(dirname "$(readlink -f "$0")")/.."
 # shellcheck source=deploy/apt.sh
@@ -14,9 +14,9 @@ preset=release
 for argument in "$@"; do
   case $argument in
     --tests) tests=ON ;;
-    release | asan | tsan) preset=$argument ;;
+    release | asan | tsan | fuzz) preset=$argument ;;
     *)
-      echo "Usage: deploy/build.sh [--tests] [release|asan|tsan]" >&2
+      echo "Usage: deploy/build.sh [--tests] [release|asan|tsan|fuzz]" >&2
       exit 2
       ;;
   esac

@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t kFirstArenaBlockBytes = std::size_t{1} << 10;
 // Blocks double up to this size; a larger one holds a single value and is not kept.
 constexpr std::size_t kMaxArenaBlockBytes = std::size_t{1} << 20;
+// AddressSanitizer sees only whole blocks, so under it each holds one value and none is reused.
+constexpr bool kSharesArenaBlocks = !__has_feature(address_sanitizer);
 
 }  // namespace
 
@@ -37,15 +39,16 @@ void ByteReader::fail_short() { throw Error(ErrorCode::kProtocolError, "the mess
 
 void Arena::grow(std::size_t size) {
   const std::size_t doubled = blocks_.empty() ? 0 : 2 * blocks_.back().capacity();
+  const std::size_t usual = std::clamp(doubled, kFirstArenaBlockBytes, kMaxArenaBlockBytes);
   Buffer block;
-  block.reserve(std::max(size, std::clamp(doubled, kFirstArenaBlockBytes, kMaxArenaBlockBytes)));
+  block.reserve(std::max(size, kSharesArenaBlocks ? usual : 1));
   blocks_.push_back(std::move(block));
 }
 
 void Arena::clear() {
   used_bytes_ = 0;
   if (blocks_.empty()) return;
-  if (blocks_.back().capacity() > kMaxArenaBlockBytes) {
+  if (!kSharesArenaBlocks || blocks_.back().capacity() > kMaxArenaBlockBytes) {
     blocks_.clear();
     return;
   }

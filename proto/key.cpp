@@ -4,7 +4,7 @@
 
 #include "proto/code_with_scope.h"
 #include "proto/decimal.h"
-#include "proto/invariant.h"
+#include "proto/error.h"
 
 // A field is its type byte, then:
 //   number     the greatest double not above it, in 8 bytes; then 00 if that is the number, or else
@@ -175,7 +175,7 @@ double decode_floor(std::uint64_t ordered) {
   return std::bit_cast<double>((ordered & kSignBit) != 0 ? ordered ^ kSignBit : ~ordered);
 }
 
-// Walks one field of a key that append_key() wrote.
+// Walks one field of a key, which may come from a disk or a peer.
 class FieldScanner {
  public:
   FieldScanner(std::string_view key, Direction direction)
@@ -183,20 +183,29 @@ class FieldScanner {
 
   std::size_t field_size() {
     skip_body(next_tag());
-    INVARIANT(at_ <= key_.size());
+    require(at_ <= key_.size());
     return at_;
   }
 
  private:
+  // Deeper than any value, and shallow enough for a fiber's stack.
+  static constexpr int kMaxDepth = 512;
+
+  static void require(bool condition) {
+    if (!condition) [[unlikely]] {
+      fail(ErrorCode::kUnsupportedFormat, "an index key or a sort key is damaged");
+    }
+  }
+
   char next() {
-    INVARIANT(at_ < key_.size());
+    require(at_ < key_.size());
     return static_cast<char>(key_[at_++] ^ flip_);
   }
   Tag next_tag() { return static_cast<Tag>(next()); }
 
   void skip_past_zero() {
     at_ = key_.find(flip_, at_);
-    INVARIANT(at_ != std::string_view::npos);
+    require(at_ != std::string_view::npos);
     ++at_;
   }
 
@@ -213,10 +222,12 @@ class FieldScanner {
   }
 
   void skip_composite(Tag composite) {
+    require(++depth_ <= kMaxDepth);
     for (Tag tag = next_tag(); tag != Tag::kEnd; tag = next_tag()) {
       if (composite == Tag::kDocument) skip_past_zero();
       skip_body(tag);
     }
+    --depth_;
   }
 
   void skip(std::size_t count) { at_ += count; }
@@ -255,6 +266,7 @@ class FieldScanner {
   std::string_view key_;
   char flip_;
   std::size_t at_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "proto/code_with_scope.h"
 #include "proto/error.h"
+#include "proto/structure.h"
 
 namespace ostraca {
 namespace {
@@ -69,7 +70,11 @@ void require(bool condition, const char* problem) {
   }
 }
 
+// Of strings, names and binary values.
+enum class Contents { kChecked, kIgnored };
+
 // It is inlined whole and keeps its stack outside, so that its positions stay in registers.
+template <Contents kContents>
 class Validator {
  public:
   Validator(std::string_view bytes, int max_nesting, const char** outer_ends)
@@ -78,21 +83,36 @@ class Validator {
         max_nesting_(std::min(max_nesting, kMaxTrackedNesting)),
         outer_ends_(outer_ends) {}
 
-  void run() {
+  void check_document() {
     enter_document();
+    check_entered();
+  }
+
+  // The byte after the validator's must be a terminator.
+  void check_one_element() {
+    require(at_ < end_, "an element lies outside its document");
+    check_element();
+    check_entered();
+  }
+
+ private:
+  void check_entered() {
     while (depth_ > 0) {
       if (at_ == end_) {
         ++at_;
         end_ = outer_ends_[--depth_];
         continue;
       }
-      const auto type = static_cast<Type>(*at_++);
-      check_cstring();
-      check_value(type);
+      check_element();
     }
   }
 
- private:
+  void check_element() {
+    const auto type = static_cast<Type>(*at_++);
+    check_cstring();
+    check_value(type);
+  }
+
   const char* take(std::size_t count) {
     require(count <= static_cast<std::size_t>(end_ - at_), "a value runs past its document");
     at_ += count;
@@ -119,7 +139,9 @@ class Validator {
     const char* start = at_;
     char bits = 0;
     for (; *at_ != '\0'; ++at_) bits |= *at_;
-    require((bits & 0x80) == 0 || has_valid_sequences({start, at_}), "a name is not UTF-8");
+    if (kContents == Contents::kChecked && (bits & 0x80) != 0) {
+      require(has_valid_sequences({start, at_}), "a name is not UTF-8");
+    }
     take(1);
   }
 
@@ -127,14 +149,16 @@ class Validator {
     const std::uint32_t size = take_size();
     const char* text = take(size);
     require(size > 0 && text[size - 1] == '\0', "a string is not terminated");
-    require(is_valid_utf8({text, size - 1}), "a string is not UTF-8");
+    require(kContents == Contents::kIgnored || is_valid_utf8({text, size - 1}),
+            "a string is not UTF-8");
   }
 
   void check_binary() {
     const std::uint32_t size = take_size();
     const auto subtype = static_cast<std::uint8_t>(*take(1));
     const char* data = take(size);
-    require(subtype != kOldBinarySubtype || (size >= 4 && load<std::uint32_t>(data) == size - 4),
+    if (kContents == Contents::kIgnored || subtype != kOldBinarySubtype) return;
+    require(size >= 4 && load<std::uint32_t>(data) == size - 4,
             "the two sizes of an old binary value disagree");
   }
 
@@ -193,8 +217,24 @@ class Validator {
 
 [[gnu::flatten]] DocumentView validate_document(std::string_view bytes, int max_nesting) {
   const char* outer_ends[kMaxTrackedNesting];
-  Validator(bytes, max_nesting, outer_ends).run();
+  Validator<Contents::kChecked>(bytes, max_nesting, outer_ends).check_document();
   return DocumentView(bytes.data());
+}
+
+[[gnu::flatten]] DocumentView take_sound_document(ByteReader& reader) {
+  const char* outer_ends[kMaxTrackedNesting];
+  Validator<Contents::kIgnored>(reader.rest(), kMaxTrackedNesting, outer_ends).check_document();
+  const DocumentView document(reader.rest().data());
+  reader.take(document.byte_size());
+  return document;
+}
+
+Element sound_element_at(DocumentView document, std::size_t offset) {
+  const std::size_t end = document.byte_size() - 1;
+  const std::string_view rest = document.bytes().substr(0, end).substr(std::min(offset, end));
+  const char* outer_ends[kMaxTrackedNesting];
+  Validator<Contents::kIgnored>(rest, kMaxTrackedNesting, outer_ends).check_one_element();
+  return *DocumentView::Iterator(rest.data());
 }
 
 bool nests_deeper_than(DocumentView document, int levels) {

@@ -99,6 +99,7 @@ Index Segment::recover(std::optional<Index> through, LogOutline& log) {
     commit = std::max(commit, record->commit);
     if (record->kind == kSealKind && !through) break;
     if (record->index != last_ + 1 || record->term < log.last_term()) fail_damaged(end_);
+    if (record->kind > static_cast<std::uint32_t>(EntryKind::kMembership)) fail_damaged(end_);
     log.append(record->to_entry(rest));
     note_entry(record->total_bytes());
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/error.h"
+#include "proto/structure.h"
 #include "shard/catalog/catalog.h"
 #include "shard/storage/segments.h"
 
@@ -215,9 +217,13 @@ const LoggedEvent* EventReader::next() {
   if (reader_.done()) return nullptr;
   auto kind = reader_.get<EventKind>();
   if (kind == EventKind::kSubject) {
-    event_.subject = {reader_.get_sized(), reader_.get<Uuid>(), reader_.get<TableId>(),
-                      reader_.get<bool>(), take_document(),     reader_.get<TableId>()};
+    event_.subject = {reader_.get_sized(),    reader_.get<Uuid>(),
+                      reader_.get<TableId>(), reader_.get<std::uint8_t>() != 0,
+                      take_document(),        reader_.get<TableId>()};
     kind = reader_.get<EventKind>();
+  }
+  if (kind == EventKind::kSubject || kind > EventKind::kInsertBucket) {
+    fail(ErrorCode::kUnsupportedFormat, "The log holds an event of an unknown kind");
   }
   event_.kind = kind;
   const bool names_record = kind < EventKind::kDelete;
@@ -236,9 +242,6 @@ RecordId EventReader::take_record() {
   return size == 0 ? RecordId(word) : RecordId::of_key(reader_.take(size));
 }
 
-DocumentView EventReader::take_document() {
-  const auto size = ByteReader(reader_.rest()).get<std::uint32_t>();
-  return DocumentView(reader_.take(size).data());
-}
+DocumentView EventReader::take_document() { return take_sound_document(reader_); }
 
 }  // namespace ostraca::shard

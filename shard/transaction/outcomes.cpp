@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "proto/structure.h"
 #include "server/net/sync.h"
 
 namespace ostraca::shard {
@@ -37,8 +38,8 @@ struct Record {
   static Record read(ByteReader& reader) {
     const char* start = reader.rest().data();
     Record record{.header = reader.get<RecordHeader>()};
-    const std::string_view details = reader.get_sized();
-    if (!details.empty()) record.details = DocumentView(details.data());
+    ByteReader details(reader.get_sized());
+    if (!details.done()) record.details = take_sound_document(details);
     record.bytes = {start, reader.rest().data()};
     return record;
   }
@@ -58,7 +59,9 @@ struct UuidHash {
   }
 };
 
-std::int64_t seconds_now() { return net::Clock::now().time_since_epoch() / std::chrono::seconds(1); }
+std::int64_t seconds_now() {
+  return net::Clock::now().time_since_epoch() / std::chrono::seconds(1);
+}
 
 void require_latest(const TransactionId& id, TxnNumber latest) {
   if (id.number >= latest) return;
@@ -157,10 +160,7 @@ OutcomeTable::~OutcomeTable() = default;
 
 OutcomeTable::Checkout::Checkout(OutcomeTable& table, Uuid session, TxnNumber number,
                                  const Stamp& last_write)
-    : table_(table),
-      id_(session),
-      number_(number),
-      last_write_(last_write) {
+    : table_(table), id_(session), number_(number), last_write_(last_write) {
   const std::int64_t now = seconds_now();
   Impl& impl = *table.impl_;
   std::unique_lock lock(impl.mutex);

@@ -3,6 +3,8 @@
 #include <optional>
 #include <unordered_set>
 
+#include "proto/error.h"
+#include "proto/structure.h"
 #include "server/query/field_path.h"
 
 namespace ostraca::query {
@@ -183,16 +185,18 @@ void describe_edits(std::string_view edits, DocumentView after, bool disambiguat
   out.open_document("updatedFields");
   for (ByteReader reader(edits); !reader.done();) {
     const auto kind = reader.get<Kind>();
-    const char* element = after.data() + reader.get<std::uint32_t>();
+    const auto offset = reader.get<std::uint32_t>();
     const EditPath path(reader.get_sized());
     if (path.is_ambiguous) path.add_components(ambiguous);
     if (kind == Kind::kRemove) {
       removed.push(path.dotted);
       continue;
     }
-    const Value value = DocumentView::Iterator(element)->value;
+    const Value value = sound_element_at(after, offset).value;
     if (kind == Kind::kSet) {
       out.add(path.dotted, value);
+    } else if (kind != Kind::kTruncate || !value.is_array()) {
+      fail(ErrorCode::kUnsupportedFormat, "The log's description of an update is damaged");
     } else {
       const auto size = static_cast<std::int32_t>(value.as_document().count());
       truncated.push_document().add("field", path.dotted).add("newSize", size).close();

@@ -2,6 +2,7 @@
 
 #include "proto/json.h"
 #include "proto/key.h"
+#include "tests/unit/error_of.h"
 #include "tests/unit/random_bson.h"
 
 namespace ostraca::test {
@@ -71,6 +72,19 @@ TEST_CASE("a field's size is found whatever follows it") {
     REQUIRE((key.front() != kBeforeAnyField && key.front() != kAfterAnyField));
     REQUIRE(encode_key(value).front() == key_type_byte(value.type()));
   }
+}
+
+TEST_CASE("a key that is cut short or nests without end is an error") {
+  const auto error_in = [](std::string_view key) {
+    return error_of([key] { key_field_size(key, Direction::kAscending); });
+  };
+  RandomBson random(4);
+  for (int i = 0; i < 300; ++i) {
+    const std::string key = encode_key(random.value(3));
+    REQUIRE(error_in(key.substr(0, random.below(key.size()))) == ErrorCode::kUnsupportedFormat);
+  }
+  const std::string endless(1'000'000, key_type_byte(Type::kArray));
+  CHECK(error_in(endless) == ErrorCode::kUnsupportedFormat);
 }
 
 TEST_CASE("values follow MongoDB's order, exactly across numeric types") {

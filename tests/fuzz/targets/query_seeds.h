@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tests/fuzz/target.h"
+
+// The commands of tests/query as inputs. Each has the `documents` that its file had inserted into
+// the collection by then, and the command's `collation` and `let`.
+namespace ostraca::fuzz {
+
+Seeds filter_seeds();      // {filter}
+Seeds expression_seeds();  // {expression}
+Seeds update_seeds();      // An update statement: {q, u, arrayFilters, c}.
+// An aggregate, find, count or distinct, with the documents of other collections as `others`.
+Seeds pipeline_seeds();
+
+}  // namespace ostraca::fuzz
