@@ -215,7 +215,7 @@ void Gatherer::read_index_usage(Collection& collection) {
   });
 }
 
-// A random sample of a large collection costs a scan on Ostraca, so there its two ends are read.
+// A random sample of a large collection may cost a scan on Ostraca, so its two ends are read.
 void Gatherer::for_each_sampled(const Collection& collection,
                                 FunctionRef<void(DocumentView)> visit) {
   const std::int64_t size = affordable(collection, bounds_.sampled_documents, kSampledBytes);

@@ -12,6 +12,7 @@
 #include "shard/commands/statistics.h"
 #include "shard/commands/tailing.h"
 #include "shard/migration/load.h"
+#include "shard/planner/sample_source.h"
 #include "shard/planner/scan_source.h"
 #include "shard/transaction/transaction_table.h"
 #include "shard/view/rollup_source.h"
@@ -24,6 +25,13 @@ using query::Pipeline;
 using query::Source;
 using query::Verbosity;
 using Sources = std::vector<std::unique_ptr<Source>>;
+
+// `part` is what this node runs of `whole`.
+std::optional<Shortcut> find_shortcut(const Engine& engine, const ReadScope& scope,
+                                      const Pipeline& whole, const Pipeline& part) {
+  std::optional<Shortcut> kept = open_kept_groups(engine, scope, whole, part);
+  return kept ? std::move(kept) : open_sample(scope, part);
+}
 
 // Other collections, at the time of the query that asks. A router runs the stages that read them
 // itself, so only a direct connection gets here, and sees every document.
@@ -38,8 +46,8 @@ class LocalCollections final : public query::Collections {
     ReadView view = read(environment.ns);
     if (view.entry.view) return open_nested_view(pipeline, resolve_view(engine_, view));
     const ReadScope scope{std::move(view)};
-    if (auto kept = open_kept_groups(engine_, scope, pipeline, pipeline)) {
-      return kept->rest.run(std::move(kept->rows));
+    if (auto shortcut = find_shortcut(engine_, scope, pipeline, pipeline)) {
+      return shortcut->rest.run(std::move(shortcut->rows));
     }
     return pipeline.run(open_scan(scope, *pipeline.scan(), environment));
   }
@@ -152,20 +160,20 @@ const Pipeline& local_part(const Context& context, const Query& query,
   return part.emplace(query.pipeline->split().shard);
 }
 
-// The groups of a materialized view, if it keeps them. `part` is then what follows those.
-std::unique_ptr<Source> take_kept_groups(const Engine& engine, const ReadScope& scope,
-                                         const Query& query, std::optional<Pipeline>& part) {
-  auto kept = open_kept_groups(engine, scope, *query.pipeline, part ? *part : *query.pipeline);
-  if (!kept) return nullptr;
-  part.emplace(std::move(kept->rest));
-  return std::move(kept->rows);
+// Null if there is none. Otherwise `part` becomes what follows its rows.
+std::unique_ptr<Source> take_shortcut(const Engine& engine, const ReadScope& scope,
+                                      const Query& query, std::optional<Pipeline>& part) {
+  auto shortcut = find_shortcut(engine, scope, *query.pipeline, part ? *part : *query.pipeline);
+  if (!shortcut) return nullptr;
+  part.emplace(std::move(shortcut->rest));
+  return std::move(shortcut->rows);
 }
 
 // Sets query.source, and returns the source of its scan, if it has one.
 const Source* start(Engine& engine, Context& context, Query& query, const ReadScope& scope,
                     std::optional<Pipeline>& part, Sources* rejected) {
   local_part(context, query, part);
-  std::unique_ptr<Source> scan = take_kept_groups(engine, scope, query, part);
+  std::unique_ptr<Source> scan = take_shortcut(engine, scope, query, part);
   const Pipeline& pipeline = part ? *part : *query.pipeline;
   if (scope.view.entry.view && pipeline.scan() != nullptr) resolve_view(engine, scope.view).raise();
   if (pipeline.has_stages()) {

@@ -203,8 +203,8 @@ Value name_of_view(const Pipeline& pipeline) {
 
 }  // namespace
 
-std::optional<KeptGroups> open_kept_groups(const Engine& engine, const ReadScope& scope,
-                                           const Pipeline& whole, const Pipeline& part) {
+std::optional<Shortcut> open_kept_groups(const Engine& engine, const ReadScope& scope,
+                                         const Pipeline& whole, const Pipeline& part) {
   const Collection* collection = scope.view.entry.collection.get();
   if (collection == nullptr || collection->rollups.empty()) return std::nullopt;
   const Value view = name_of_view(whole);
@@ -230,7 +230,7 @@ std::optional<KeptGroups> open_kept_groups(const Engine& engine, const ReadScope
     if (gap == RollupSection::kSpoiled) ask_for_build(engine, collection->name, reader);
     return std::nullopt;
   }
-  return KeptGroups{
+  return Shortcut{
       std::make_unique<RollupSource>(std::move(reader), std::move(request), whole.environment()),
       part.without_first(stages_through_group(part))};
 }

@@ -15,11 +15,9 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int kLoadClients = 4;
 constexpr std::int64_t kLoadBatch = 1000;
-constexpr std::int64_t kSmallestDataset = 100;
 constexpr double kWarmUpShare = 0.2;
 constexpr double kQuietShareOfCore = 0.2;
-constexpr double kQuietWindowSeconds = 0.25;
-constexpr double kLongestSettleInRows = 2;
+constexpr double kLongestSettleInWindows = 24;
 
 double read_clock(clockid_t clock) {
   timespec time{};
@@ -27,8 +25,9 @@ double read_clock(clockid_t clock) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
-// A thread for each worker. Rethrows the first failure after all have ended.
+// A thread for each worker, unless it is alone. Rethrows the first failure after all have ended.
 void in_parallel(std::vector<Worker>& workers, FunctionRef<void(Worker&)> work) {
+  if (workers.size() == 1) return work(workers.front());
   std::vector<std::future<void>> threads;
   for (Worker& worker : workers) {
     threads.push_back(std::async(std::launch::async, work, std::ref(worker)));
@@ -65,7 +64,8 @@ DocumentView bulk_insert_options() {
 }
 
 Bench::Bench(const std::string& uri, Settings settings, std::optional<Owned> owned)
-    : settings_(settings),
+    : uri_(uri),
+      settings_(settings),
       owned_(std::move(owned)),
       pool_(uri),
       client_(pool_),
@@ -87,13 +87,21 @@ void Bench::create_index(const std::string& collection, const std::string& name,
   client_.run(kBenchDatabase, Document{{"createIndexes", collection}, {"indexes", Array{index}}});
 }
 
+std::int64_t Bench::scaled(std::int64_t full_count, std::int64_t least) const {
+  return std::max(least,
+                  static_cast<std::int64_t>(static_cast<double>(full_count) * settings_.scale));
+}
+
 std::int64_t Bench::load(const Dataset& dataset, DocumentView key) {
-  const double scaled = static_cast<double>(dataset.full_count) * settings_.scale;
-  const std::int64_t count = std::max(kSmallestDataset, static_cast<std::int64_t>(scaled));
-  if (!loaded_.insert(dataset.collection).second) return count;
-  dataset.create != nullptr ? dataset.create(*this, dataset.collection)
-                            : create(dataset.collection, key);
-  std::vector<Worker> workers = make_workers({dataset.collection, kLoadClients});
+  const std::int64_t count = size_of(dataset);
+  if (loaded_.insert(dataset.collection).second) fill(dataset.collection, dataset, count, key);
+  return count;
+}
+
+void Bench::fill(const std::string& name, const Dataset& dataset, std::int64_t count,
+                 DocumentView key) {
+  dataset.create != nullptr ? dataset.create(*this, name) : create(name, key);
+  std::vector<Worker> workers = make_workers({name, kLoadClients});
   std::atomic<std::int64_t> next = 0;
   in_parallel(workers, [&](Worker& worker) {
     for (std::int64_t first = 0; (first = next.fetch_add(kLoadBatch)) < count;) {
@@ -104,13 +112,13 @@ std::int64_t Bench::load(const Dataset& dataset, DocumentView key) {
       worker.collection.insert_many(batch, bulk_insert_options());
     }
   });
-  return count;
 }
 
-void Bench::settle() const {
-  const double window = std::min(kQuietWindowSeconds, seconds());
+void Bench::settle(double quiet_seconds) const {
+  const double window = std::min(quiet_seconds, seconds());
+  const double longest = std::max(2 * seconds(), kLongestSettleInWindows * window);
   const Clock::time_point start = Clock::now();
-  while (seconds_since(start) < kLongestSettleInRows * seconds()) {
+  while (seconds_since(start) < longest) {
     const double before = server_cpu_seconds().value_or(0);
     std::this_thread::sleep_for(std::chrono::duration<double>(window));
     if (server_cpu_seconds().value_or(0) - before < kQuietShareOfCore * window) return;
@@ -198,6 +206,20 @@ Measurement Bench::once(const Load& load, FunctionRef<void(Worker&)> operation) 
   std::vector<Worker> workers = make_workers(load);
   settle();
   return run(load, workers, 0, operation).measurement;
+}
+
+Cost Bench::share(const Load& load, std::int64_t count,
+                  FunctionRef<void(Worker&, std::int64_t)> operation) {
+  std::vector<Worker> workers = make_workers(load);
+  for (Worker& worker : workers) worker.client.admin(Document{{"ping", 1}});  // Connects.
+  const double before = server_cpu_seconds().value_or(0);
+  const Clock::time_point start = Clock::now();
+  in_parallel(workers, [&](Worker& worker) {
+    for (std::int64_t number = &worker - workers.data(); number < count; number += load.clients) {
+      operation(worker, number);
+    }
+  });
+  return {seconds_since(start), server_cpu_seconds().value_or(0) - before};
 }
 
 std::optional<double> Bench::server_cpu_seconds() const {

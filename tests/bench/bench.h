@@ -30,6 +30,7 @@ struct Dataset {
   Document (*make)(std::int64_t id, std::int64_t count);
   // Null for an ordinary collection.
   void (*create)(Bench& bench, const std::string& name) = nullptr;
+  std::int64_t least_count = 100;  // At any scale.
 };
 
 // One client thread's connection and state.
@@ -56,6 +57,12 @@ struct Timed {
   double longest = 0;       // Of any call, in seconds.
 };
 
+// In seconds.
+struct Cost {
+  double wall = 0;
+  double server_cpu = 0;  // Zero for servers that are not owned.
+};
+
 // One running system, as the rows see it.
 class Bench {
  public:
@@ -77,7 +84,13 @@ class Bench {
     return client_.collection(kBenchDatabase, name);
   }
   bool sharded() const { return sharded_; }
+  const std::string& uri() const { return uri_; }
   double seconds() const { return settings_.seconds; }
+  // `full_count` at this run's scale, but no less than `least`.
+  std::int64_t scaled(std::int64_t full_count, std::int64_t least) const;
+  std::int64_t size_of(const Dataset& dataset) const {
+    return scaled(dataset.full_count, dataset.least_count);
+  }
 
   // An empty collection, sharded by `key` in a cluster.
   void create(const std::string& name, DocumentView key = Document{{"_id", "hashed"}},
@@ -85,9 +98,12 @@ class Bench {
   void create_index(const std::string& collection, const std::string& name, DocumentView key);
   // Fills the data set's collection, unless an earlier row did, and returns its size.
   std::int64_t load(const Dataset& dataset, DocumentView key = Document{{"_id", "hashed"}});
+  // Creates the collection `name`, with `count` of the data set's documents.
+  void fill(const std::string& name, const Dataset& dataset, std::int64_t count,
+            DocumentView key = Document{{"_id", "hashed"}});
 
-  // Waits, within a bound, until the servers have finished their background work.
-  void settle() const;
+  // Waits, within a bound, until the servers have done no background work for `quiet_seconds`.
+  void settle(double quiet_seconds = 0.25) const;
   // Settles, warms up, then has each client call `operation` in a loop for the set time.
   Timed repeat(const Load& load, FunctionRef<void(Worker&)> operation);
   // The same, for as long as `disturbance` runs, which gets a client of its own.
@@ -95,6 +111,9 @@ class Bench {
                       FunctionRef<void(Worker&)> operation);
   // Settles, then times one call.
   Measurement once(const Load& load, FunctionRef<void(Worker&)> operation);
+  // Times `count` numbered calls. Of n clients, each makes every nth call, in order.
+  Cost share(const Load& load, std::int64_t count,
+             FunctionRef<void(Worker&, std::int64_t)> operation);
 
   // These are empty for servers that are not owned.
   Cluster* cluster() const { return owned_ ? owned_->cluster : nullptr; }
@@ -110,6 +129,7 @@ class Bench {
   Timed run_while(const Load& load, std::vector<Worker>& workers, FunctionRef<bool(double)> goes_on,
                   FunctionRef<void(Worker&)> operation) const;
 
+  std::string uri_;
   Settings settings_;
   std::optional<Owned> owned_;
   Pool pool_;

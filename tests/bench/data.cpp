@@ -15,28 +15,6 @@ constexpr std::string_view kCities[] = {"Athens", "Berlin", "Cairo", "Lima", "Os
 constexpr std::string_view kStatuses[] = {"open", "paid", "shipped", "returned"};
 constexpr std::string_view kChannels[] = {"web", "mobile", "store"};
 
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : state_(mix(seed)) {}
-
-  int below(std::size_t limit) { return static_cast<int>(mix(++state_) % limit); }
-  std::string_view pick(std::span<const std::string_view> choices) {
-    return choices[below(choices.size())];
-  }
-  Date date() { return {kFirstMillis + std::int64_t{1000} * below(50'000'000)}; }
-  std::string words(int count) {
-    std::string text;
-    for (int i = 0; i < count; ++i) {
-      if (i > 0) text += ' ';
-      for (int syllables = 2 + below(2); syllables > 0; --syllables) text += pick(kSyllables);
-    }
-    return text;
-  }
-
- private:
-  std::uint64_t state_;
-};
-
 Document make_profile(std::uint64_t seed) {
   Dice dice(seed);
   const auto login = [&dice] {
@@ -67,6 +45,17 @@ Document make_profile(std::uint64_t seed) {
 }
 
 }  // namespace
+
+Date Dice::date() { return {kFirstMillis + std::int64_t{1000} * below(50'000'000)}; }
+
+std::string Dice::words(int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) {
+    if (i > 0) text += ' ';
+    for (int syllables = 2 + below(2); syllables > 0; --syllables) text += pick(kSyllables);
+  }
+  return text;
+}
 
 Document make_customer(Value id, std::int64_t score) {
   static const std::vector<Document> profiles = [] {

@@ -9,7 +9,8 @@
 #include "proto/fields.h"
 #include "tests/bench/bench.h"
 #include "tests/bench/report.h"
-#include "tests/support/deployment.h"
+#include "tests/bench/survey/survey.h"
+#include "tests/bench/system.h"
 
 namespace ostraca::test {
 namespace {
@@ -23,10 +24,18 @@ constexpr std::string_view kUsage = R"(usage: ostraca-bench [OPTION...]
   --scale N      Multiplies the size of every data set (1)
   --smoke        Tiny and brief: only checks that every row still runs
   --uri URI      Drive a running server instead. Drops its database ostraca_bench first
+  --scale-out    Instead: server CPU for each operation of some rows, with 1, 2, 4 and 8 shards
+  --survey       Instead: the survey. --rows picks cases by how their names start, and --seconds is
+                 how long a read is repeated (0.15)
+  --keep FILE    Keep the peers' survey results in FILE, and run only the cases that it lacks
+  --tools DIR    The folder of mongorestore, for the survey (the first peer's that has it)
 )";
 
-constexpr Cluster::Shape kClusterShape{.shards = 2, .members = 3, .config_members = 3};
 constexpr Bench::Settings kSmokeSettings{.seconds = 0.1, .scale = 0.005};
+constexpr double kSurveySeconds = 0.15;
+constexpr double kSurveySmokeSeconds = 0.001;
+constexpr int kScaleOutShards[] = {1, 2, 4, 8};
+constexpr char kTargetedRows[] = "point-read,insert,update,hot-computed";
 
 struct Family {
   std::string_view name;
@@ -41,6 +50,11 @@ struct Options {
   std::vector<Programs> peers;
   bool ostraca = true;
   bool help = false;
+  bool survey = false;
+  bool scale_out = false;
+  std::string keep;
+  std::string tools;
+  std::string names;
   std::string shape = "both";
   std::string uri;
   std::vector<const Row*> rows;
@@ -86,29 +100,7 @@ double parse_positive(const char* text) {
   return number;
 }
 
-Options parse_options(int argc, char** argv) {
-  constexpr option kFlags[] = {
-      {"peer", required_argument, nullptr, 'p'},    {"no-ostraca", no_argument, nullptr, 'n'},
-      {"shape", required_argument, nullptr, 's'},   {"rows", required_argument, nullptr, 'r'},
-      {"seconds", required_argument, nullptr, 't'}, {"scale", required_argument, nullptr, 'x'},
-      {"smoke", no_argument, nullptr, 'k'},         {"uri", required_argument, nullptr, 'u'},
-      {"help", no_argument, nullptr, 'h'},          {}};
-  Options options{.rows = select_rows("")};
-  for (int flag = 0; (flag = getopt_long(argc, argv, "", kFlags, nullptr)) != -1;) {
-    switch (flag) {
-      case 'p': options.peers.push_back(Programs::mongodb(optarg)); break;
-      case 'n': options.ostraca = false; break;
-      case 's': options.shape = optarg; break;
-      case 'r': options.rows = select_rows(optarg); break;
-      case 't': options.settings.seconds = parse_positive(optarg); break;
-      case 'x': options.settings.scale = parse_positive(optarg); break;
-      case 'k': options.settings = kSmokeSettings; break;
-      case 'u': options.uri = optarg; break;
-      case 'h': options.help = true; break;
-      default: fail(ErrorCode::kBadValue, "see --help");
-    }
-  }
-  if (optind < argc) fail(ErrorCode::kBadValue, "unexpected {}; see --help", argv[optind]);
+void check(const Options& options) {
   if (options.shape != "cluster" && options.shape != "single" && options.shape != "both") {
     fail(ErrorCode::kBadValue, "--shape must be cluster, single or both");
   }
@@ -118,17 +110,56 @@ Options parse_options(int argc, char** argv) {
   if (!options.uri.empty() && (!options.peers.empty() || options.shape != "both")) {
     fail(ErrorCode::kBadValue, "--uri cannot be combined with --peer or --shape");
   }
+  if (options.scale_out && (options.survey || !options.uri.empty() || options.shape != "both")) {
+    fail(ErrorCode::kBadValue, "--scale-out cannot be combined with --survey, --uri or --shape");
+  }
+  if (!options.survey && !(options.keep.empty() && options.tools.empty())) {
+    fail(ErrorCode::kBadValue, "--keep and --tools need --survey");
+  }
+}
+
+Options parse_options(int argc, char** argv) {
+  constexpr option kFlags[] = {
+      {"peer", required_argument, nullptr, 'p'},    {"no-ostraca", no_argument, nullptr, 'n'},
+      {"shape", required_argument, nullptr, 's'},   {"rows", required_argument, nullptr, 'r'},
+      {"seconds", required_argument, nullptr, 't'}, {"scale", required_argument, nullptr, 'x'},
+      {"smoke", no_argument, nullptr, 'k'},         {"uri", required_argument, nullptr, 'u'},
+      {"survey", no_argument, nullptr, 'v'},        {"scale-out", no_argument, nullptr, 'o'},
+      {"keep", required_argument, nullptr, 'f'},    {"tools", required_argument, nullptr, 'l'},
+      {"help", no_argument, nullptr, 'h'},          {}};
+  Options options;
+  std::optional<double> seconds;
+  bool smoke = false;
+  for (int flag = 0; (flag = getopt_long(argc, argv, "", kFlags, nullptr)) != -1;) {
+    switch (flag) {
+      case 'p': options.peers.push_back(Programs::mongodb(optarg)); break;
+      case 'n': options.ostraca = false; break;
+      case 's': options.shape = optarg; break;
+      case 'r': options.names = optarg; break;
+      case 't': seconds = parse_positive(optarg); break;
+      case 'x': options.settings.scale = parse_positive(optarg); break;
+      case 'k': smoke = true; break;
+      case 'v': options.survey = true; break;
+      case 'o': options.scale_out = true; break;
+      case 'f': options.keep = optarg; break;
+      case 'l': options.tools = optarg; break;
+      case 'u': options.uri = optarg; break;
+      case 'h': options.help = true; break;
+      default: fail(ErrorCode::kBadValue, "see --help");
+    }
+  }
+  if (optind < argc) fail(ErrorCode::kBadValue, "unexpected {}; see --help", argv[optind]);
+  if (smoke) options.settings = kSmokeSettings;
+  if (options.survey) options.settings.seconds = smoke ? kSurveySmokeSeconds : kSurveySeconds;
+  if (seconds) options.settings.seconds = *seconds;
+  if (options.scale_out && options.names.empty()) options.names = kTargetedRows;
+  if (!options.survey) options.rows = select_rows(options.names);
+  check(options);
   return options;
 }
 
 Results run_rows(Bench& bench, const std::vector<const Row*>& rows) {
-  const Document build = bench.client().admin(Document{{"buildInfo", 1}});
-  Results results{
-      .system = "Ostraca", .is_ostraca = build.has("ostracaVersion"), .sharded = bench.sharded()};
-  if (!results.is_ostraca) {
-    results.system = fmt::format("MongoDB {}", build["version"].as_string());
-    results.debug_build = build["debug"].truthy();
-  }
+  Results results = identify(bench);
   for (const Row* row : rows) {
     std::string progress;
     try {
@@ -161,22 +192,21 @@ Terms terms_of(Deployment& deployment) {
   return terms;
 }
 
-std::unique_ptr<Deployment> deploy(const Programs& programs, bool sharded) {
-  if (sharded) return std::make_unique<Cluster>(kClusterShape, programs);
-  return std::make_unique<Single>(programs);
+Results run_system(const Options& options, const Programs& programs,
+                   std::optional<Cluster::Shape> shape) {
+  System system(programs, shape, options.settings);
+  const Terms before = terms_of(*system.deployment);
+  Results results = run_rows(system.bench, options.rows);
+  results.elections = 0;
+  for (const auto& [set, term] : terms_of(*system.deployment))
+    *results.elections += term - before.at(set);
+  return results;
 }
 
-Results run_system(const Options& options, const Programs& programs, bool sharded) {
-  Bench::Owned owned{.launched = std::chrono::steady_clock::now()};
-  const std::unique_ptr<Deployment> deployment = deploy(programs, sharded);
-  for (Server* server : deployment->servers()) owned.pids.push_back(server->process().pid());
-  owned.cluster = dynamic_cast<Cluster*>(deployment.get());
-  Bench bench(deployment->uri(), options.settings, owned);
-  const Terms before = terms_of(*deployment);
-  Results results = run_rows(bench, options.rows);
-  results.elections = 0;
-  for (const auto& [set, term] : terms_of(*deployment)) *results.elections += term - before.at(set);
-  return results;
+std::vector<Programs> systems_of(const Options& options) {
+  std::vector<Programs> systems = options.peers;
+  if (options.ostraca) systems.push_back(Programs::ostraca());
+  return systems;
 }
 
 // Returns whether every row gave the right answers. A missed goal is not a failure.
@@ -185,11 +215,36 @@ bool report(const Options& options, const std::vector<Results>& systems) {
   return std::ranges::all_of(systems, [](const Results& one) { return one.failures.empty(); });
 }
 
-bool run_shape(const Options& options, bool sharded) {
+bool survey(const Options& options, std::optional<Cluster::Shape> shape) {
+  return run_survey({.systems = systems_of(options),
+                     .shape = shape,
+                     .uri = options.uri,
+                     .names = options.names,
+                     .keep = options.keep,
+                     .tools = options.tools,
+                     .settings = options.settings});
+}
+
+bool run_shape(const Options& options, std::optional<Cluster::Shape> shape) {
+  if (options.survey) return survey(options, shape);
   std::vector<Results> systems;
-  for (const Programs& peer : options.peers) systems.push_back(run_system(options, peer, sharded));
-  if (options.ostraca) systems.push_back(run_system(options, Programs::ostraca(), sharded));
+  for (const Programs& programs : systems_of(options)) {
+    systems.push_back(run_system(options, programs, shape));
+  }
   return report(options, systems);
+}
+
+bool run_scale_out(const Options& options) {
+  bool right = true;
+  for (const Programs& programs : systems_of(options)) {
+    std::map<int, Results> by_shards;
+    for (const int shards : kScaleOutShards) {
+      by_shards[shards] = run_system(options, programs, Cluster::Shape{.shards = shards});
+      right = right && by_shards[shards].failures.empty();
+    }
+    print_scale_out(options.rows, by_shards);
+  }
+  return right;
 }
 
 bool run(const Options& options) {
@@ -199,12 +254,14 @@ bool run(const Options& options) {
   }
   fmt::print("{} s a row, scale {}, {} cores shared by the servers and the client.\n",
              options.settings.seconds, options.settings.scale, std::thread::hardware_concurrency());
+  if (options.scale_out) return run_scale_out(options);
   if (!options.uri.empty()) {
+    if (options.survey) return survey(options, std::nullopt);
     Bench bench(options.uri, options.settings, std::nullopt);
     return report(options, {run_rows(bench, options.rows)});
   }
-  const bool cluster_right = options.shape == "single" || run_shape(options, true);
-  const bool single_right = options.shape == "cluster" || run_shape(options, false);
+  const bool cluster_right = options.shape == "single" || run_shape(options, kClusterShape);
+  const bool single_right = options.shape == "cluster" || run_shape(options, std::nullopt);
   return cluster_right && single_right;
 }
 

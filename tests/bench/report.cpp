@@ -7,21 +7,6 @@
 namespace ostraca::test {
 namespace {
 
-// At least three significant digits, with commas between thousands.
-std::string format_number(double number) {
-  if (number < 10) return fmt::format("{:.2f}", number);
-  if (number < 100) return fmt::format("{:.1f}", number);
-  std::string digits = fmt::format("{:.0f}", number);
-  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
-  return digits;
-}
-
-std::string format_time(std::optional<double> seconds) {
-  if (!seconds) return "";
-  if (*seconds < 1e-3) return format_number(*seconds * 1e6) + " µs";
-  return format_number(*seconds * 1e3) + " ms";
-}
-
 // How many times better `value` is than the best peer's.
 std::optional<double> ratio_to_peers(const Row& row, double value,
                                      const std::vector<Results>& systems) {
@@ -79,6 +64,20 @@ void print_notes(const Results& results) {
 
 }  // namespace
 
+std::string format_number(double number) {
+  if (number < 10) return fmt::format("{:.2f}", number);
+  if (number < 100) return fmt::format("{:.1f}", number);
+  std::string digits = fmt::format("{:.0f}", number);
+  for (auto at = std::ssize(digits) - 3; at > 0; at -= 3) digits.insert(at, ",");
+  return digits;
+}
+
+std::string format_time(std::optional<double> seconds) {
+  if (!seconds) return "";
+  if (*seconds < 1e-3) return format_number(*seconds * 1e6) + " µs";
+  return format_number(*seconds * 1e3) + " ms";
+}
+
 std::string format_value(const Row& row, const Measurement& measured) {
   return fmt::format("{}{}{}", measured.cut_short ? "more than " : "",
                      format_number(measured.value), row.unit.suffix);
@@ -95,6 +94,22 @@ void print_report(const std::vector<const Row*>& rows, const std::vector<Results
   fmt::print("\n");
   for (const Results& results : systems) print_notes(results);
   std::fflush(stdout);
+}
+
+void print_scale_out(const std::vector<const Row*>& rows, const std::map<int, Results>& by_shards) {
+  fmt::print("\n## {}: server CPU/op\n\n| Shards |", by_shards.begin()->second.system);
+  for (const Row* row : rows) fmt::print(" {} |", row->name);
+  fmt::print("\n| ---: |");
+  for (std::size_t i = 0; i < rows.size(); ++i) fmt::print(" ---: |");
+  for (const auto& [shards, results] : by_shards) {
+    fmt::print("\n| {} |", shards);
+    for (const Row* row : rows) {
+      const auto found = results.measured.find(row);
+      fmt::print(" {} |",
+                 found == results.measured.end() ? "" : format_time(found->second.server_cpu));
+    }
+  }
+  fmt::print("\n");
 }
 
 }  // namespace ostraca::test

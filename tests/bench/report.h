@@ -20,9 +20,15 @@ struct Results {
   std::optional<std::int64_t> elections;
 };
 
+// At least three significant digits, with commas between thousands.
+std::string format_number(double number);
+std::string format_time(std::optional<double> seconds);
 std::string format_value(const Row& row, const Measurement& measured);
 
 // Prints one shape as Markdown. Ostraca's ratio is against the best peer in each row.
 void print_report(const std::vector<const Row*>& rows, const std::vector<Results>& systems);
+
+// Prints one system's server CPU for each operation, by the number of shards.
+void print_scale_out(const std::vector<const Row*>& rows, const std::map<int, Results>& by_shards);
 
 }  // namespace ostraca::test

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "proto/json.h"
-#include "tests/bench/bench.h"
+#include "tests/bench/data.h"
 
 namespace ostraca::test {
 namespace {
@@ -28,25 +28,6 @@ std::int64_t wander(std::int64_t number, std::int64_t swing, std::uint64_t noise
 
 double temperature_of(std::int64_t number) {
   return static_cast<double>(1500 + wander(number, 900, 24)) / 100;
-}
-
-// Reading number `number` is that of sensor number % kSensors at second number / kSensors.
-Document reading(std::int64_t number, std::int64_t /*count*/ = 0) {
-  constexpr std::size_t kBytes = 160;
-  const auto sensor = static_cast<std::int32_t>(number % kSensors);
-  Builder out;
-  out.reserve(kBytes);
-  out.add("_id", ObjectId::generate()).add("ts", time_of(number / kSensors));
-  out.open_document("meta").add("sensor", sensor).add("site", kSites[sensor % 5]).close();
-  out.add("temperature", temperature_of(number));
-  out.add("humidity", static_cast<std::int32_t>(30 + wander(number, 50, 3)));
-  return out.add("volts", static_cast<double>(3200 + wander(number, 100, 8)) / 1000).finish();
-}
-
-void create_series(Bench& bench, const std::string& name) {
-  bench.create(name, Document{{"meta.sensor", "hashed"}},
-               parse_json(R"({"timeseries": {"timeField": "ts", "metaField": "meta"}})"));
-  bench.create_index(name, "sensor", Document{{"meta.sensor", 1}, {"ts", 1}});
 }
 
 constexpr Dataset kReadings{"readings", 1'000'000, reading, create_series};
@@ -124,6 +105,24 @@ constexpr Row kRows[] = {
 };
 
 }  // namespace
+
+Document reading(std::int64_t number, std::int64_t /*count*/) {
+  constexpr std::size_t kBytes = 160;
+  const auto sensor = static_cast<std::int32_t>(number % kSensors);
+  Builder out;
+  out.reserve(kBytes);
+  out.add("_id", ObjectId::generate()).add("ts", time_of(number / kSensors));
+  out.open_document("meta").add("sensor", sensor).add("site", kSites[sensor % 5]).close();
+  out.add("temperature", temperature_of(number));
+  out.add("humidity", static_cast<std::int32_t>(30 + wander(number, 50, 3)));
+  return out.add("volts", static_cast<double>(3200 + wander(number, 100, 8)) / 1000).finish();
+}
+
+void create_series(Bench& bench, const std::string& name) {
+  bench.create(name, Document{{"meta.sensor", "hashed"}},
+               parse_json(R"({"timeseries": {"timeField": "ts", "metaField": "meta"}})"));
+  bench.create_index(name, "sensor", Document{{"meta.sensor", 1}, {"ts", 1}});
+}
 
 std::span<const Row> series_rows() { return kRows; }
 
