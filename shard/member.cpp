@@ -4,7 +4,6 @@
 #include "server/log.h"
 #include "server/monitoring/monitoring.h"
 #include "server/parameters.h"
-#include "server/process/data_folder.h"
 #include "server/process/disk_space.h"
 #include "server/topology.h"
 #include "shard/bucket/sealer.h"
@@ -20,6 +19,7 @@
 #include "shard/commands/transactions.h"
 #include "shard/commands/user_watch.h"
 #include "shard/index/build.h"
+#include "shard/repair.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/view/rollup_duties.h"
 
@@ -63,11 +63,11 @@ constexpr Command<Engine> kCommands[] = {
 
 struct Member::Impl {
   explicit Impl(const Options& options)
-      : folder(options.db_path),
+      : folder(open_and_repair(options)),
         server(options),
         disk_space(options.db_path, server.parameters().min_free_disk_megabytes),
-        engine(folder.subfolder("store"), options.memory_bytes, server.clock()),
-        replica({.directory = folder.subfolder("replication"),
+        engine(folder.subfolder(kStoreFolder), options.memory_bytes, server.clock()),
+        replica({.directory = folder.subfolder(kReplicationFolder),
                  .set_name = options.replica_set,
                  .configsvr = options.program == Program::kConfigServer,
                  .address = {options.bind_hosts.front(), options.port},

@@ -28,7 +28,9 @@ void check_or_record_format(const std::string& folder) {
   const std::string found = contents->substr(0, contents->find('\n'));
   if (found != ours) {
     fail(ErrorCode::kUnsupportedFormat,
-         "{} has data format '{}', and this program reads only format {}", folder, found, ours);
+         "{} has data format '{}', and this program reads only format {}; if no other version has "
+         "used the folder, {} is damaged",
+         folder, found, ours, path);
   }
 }
 
@@ -48,6 +50,7 @@ DataFolder::DataFolder(std::string path) : path_(std::move(path)) {
 std::string DataFolder::subfolder(std::string_view name) const {
   std::string path = fmt::format("{}/{}", path_, name);
   create_folder(path);
+  sync_path(path_);  // A killed process may have created it and got no further.
   return path;
 }
 

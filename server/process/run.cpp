@@ -18,22 +18,15 @@
 
 #include "proto/error.h"
 #include "server/net/tls.h"
+#include "server/process/exit_codes.h"
 #include "server/process/files.h"
 #include "server/process/option_table.h"
 #include "server/process/resources.h"
+#include "server/process/restart.h"
 #include "server/version.h"
 
 namespace ostraca {
 namespace {
-
-// MongoDB's exit codes, which service managers and scripts test.
-constexpr int kExitClean = 0;
-constexpr int kExitFailed = 1;
-constexpr int kExitBadOptions = 2;
-constexpr int kExitAbrupt = 14;
-constexpr int kExitCannotListen = 48;
-constexpr int kExitIncompatibleData = 62;
-constexpr int kExitUncaught = 100;
 
 // Cutting a shutdown short loses nothing: whatever was acknowledged is in the log.
 constexpr std::chrono::seconds kShutdownLimit{30};
@@ -45,6 +38,7 @@ int exit_code_of(const std::exception& failure) {
     case ErrorCode::kInvalidOptions:
     case ErrorCode::kBadValue: return kExitBadOptions;
     case ErrorCode::kSocketException: return kExitCannotListen;
+    case ErrorCode::kChecksumMismatch:
     case ErrorCode::kUnsupportedFormat: return kExitIncompatibleData;
     default: return kExitUncaught;
   }
@@ -113,7 +107,11 @@ class Signals {
  private:
   void watch(const std::future<void>& finished) {
     int number = 0;
-    while (::sigwait(&signals_, &number) == 0 && number == SIGUSR1) try_rotate_log(options_);
+    while (::sigwait(&signals_, &number) == 0 && number == SIGUSR1) {
+      restart::perform_if_demanded();
+      try_rotate_log(options_);
+    }
+    restart::forbid();
     received_.set_value();
     if (finished.wait_for(kShutdownLimit) == std::future_status::ready) return;
     log::error("Not shut down after {} s; exiting without waiting", kShutdownLimit.count());
@@ -170,7 +168,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
   // A closed peer, a file at its size limit or a closed terminal should fail one call at most.
   for (const int number : {SIGPIPE, SIGXFSZ, SIGHUP}) std::signal(number, SIG_IGN);
   Signals signals(options);
-  if (!options.log_append) set_old_log_aside(options.log_path);
+  if (!options.log_append && !restart::has_happened()) set_old_log_aside(options.log_path);
   log::open(options.log_path, true, options.log_level);
   errors_go_to_log = is_standard_error(options.log_path);
   try {
@@ -201,6 +199,7 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
 }
 
 int serve_in_background(const Options& options, FunctionRef<RunningServer(const Options&)> start) {
+  if (restart::has_happened()) return serve(options, start, Descriptor(::dup(STDIN_FILENO)));
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_with_errno("create", "a pipe");
   const Descriptor read_end(ends[0]);
@@ -209,6 +208,7 @@ int serve_in_background(const Options& options, FunctionRef<RunningServer(const 
   if (child < 0) fail_with_errno("fork", program_name(options.program));
   if (child == 0) {
     ::setsid();
+    ::dup2(write_end.get(), STDIN_FILENO);  // There it outlives a restart.
     return serve(options, start, write_end);
   }
   write_end = Descriptor();
@@ -220,6 +220,7 @@ int serve_in_background(const Options& options, FunctionRef<RunningServer(const 
 int run_server(Program program, int argc, char* const* argv,
                FunctionRef<RunningServer(const Options&)> start) {
   try {
+    restart::prepare({argv, argv + argc});
     Options options = parse_options(program, argc, argv);
     options.max_connections = std::min(options.max_connections, affordable_connections());
     overwrite_secrets({argv, argv + argc});

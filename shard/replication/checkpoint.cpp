@@ -6,7 +6,9 @@
 
 #include "proto/error.h"
 #include "server/net/stream.h"
+#include "server/process/damage.h"
 #include "shard/replication/disk.h"
+#include "shard/storage/file_checksums.h"
 
 namespace ostraca::replication {
 namespace {
@@ -36,14 +38,23 @@ void send_piece(net::Socket& socket, Buffer& piece) {
   net::yield();
 }
 
-void send_file(net::Socket& socket, const File& file, Buffer& piece) {
+// Returns the file's checksum.
+std::uint64_t send_file(net::Socket& socket, const File& file, Buffer& piece) {
+  shard::FileChecksum whole;
   const std::uint64_t size = file.size();
   for (std::uint64_t offset = 0; offset < size; offset += kPieceBytes) {
     const std::size_t count = std::min<std::uint64_t>(kPieceBytes, size - offset);
     begin_piece(piece, PieceKind::kData);
-    net::run_blocking([&] { file.read(offset, {piece.extend(count), count}); });
+    char* const bytes = piece.extend(count);
+    net::run_blocking([&] {
+      if (const auto damage = find_damage([&] { file.read(offset, {bytes, count}); })) {
+        disk::report_damage(disk::Damaged::kStore, *damage);
+      }
+      whole.add({bytes, count});
+    });
     send_piece(socket, piece);
   }
+  return whole.value();
 }
 
 class Receiver {
@@ -92,11 +103,17 @@ class Receiver {
 
 void send_checkpoint(net::Socket& socket, const std::string& directory, const LogBase& base) {
   Buffer piece;
+  const shard::FileChecksums checksums = shard::load_checksums(directory);
   for (const std::string& name : list_folder(directory)) {
+    if (name == shard::kChecksumsFile) continue;
     begin_piece(piece, PieceKind::kName);
     piece.append(name);
     send_piece(socket, piece);
-    send_file(socket, File(fmt::format("{}/{}", directory, name), O_RDONLY), piece);
+    const File file(fmt::format("{}/{}", directory, name), O_RDONLY);
+    const std::uint64_t found = send_file(socket, file, piece);
+    const auto expected = checksums.find(name);
+    if (expected == checksums.end() || expected->second == found) continue;
+    disk::report_damage(disk::Damaged::kStore, file.path() + " is not as it was written");
   }
   begin_piece(piece, PieceKind::kBase);
   piece.append(base.encode().view());

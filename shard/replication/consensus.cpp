@@ -19,7 +19,8 @@ Consensus::Consensus(Recovered recovered, std::uint64_t seed, Millis now)
       random_(seed),
       commit_(recovered.commit),
       stored_(log_.last()),
-      applied_(recovered.applied) {
+      applied_(recovered.applied),
+      lacks_state_(recovered.lacks_state) {
   INVARIANT(log_.base() <= applied_ && applied_ <= commit_ && commit_ <= stored_);
   restart_core(recovered.vote);
   if (is_sole_voter() || term() == kFirstTerm) return;
@@ -30,6 +31,7 @@ Consensus::Consensus(Recovered recovered, std::uint64_t seed, Millis now)
 
 void Consensus::restart_core(Vote vote) {
   followers_.reset();
+  outrun_since_ = kNoTime;
   core_.emplace(self_, vote, log_, appliable(), stored_, output_.messages);
   if (log_.membership()) timing_ = Timing(log_.membership()->config);
   leader_ = {};
@@ -44,6 +46,7 @@ Consensus::Output& Consensus::output(Millis now) {
   Index unwanted = applied_;
   if (followers_) {
     followers_->send(commit_, stored_, now);
+    outrun_since_ = followers_->have_outrun(stored_, now) ? std::min(outrun_since_, now) : kNoTime;
     unwanted = std::min(unwanted, followers_->lowest(&Followers::Follower::next, now) - 1);
   }
   tail_.trim(unwanted, stored_);
@@ -93,6 +96,7 @@ void Consensus::on_stored(Index index, std::uint64_t generation) {
   // A write from before a truncation may yet be overwritten by one that is queued behind it.
   if (generation != generation_ || index <= stored_) return;
   stored_ = index;
+  outrun_since_ = kNoTime;
   core_->stored(index);
   commit_ = std::max(commit_, core_->commit());
 }
@@ -258,19 +262,25 @@ bool Consensus::begin_install(const LogBase& base) {
   if (role() != Role::kFollower || !wants_checkpoint()) return false;
   // A log that reaches the checkpoint may hold later entries that were counted towards a commit.
   const bool is_covered = base.index <= commit_ || log_.term_at(base.index) == base.term;
-  is_installing_ = has_diverged_ || !is_covered;
+  keeps_log_ = lacks_state_ && !has_diverged_ && log_.term_at(base.index) == base.term;
+  is_installing_ = has_diverged_ || !is_covered || keeps_log_;
   is_behind_ = false;
   return is_installing_;
 }
 
 void Consensus::end_install(const LogBase& base, Millis now) {
   INVARIANT(is_installing_ && stored_ == log_.last());
-  log_ = LogOutline(base);
-  tail_ = {};
-  commit_ = base.index;
-  stored_ = base.index;
+  if (keeps_log_) {
+    commit_ = std::max(commit_, base.index);
+  } else {
+    log_ = LogOutline(base);
+    tail_ = {};
+    commit_ = base.index;
+    stored_ = base.index;
+    ++generation_;
+  }
   applied_ = base.index;
-  ++generation_;
+  lacks_state_ = false;
   is_installing_ = false;
   is_behind_ = false;
   has_diverged_ = false;

@@ -30,6 +30,7 @@ class Consensus {
     LogOutline log;
     Index commit = 0;
     Index applied = 0;
+    bool lacks_state = false;  // Then `applied` is the log's base.
   };
 
   Consensus(Recovered recovered, std::uint64_t seed, Millis now);
@@ -66,15 +67,22 @@ class Consensus {
   // Takes the next step towards the member document, if there is one that it can take now.
   void reconcile_membership(std::span<const Sighting> sightings, Millis now);
   bool can_succeed(const Followers::Follower& follower, Millis now) const;
+  // Whether its own disk has long failed to store what a majority without it has stored.
+  bool is_leader_stuck(Millis now) const;
   // Ends the leadership and its lease for good. `successor`, if any, is told to campaign.
   void resign(ServerId successor, Millis now);
 
   // For a follower that the leader's log cannot help. If begin_install() agrees, the caller waits
-  // for stored() to reach the log's end, replaces its state and log, and calls end_install().
-  bool wants_checkpoint() const { return is_behind_ || has_diverged_; }
+  // for stored() to reach the log's end, replaces its state and, unless keeps_log(), its log, and
+  // calls end_install().
+  bool wants_checkpoint() const { return is_behind_ || has_diverged_ || lacks_state_; }
   bool begin_install(const LogBase& base);
+  bool keeps_log() const { return keeps_log_; }
   void end_install(const LogBase& base, Millis now);
   bool is_installing() const { return is_installing_; }
+  // It has lost its state and not its log. Until it has a checkpoint it must apply nothing, but it
+  // votes, stores entries and may lead, so the set's majority does not suffer.
+  bool lacks_state() const { return lacks_state_; }
 
   ServerId self() const { return self_; }
   Vote vote() const { return core_->vote(); }
@@ -151,15 +159,18 @@ class Consensus {
   Leader leader_;
   ServerId last_leader_ = kNobody;
   Ambition ambition_ = Ambition::kWilling;
-  Millis promised_until_ = 0;  // A lease may rest on this member not voting until then.
-  Millis loyal_until_ = 0;     // The leader is taken to be alive until then.
-  Millis patient_until_ = 0;   // No campaign or resignation starts before then.
+  Millis promised_until_ = 0;      // A lease may rest on this member not voting until then.
+  Millis loyal_until_ = 0;         // The leader is taken to be alive until then.
+  Millis patient_until_ = 0;       // No campaign or resignation starts before then.
+  Millis outrun_since_ = kNoTime;  // Since when the followers have been waiting for this disk.
   bool skips_turn_ = false;
   int elections_lost_ = 0;
 
   bool is_behind_ = false;
   bool has_diverged_ = false;
   bool is_installing_ = false;
+  bool keeps_log_ = false;
+  bool lacks_state_;
 };
 
 }  // namespace ostraca::replication

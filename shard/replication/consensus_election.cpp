@@ -9,6 +9,8 @@ namespace {
 
 // Each lost election doubles the time allowed for the next, in case votes are slow to reach disks.
 constexpr int kMaxElectionDoublings = 4;
+// A disk that is merely slow is cheaper to wait for than a failover.
+constexpr Millis kTimeoutsUntilStuck = 2;
 
 }  // namespace
 
@@ -139,6 +141,10 @@ bool Consensus::can_succeed(const Followers::Follower& follower, Millis now) con
          followers_->is_responsive(follower, now);
 }
 
+bool Consensus::is_leader_stuck(Millis now) const {
+  return outrun_since_ <= now - kTimeoutsUntilStuck * timing_.election;
+}
+
 void Consensus::resign(ServerId successor, Millis now) {
   INVARIANT(followers_.has_value());
   // The followers should know how much is committed, and that there is no primary.
@@ -177,6 +183,7 @@ void Consensus::on_hang_up(ServerId id) {
 
 void Consensus::on_stall(Millis now) {
   if (is_sole_voter()) return;
+  outrun_since_ = kNoTime;
   patient_until_ = std::max(patient_until_, now + 2 * timing_.heartbeat);
 }
 

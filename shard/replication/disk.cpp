@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -37,8 +38,8 @@ void File::read(std::uint64_t offset, std::span<char> into) const {
   while (!into.empty()) {
     const ssize_t count =
         ::pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(offset));
-    if (count < 0) fail_with_errno("read", path_);
-    if (count == 0) fail(ErrorCode::kFileStreamFailed, "{} ends early, at {}", path_, offset);
+    if (count < 0 && errno != EIO) fail_with_errno("read", path_);
+    if (count <= 0) fail(ErrorCode::kChecksumMismatch, "{} cannot be read at {}", path_, offset);
     into = into.subspan(static_cast<std::size_t>(count));
     offset += static_cast<std::uint64_t>(count);
   }
@@ -123,6 +124,16 @@ void remove_folder(const std::string& path) {
 
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+std::optional<std::string> find_damage(FunctionRef<void()> work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kChecksumMismatch) throw;
+    return error.what();
+  }
 }
 
 void halt(std::string_view reason) {

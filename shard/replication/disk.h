@@ -2,14 +2,17 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "proto/function_ref.h"
 #include "server/process/files.h"
 
-// Files for the log and for checkpoints. Failures throw Error, naming the path.
+// Files for the log and for checkpoints. Failures throw Error, naming the path. Damage, which
+// includes a read that the disk fails, has the code ChecksumMismatch.
 namespace ostraca::replication {
 
 // Reads and writes give their own offsets, so threads may share one.
@@ -59,6 +62,9 @@ void remove_file(const std::string& path);
 void remove_folder(const std::string& path);
 
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed = 0);
+
+// Returns the damage that `work` throws, if any. Other failures pass through.
+std::optional<std::string> find_damage(FunctionRef<void()> work);
 
 // For a failed write or sync of what has been promised to others. After one, the kernel's cache
 // no longer tells what the disk holds, and only a restart can find out.

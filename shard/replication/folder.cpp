@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "proto/error.h"
+#include "server/process/damage.h"
 #include "server/process/disk_space.h"
 
 namespace ostraca::replication {
@@ -36,15 +37,35 @@ std::string prepare_log_path(const std::string& directory) {
   const auto is_segment = [](const std::string& name) { return name.ends_with(".log"); };
   const bool has_log = path_exists(path) && std::ranges::any_of(list_folder(path), is_segment);
   if (!has_log && path_exists(directory + "/identity")) {
-    fail(ErrorCode::kChecksumMismatch,
-         "the replication log in {} is missing; if the set has a primary, empty this member's "
-         "data folder and it will copy the data again; otherwise restore a backup",
-         path);
+    fail(ErrorCode::kChecksumMismatch, "the replication log in {} is missing", path);
   }
   return path;
 }
 
+// A member that does not know who it was may have been any voter.
+Prospects prospects_in(const MembershipPtr& membership, ServerId self) {
+  if (!membership) return {};
+  const auto is_other_candidate = [&](const Server& server) {
+    return server.voter && server.id != self && membership->priority(server.id) > 0;
+  };
+  const std::size_t voters = membership->voter_count();
+  const std::size_t others = voters - (self == kNobody || membership->is_voter(self) ? 1 : 0);
+  const bool has_successor =
+      !membership->lone && std::ranges::any_of(membership->servers, is_other_candidate);
+  return {.can_copy_state = has_successor && others > 0,
+          .can_rejoin = has_successor && 2 * others > voters};
+}
+
 }  // namespace
+
+Prospects assess(const std::string& directory) {
+  ServerId self = kNobody;
+  find_damage([&] {
+    const std::optional<std::string> identity = load_checked(directory + "/identity");
+    if (identity) self = ByteReader(*identity).get<ServerId>();
+  });
+  return prospects_in(Log::salvage_membership(directory + "/log"), self);
+}
 
 Folder::Folder(std::string directory, std::string home, std::uint64_t max_segment_bytes,
                Index durable_index)
@@ -53,18 +74,24 @@ Folder::Folder(std::string directory, std::string home, std::uint64_t max_segmen
       durable_index_(durable_index),
       log_(prepare_log_path(directory_), max_segment_bytes, {.index = durable_index}) {
   recover_installation();
-  const LogOutline& outline = log_.outline();
-  if (durable_index < outline.base() || durable_index > outline.last()) {
-    fail(ErrorCode::kChecksumMismatch,
-         "the data is as of entry {}, but the log in {} runs from after {} to {}; the two come "
-         "from different copies of the folder, or files are missing",
-         durable_index, directory_, outline.base(), outline.last());
-  }
   for (const std::string& name : list_folder(directory_)) {
     if (name.starts_with(kOutgoingPrefix)) remove_folder(fmt::format("{}/{}", directory_, name));
   }
   remove_folder(incoming_path());
   load_identity();
+  check_log_reaches_state();
+}
+
+void Folder::check_log_reaches_state() {
+  const LogOutline& outline = log_.outline();
+  if (outline.base() <= durable_index_ && durable_index_ <= outline.last()) return;
+  lacks_state_ = durable_index_ == 0 && prospects_in(outline.membership(), self_).can_copy_state;
+  if (lacks_state_) return;
+  disk::report_damage(
+      durable_index_ < outline.base() ? disk::Damaged::kStore : disk::Damaged::kReplication,
+      fmt::format("the data is as of entry {}, but the log in {} runs from after {} to {}; the two "
+                  "come from different copies of the folder, or files are missing",
+                  durable_index_, directory_, outline.base(), outline.last()));
 }
 
 void Folder::recover_installation() {
@@ -80,13 +107,17 @@ void Folder::recover_installation() {
 
 void Folder::install(const LogBase& base, StateMachine& machine) {
   save_checked(intent_path(), base.encode());
-  machine.install_checkpoint(incoming_path());
-  INVARIANT(machine.durable_index() == base.index);
-  remove_folder(incoming_path());
-  sync_path(directory_);
+  install_state(base, machine);
   log_.reset(base);
   // Left behind, the intent would drop the entries that follow.
   remove_file(intent_path());
+  sync_path(directory_);
+}
+
+void Folder::install_state(const LogBase& base, StateMachine& machine) {
+  machine.install_checkpoint(incoming_path());
+  INVARIANT(machine.durable_index() == base.index);
+  remove_folder(incoming_path());
   sync_path(directory_);
 }
 
@@ -130,11 +161,13 @@ void Folder::settle_in(bool is_copy) {
 Consensus::Recovered Folder::recovered() const {
   const LogOutline& outline = log_.outline();
   const Index noted = std::min(log_.recovered_commit(), outline.last());
+  const Index applied = lacks_state_ ? outline.base() : durable_index_;
   return {.self = self_,
           .vote = vote_,
           .log = outline,
-          .commit = std::max(noted, durable_index_),
-          .applied = durable_index_};
+          .commit = std::max(noted, applied),
+          .applied = applied,
+          .lacks_state = lacks_state_};
 }
 
 std::string Folder::outgoing_path(std::uint64_t number) const {

@@ -8,12 +8,20 @@
 
 namespace ostraca::replication {
 
+// How a member could recover from damage, as far as its files still tell.
+struct Prospects {
+  bool can_copy_state = false;  // Another voter can become primary, and then send a checkpoint.
+  bool can_rejoin = false;      // The other voters are a majority, and so can admit a new identity.
+};
+Prospects assess(const std::string& directory);  // That of a Folder that is not open.
+
 // All that a member keeps on disk: its identity and vote, its log, and checkpoints in transit.
 // Failures throw Error. Threading: as for Log; the other calls must not overlap with themselves.
 class Folder {
  public:
   // Finishes or forgets an interrupted installation, and checks that the log contains the state
   // machine's `durable_index`. `home` says where this process runs.
+  // The state may instead be empty, if another member can replace it.
   Folder(std::string directory, std::string home, std::uint64_t max_segment_bytes,
          Index durable_index);
 
@@ -31,11 +39,14 @@ class Folder {
   // Replaces the state by the checkpoint in incoming_path(), and the log by an empty one after
   // `base`. A crash leaves both replaced or neither.
   void install(const LogBase& base, StateMachine& machine);
+  // The same for the state alone, if the log contains `base`.
+  void install_state(const LogBase& base, StateMachine& machine);
 
  private:
   std::string identity_path() const { return directory_ + "/identity"; }
   std::string intent_path() const { return directory_ + "/installing"; }
   void recover_installation();
+  void check_log_reaches_state();
   void load_identity();
   void save_identity();
 
@@ -46,6 +57,7 @@ class Folder {
   ServerId self_ = kNobody;
   Vote vote_;
   bool has_moved_ = false;
+  bool lacks_state_ = false;
 };
 
 }  // namespace ostraca::replication

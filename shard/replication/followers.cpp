@@ -261,6 +261,20 @@ bool Followers::majority_lacks_room(Millis now) const {
   return count(true) > 0 && count(false) < followers_needed();
 }
 
+bool Followers::have_outrun(Index stored, Millis now) const {
+  if (stored == log_.last()) return false;
+  // A membership entry is not sent until it is stored here.
+  const Index proof = log_.membership_index() == stored + 1 ? stored : stored + 1;
+  std::ptrdiff_t ahead = 0;
+  bool has_candidate = false;
+  for (const Follower& follower : followers_) {
+    if (!follower.voter || follower.match < proof || !is_responsive(follower, now)) continue;
+    ++ahead;
+    has_candidate = has_candidate || follower.ambition != Ambition::kNone;
+  }
+  return has_candidate && ahead > followers_needed();
+}
+
 Millis Followers::lease_end() const {
   const Millis stamp = majority_time(&Follower::stamp);
   if (stamp == 0 || stamp == kNoTime) return stamp;

@@ -79,6 +79,8 @@ class Followers {
   bool is_responsive(const Follower& follower, Millis now) const;
   bool has_majority(Millis now) const;         // Of responsive voters.
   bool majority_lacks_room(Millis now) const;  // A commit needs a follower whose disk is full.
+  // Whether a majority without the leader has stored more than its `stored`, and could elect one.
+  bool have_outrun(Index stored, Millis now) const;
   Millis lease_end() const;
   // When a majority was last known to be listening.
   Millis majority_heard() const;

@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "proto/error.h"
+#include "server/log.h"
+#include "server/process/damage.h"
 #include "server/process/disk_space.h"
 
 namespace ostraca::replication {
@@ -15,6 +17,8 @@ namespace {
 
 constexpr std::string_view kSegmentSuffix = ".log";
 constexpr std::string_view kSpareSuffix = ".spare";
+// An empty file, named after an entry that the log has held.
+constexpr std::string_view kWitnessSuffix = ".reached";
 // As many as one flush of the state frees, so that a steady load creates no files.
 constexpr std::size_t kMaxSpares = 4;
 // With writes this large, updating a growing file's metadata costs less than writing it twice.
@@ -29,6 +33,12 @@ std::uint64_t sum_used_bytes(const std::deque<std::shared_ptr<Segment>>& segment
   return bytes;
 }
 
+std::pair<std::uint64_t, std::string_view> split_name(const std::string& name) {
+  std::uint64_t number = 0;
+  const char* suffix = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+  return {number, suffix};
+}
+
 }  // namespace
 
 Log::Log(std::string directory, std::uint64_t max_segment_bytes, const LogBase& base)
@@ -38,22 +48,25 @@ Log::Log(std::string directory, std::uint64_t max_segment_bytes, const LogBase& 
   create_folder(directory_);
   // A killed process may have renamed a segment and not yet made that durable.
   sync_path(directory_);
-  retire(open_segments());
-  recover();
+  retire(open_segments(base.index));
+  recover(base.index);
+  const std::vector<std::string> witnesses = check_witnesses();
   if (spares_.empty()) spares_.push_back(create_spare(kMinSegmentBytes));
   // The old last segment may end in pieces of a torn write, which new entries must not join.
   start_segment(outline_.base_at(outline_.last()), false);
+  // Its header has taken over from them, and a new leader may make the log shorter.
+  for (const std::string& path : witnesses) remove_file(path);
+  if (!witnesses.empty()) sync_path(directory_);
 }
 
 // Returns the segments that later ones have replaced.
-std::vector<Log::SegmentPtr> Log::open_segments() {
+std::vector<Log::SegmentPtr> Log::open_segments(Index unneeded) {
   std::vector<std::string> names = list_folder(directory_);
   std::ranges::reverse(names);
   std::vector<SegmentPtr> replaced;
+  std::optional<std::string> damage;
   for (const std::string& name : names) {
-    std::uint64_t number = 0;
-    const std::string_view suffix =
-        std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+    const auto [number, suffix] = split_name(name);
     if (suffix != kSegmentSuffix && suffix != kSpareSuffix) continue;
     last_number_ = std::max(last_number_, number);
     const std::string path = fmt::format("{}/{}", directory_, name);
@@ -61,30 +74,102 @@ std::vector<Log::SegmentPtr> Log::open_segments() {
       spares_.emplace_back(path, O_RDWR);
       continue;
     }
-    auto segment = std::make_shared<Segment>(path);
+    if (damage) continue;
+    SegmentPtr segment;
     const Segment* next = segments_.empty() ? nullptr : segments_.front().get();
+    damage = find_damage([&] { segment = std::make_shared<Segment>(path); });
+    if (damage) {
+      if (next != nullptr && next->base().index <= unneeded) continue;
+      fail(ErrorCode::kChecksumMismatch, "{}", *damage);
+    }
     if (next != nullptr && (next->starts_afresh() || next->base().index <= segment->base().index)) {
       replaced.push_back(std::move(segment));
     } else {
       segments_.push_front(std::move(segment));
     }
   }
+  if (damage) {
+    retire(std::exchange(replaced, {}));
+    drop_before(*segments_.front(), *damage);
+  }
   return replaced;
 }
 
-void Log::recover() {
-  if (segments_.empty()) return;
-  outline_ = LogOutline(segments_.front()->base());
-  for (std::size_t i = 0; i < segments_.size(); ++i) {
+void Log::recover(Index unneeded) {
+  for (std::size_t i = 0; i < segments_.size();) {
     Segment& segment = *segments_[i];
-    if (segment.base().term != outline_.last_term()) {
+    const Segment* next = i + 1 < segments_.size() ? segments_[i + 1].get() : nullptr;
+    if (i == 0) outline_ = LogOutline(segment.base());
+    const std::optional<std::string> damage = find_damage([&] {
+      const auto through = next != nullptr ? std::optional(next->base().index) : std::nullopt;
+      recovered_commit_ = std::max(recovered_commit_, segment.recover(through, outline_));
+      if (next == nullptr || next->base().term == outline_.last_term()) return;
       fail(ErrorCode::kChecksumMismatch, "the replication log lacks a segment before {}",
-           segment.file().path());
+           next->file().path());
+    });
+    ++i;
+    if (!damage) continue;
+    if (next == nullptr || next->base().index > unneeded) {
+      fail(ErrorCode::kChecksumMismatch, "{}", *damage);
     }
-    std::optional<Index> through;
-    if (i + 1 < segments_.size()) through = segments_[i + 1]->base().index;
-    recovered_commit_ = std::max(recovered_commit_, segment.recover(through, outline_));
+    drop_before(*next, *damage);
+    for (; i > 0; --i) segments_.pop_front();
   }
+}
+
+// None is kept as a spare, since it may lie on a bad sector.
+void Log::drop_before(const Segment& kept, std::string_view damage) {
+  log::warning("{}; the data has those entries, so the log is cut up to entry {}", damage,
+               kept.base().index);
+  for (const std::string& name : list_folder(directory_)) {
+    const std::string path = fmt::format("{}/{}", directory_, name);
+    if (path == kept.file().path()) break;
+    if (name.ends_with(kSegmentSuffix)) remove_file(path);
+  }
+  sync_path(directory_);
+}
+
+// Nothing within a segment shows that its last write was ever whole, if damage reaches to the end.
+void Log::leave_witness(Index reached) const {
+  try {
+    write_file(fmt::format("{}/{}{}", directory_, reached, kWitnessSuffix), "");
+    sync_path(directory_);
+  } catch (const Error& error) {
+    log::warning("cannot note where the log ends: {}", error.what());
+  }
+}
+
+// Returns their paths.
+std::vector<std::string> Log::check_witnesses() const {
+  std::vector<std::string> paths;
+  for (const std::string& name : list_folder(directory_)) {
+    const auto [reached, suffix] = split_name(name);
+    if (suffix != kWitnessSuffix) continue;
+    if (outline_.last() < reached) {
+      fail(ErrorCode::kChecksumMismatch,
+           "the replication log had reached entry {}, but can be read only up to entry {}, in {}",
+           reached, outline_.last(),
+           segments_.empty() ? directory_ : segments_.back()->file().path());
+    }
+    paths.push_back(fmt::format("{}/{}", directory_, name));
+  }
+  return paths;
+}
+
+MembershipPtr Log::salvage_membership(const std::string& directory) {
+  if (!path_exists(directory)) return nullptr;
+  std::vector<std::string> names = list_folder(directory);
+  for (; !names.empty(); names.pop_back()) {
+    if (!names.back().ends_with(kSegmentSuffix)) continue;
+    LogOutline outline(LogBase{});
+    find_damage([&] {
+      Segment segment(fmt::format("{}/{}", directory, names.back()));
+      outline = LogOutline(segment.base());
+      segment.recover(std::nullopt, outline);
+    });
+    if (outline.membership()) return outline.membership();
+  }
+  return nullptr;
 }
 
 void Log::append(std::span<const Entry> entries, Index commit) {
@@ -117,6 +202,7 @@ void Log::seal(Index commit) {
   const SegmentPtr segment = segments_.back();
   lock.unlock();
   segment->seal(commit);
+  leave_witness(segment->last());
 }
 
 void Log::start_segment(const LogBase& base, bool starts_afresh) {
@@ -209,7 +295,12 @@ std::vector<Entry> Log::read(Index first, Index last, std::size_t max_bytes) con
   if (next != segments_.end()) last = std::min(last, base_of(*next));
   const SegmentPtr segment = *std::prev(next);
   lock.unlock();
-  return segment->read(first, last, max_bytes);
+  std::vector<Entry> entries;
+  if (const auto damage = find_damage([&] { entries = segment->read(first, last, max_bytes); })) {
+    leave_witness(std::min(last, segment->last()));
+    disk::report_damage(disk::Damaged::kUnconfirmed, *damage);
+  }
+  return entries;
 }
 
 Index Log::base() const {

@@ -28,7 +28,11 @@ class Log {
   static constexpr std::uint64_t kMaxSegmentBytes = std::uint64_t{16} << 20U;
 
   // Recovers what the folder holds, and drops a torn last write. A new log starts after `base`.
+  // The entries up to there are not needed, and go if they are damaged.
   Log(std::string directory, std::uint64_t max_segment_bytes, const LogBase& base);
+
+  // The newest that can be read from a log that may be damaged, or null.
+  static MembershipPtr salvage_membership(const std::string& directory);
 
   // Not during a write.
   const LogOutline& outline() const { return outline_; }
@@ -44,6 +48,7 @@ class Log {
   void seal(Index commit);
 
   // Written entries of [first, last], up to about `max_bytes`. None if `first` has been cut.
+  // Damage goes to disk::report_damage().
   std::vector<Entry> read(Index first, Index last, std::size_t max_bytes) const;
 
   Index base() const;  // The entries up to here have been cut.
@@ -64,8 +69,11 @@ class Log {
  private:
   using SegmentPtr = std::shared_ptr<Segment>;
 
-  std::vector<SegmentPtr> open_segments();
-  void recover();
+  std::vector<SegmentPtr> open_segments(Index unneeded);
+  void recover(Index unneeded);
+  void drop_before(const Segment& kept, std::string_view damage);
+  void leave_witness(Index reached) const;
+  std::vector<std::string> check_witnesses() const;
   void start_segment(const LogBase& base, bool starts_afresh);
   File take_spare();
   File create_spare(std::uint64_t bytes);

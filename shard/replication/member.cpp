@@ -6,6 +6,7 @@
 
 #include "server/fail_points.h"
 #include "server/log.h"
+#include "server/process/damage.h"
 #include "server/process/disk_space.h"
 
 namespace ostraca::replication {
@@ -34,6 +35,16 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   });
 }
 
+Folder open_folder(const ReplicaOptions& options, Index durable_index) {
+  try {
+    return {options.directory, home_of(options),
+            options.log_retention_bytes / kSegmentsPerRetention, durable_index};
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kChecksumMismatch) throw;
+    disk::report_damage(disk::Damaged::kReplication, error.what());
+  }
+}
+
 void check_set(const Membership& membership, const ReplicaOptions& options) {
   const SetConfig& config = membership.config;
   if (membership.lone) return;
@@ -53,8 +64,7 @@ Member::Member(ReplicaOptions options, StateMachine& machine)
     : options_(std::move(options)),
       set_name_(options_.set_name.empty() ? kLoneSetName : options_.set_name),
       machine_(machine),
-      folder_(options_.directory, home_of(options_),
-              options_.log_retention_bytes / kSegmentsPerRetention, machine.durable_index()),
+      folder_(open_folder(options_, machine.durable_index())),
       core_(std::in_place, folder_.recovered(), random_bits(), now_millis()),
       transport_(*this, loop_, tasks_) {
   const MembershipPtr& membership = core_->log().membership();
@@ -210,7 +220,8 @@ void Member::dispatch(Consensus::Output& output) {
     tasks_.spawn(loop_, [this, fetch] { fetch_entries(fetch); });
   }
   output.fetches.clear();
-  if (core_->wants_checkpoint() && core_->leader() != kNobody && !is_fetching_checkpoint_) {
+  const bool has_source = core_->leader() != kNobody && core_->followers() == nullptr;
+  if (core_->wants_checkpoint() && has_source && !is_fetching_checkpoint_) {
     is_fetching_checkpoint_ = true;
     tasks_.spawn(loop_, [this] { fetch_checkpoint(); });
   }

@@ -116,6 +116,7 @@ class Member final : private Transport::Owner {
   Ambition ambition(Millis now) const;
   bool is_leading(Term term) const { return core_->followers() && core_->term() == term; }
   void lead(Millis now);
+  void abandon_role(Millis now);
   void plan_handover(Millis now);
   void advance_handover(Millis now);
   ServerId best_successor(FunctionRef<bool(const Followers::Follower&)> qualifies) const;
@@ -127,6 +128,7 @@ class Member final : private Transport::Owner {
   void write_log();
   bool is_far_behind();
   void run_applier();
+  bool can_apply() const;
   bool applier_has_work() const;
   bool applier_is_needed() const;
   void change_role(Lock& lock);

@@ -455,6 +455,7 @@ std::function<void(net::Socket)> Member::admit_checkpoint_reader(const Greeting&
   if (core_->followers() == nullptr || membership_->find(caller.server) == nullptr) {
     fail(ErrorCode::kNotWritablePrimary, "not the caller's leader");
   }
+  if (core_->lacks_state()) fail(ErrorCode::kNotWritablePrimary, "it has no data to send");
   return [this](net::Socket socket) {
     tasks_.spawn(loop_, [this, shared = std::make_shared<net::Socket>(std::move(socket))] {
       serve_checkpoint(*shared);

@@ -31,6 +31,7 @@ Ambition Member::ambition(Millis now) const {
 // the membership, until it can hand over.
 void Member::lead(Millis now) {
   if (core_->followers() != nullptr && is_superseded()) core_->resign(kNobody, now);
+  if (core_->is_leader_stuck(now)) abandon_role(now);
   if (core_->followers() != nullptr) {
     if (!handover_) plan_handover(now);
     if (handover_) advance_handover(now);
@@ -81,6 +82,14 @@ ServerId Member::best_successor(FunctionRef<bool(const Follower&)> qualifies) co
   return best != nullptr ? best->id : kNobody;
 }
 
+// A handover would wait for the writes under way, which this disk holds up.
+void Member::abandon_role(Millis now) {
+  log::warning("stepping down, since the disk does not answer and the others can carry on");
+  frozen_until_ = std::max(frozen_until_, now + kTakeoverRetryMillis);
+  const auto can_succeed = [&](const Follower& other) { return core_->can_succeed(other, now); };
+  core_->resign(best_successor(can_succeed), now);
+}
+
 void Member::plan_handover(Millis now) {
   const Followers& followers = *core_->followers();
   const bool is_unwilling = ambition(now) == Ambition::kNone;
@@ -105,7 +114,7 @@ void Member::advance_handover(Millis now) {
   if (std::exchange(writable_term_, 0) != 0) proposals_.open(0);
   submit_proposals();
   // Only once all is applied has every accepted write a known outcome.
-  const bool is_drained = core_->applied() == core_->log().last();
+  const bool is_drained = core_->applied() == core_->log().last() || core_->lacks_state();
   const ServerId successor = best_successor([&](const Follower& follower) {
     const bool is_wanted = handover_->successor == kNobody || handover_->successor == follower.id;
     return is_wanted && core_->can_succeed(follower, now);

@@ -59,14 +59,16 @@ void Member::write_log() {
 // A member that cannot apply as fast as entries come stops storing them, and so acknowledging them.
 // If the majority needs it, that slows the primary's writers; if not, it slows nobody.
 bool Member::is_far_behind() {
-  return backlog_.bytes_above(core_->applied()) > options_.max_apply_lag_bytes &&
-         core_->applied() < core_->appliable() && !core_->is_installing() &&
-         phase_ != Phase::kStopped;
+  return backlog_.bytes_above(core_->applied()) > options_.max_apply_lag_bytes && can_apply() &&
+         !core_->is_installing() && phase_ != Phase::kStopped;
+}
+
+bool Member::can_apply() const {
+  return core_->applied() < core_->appliable() && !core_->lacks_state();
 }
 
 bool Member::applier_has_work() const {
-  return machine_term_ != serving_term_ || !errands_.empty() ||
-         core_->applied() < core_->appliable();
+  return machine_term_ != serving_term_ || !errands_.empty() || can_apply();
 }
 
 bool Member::applier_is_needed() const {
@@ -273,10 +275,11 @@ void Member::install_checkpoint(const LogBase& base) {
   if (!core_->begin_install(base)) return;
   settle_and_relock(lock);
   changed_.wait_for(lock, [this] { return core_->stored() == core_->log().last(); });
+  const bool keeps_log = core_->keeps_log();
   lock.unlock();
   committed_.restart_after(base.index);
   try {
-    folder_.install(base, machine_);
+    keeps_log ? folder_.install_state(base, machine_) : folder_.install(base, machine_);
   } catch (const Error& error) {
     halt(error.what());
   }

@@ -7,6 +7,9 @@
 #include <cstddef>
 
 #include "proto/error.h"
+#include "server/log.h"
+#include "server/process/disk_space.h"
+#include "shard/replication/flipped_bit.h"
 
 namespace ostraca::replication {
 namespace {
@@ -33,7 +36,8 @@ struct Segment::Record {
   std::uint64_t payload_checksum = 0;
   std::uint32_t payload_bytes = 0;
   std::uint32_t synced_bytes = 0;  // This much of the file was durable before it was written.
-  std::uint32_t kind = 0;
+  std::uint32_t kind : 8 = 0;
+  std::uint32_t payload_locator : kFlipLocatorBits = 0;
   std::uint32_t checksum = 0;  // Of the fields above.
 
   std::uint32_t expected_checksum() const {
@@ -89,9 +93,11 @@ Index Segment::recover(std::optional<Index> through, LogOutline& log) {
   const std::uint64_t file_bytes = file_.size();
   file_.read(0, {contents.extend(file_bytes), file_bytes});
   Index commit = 0;
+  std::uint64_t last_write = end_;
   while (last_ != through) {
     const std::string_view rest = contents.view().substr(end_);
-    const std::optional<Record> record = parse_record(rest);
+    std::optional<Record> record = parse_record(rest);
+    if (!record) record = mend_record({contents.data() + end_, rest.size()});
     if (!record) {
       if (through || has_later_write(contents.view(), end_)) fail_damaged(end_);
       break;
@@ -101,11 +107,39 @@ Index Segment::recover(std::optional<Index> through, LogOutline& log) {
     if (record->index != last_ + 1 || record->term < log.last_term()) fail_damaged(end_);
     if (record->kind > static_cast<std::uint32_t>(EntryKind::kMembership)) fail_damaged(end_);
     log.append(record->to_entry(rest));
+    last_write = std::min<std::uint64_t>(record->synced_bytes, end_);
     note_entry(record->total_bytes());
   }
-  // A killed process may have left writes in the cache, and they are about to count as stored.
-  if (!through) file_.sync();
+  // The last write may be only in the kernel's cache, and is about to count as stored. If its sync
+  // failed, the kernel takes it for clean, and another sync alone would do nothing.
+  if (!through) write_again(last_write, contents.view().substr(last_write, end_ - last_write));
   return commit;
+}
+
+// Above all for the last write, where a flipped bit would pass for a tear, and an acknowledged
+// entry be dropped. `bytes` start at end_.
+std::optional<Segment::Record> Segment::mend_record(std::span<char> bytes) const {
+  const std::string_view view(bytes.data(), bytes.size());
+  if (view.size() < sizeof(Record)) return std::nullopt;
+  const auto is_whole = [&] { return parse_record(view).has_value(); };
+  const std::optional<Record> header = parse_header(view);
+  std::optional<std::size_t> at;
+  if (!header) {
+    at = undo_any_flip(bytes.first(sizeof(Record)), is_whole);
+  } else if (header->total_bytes() <= bytes.size()) {
+    const std::span<char> payload = bytes.subspan(sizeof(Record), header->payload_bytes);
+    at = undo_flip(payload, header->payload_locator, is_whole);
+    if (at) *at += sizeof(Record);
+  }
+  if (!at) return std::nullopt;
+  write_again(end_ + *at, view.substr(*at, 1));
+  log::warning("mended a flipped bit at byte {} of {}", end_ + *at, file_.path());
+  return parse_record(view);
+}
+
+void Segment::write_again(std::uint64_t offset, std::string_view bytes) const {
+  disk::insist([&] { file_.write(offset, bytes); });
+  file_.sync();
 }
 
 // The records of one write may reach the disk in any order, but a later write began only after
@@ -142,7 +176,8 @@ Segment::Record Segment::make_record(const Entry& entry, Index commit) const {
                 .payload_checksum = checksum(entry.payload),
                 .payload_bytes = static_cast<std::uint32_t>(entry.payload.size()),
                 .synced_bytes = static_cast<std::uint32_t>(end_),
-                .kind = static_cast<std::uint32_t>(entry.kind)};
+                .kind = static_cast<std::uint32_t>(entry.kind),
+                .payload_locator = flip_locator(entry.payload)};
   record.checksum = record.expected_checksum();
   return record;
 }
@@ -211,6 +246,11 @@ std::vector<Entry> Segment::read(Index first, Index last, std::size_t max_bytes)
   return entries;
 }
 
+Index Segment::last() const {
+  const std::lock_guard lock(mutex_);
+  return last_;
+}
+
 std::uint64_t Segment::used_bytes() const {
   const std::lock_guard lock(mutex_);
   return end_;
@@ -222,10 +262,8 @@ std::uint64_t Segment::bytes_per_sync() const {
 }
 
 void Segment::fail_damaged(std::uint64_t offset) const {
-  fail(ErrorCode::kChecksumMismatch,
-       "the replication log is damaged at byte {} of {}; if the set has a primary, empty this "
-       "member's data folder and it will copy the data again; otherwise restore a backup",
-       offset, file_.path());
+  fail(ErrorCode::kChecksumMismatch, "the replication log is damaged at byte {} of {}", offset,
+       file_.path());
 }
 
 }  // namespace ostraca::replication

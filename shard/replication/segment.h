@@ -22,7 +22,7 @@ class Segment {
 
   // Adds the entries to `log`, and returns the highest commit index noted with them. They must
   // reach `through` if that is given; otherwise this is the last segment, and may end in a torn
-  // write.
+  // write. A record with one flipped bit is mended.
   Index recover(std::optional<Index> through, LogOutline& log);
 
   // Writes and syncs as many as fit, and returns how many. An empty segment takes one of any size.
@@ -38,6 +38,7 @@ class Segment {
   const LogBase& base() const { return base_; }
   bool starts_afresh() const { return starts_afresh_; }
   const File& file() const { return file_; }
+  Index last() const;  // That is synced.
   std::uint64_t used_bytes() const;
   std::uint64_t bytes_per_sync() const;
 
@@ -52,6 +53,8 @@ class Segment {
   void write_record(const Entry& entry, Index commit);
   std::optional<Record> parse_header(std::string_view bytes) const;
   std::optional<Record> parse_record(std::string_view bytes) const;
+  std::optional<Record> mend_record(std::span<char> bytes) const;
+  void write_again(std::uint64_t offset, std::string_view bytes) const;
   bool has_later_write(std::string_view contents, std::uint64_t offset) const;
   void note_entry(std::uint64_t record_bytes);
   [[noreturn]] void fail_damaged(std::uint64_t offset) const;

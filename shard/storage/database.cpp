@@ -15,7 +15,10 @@
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "server/process/damage.h"
 #include "server/process/files.h"
+#include "shard/storage/checkpoint_files.h"
+#include "shard/storage/manifest.h"
 #include "shard/storage/patient_files.h"
 #include "shard/storage/write_buffer.h"
 
@@ -95,6 +98,7 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
                               std::size_t write_buffer_limit) {
   rocksdb::Options options;
   use_patient_files(options);
+  record_file_checksums(options);
   options.create_if_missing = true;
   options.comparator = &kKeyOrder;
   options.info_log_level = rocksdb::WARN_LEVEL;
@@ -135,6 +139,14 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   tables.pin_l0_filter_and_index_blocks_in_cache = true;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
   return options;
+}
+
+// RocksDB has no code for a read that the disk has failed.
+void report_if_damage(const rocksdb::Status& status) {
+  const std::string text = status.ToString();
+  if (status.IsCorruption() || (status.IsIOError() && text.find("While pread") != text.npos)) {
+    disk::report_damage(disk::Damaged::kStore, text);
+  }
 }
 
 std::size_t index_of(TableId table) { return static_cast<std::size_t>(table); }
@@ -192,6 +204,7 @@ class Database::FlushListener final : public rocksdb::EventListener {
       *status = rocksdb::Status::OK();  // Its inputs are untouched, and it is tried again.
       return;
     }
+    report_if_damage(*status);
     log::error("The store cannot go on: {}", status->ToString());
     std::_Exit(EXIT_FAILURE);
   }
@@ -209,6 +222,7 @@ Database::Database(std::string directory, std::size_t memory_bytes)
   options.compaction_filter_factory = std::make_shared<FilterFactory>(*this);
   options.listeners.push_back(std::make_shared<FlushListener>(*this));
   create_folder(directory_);  // Or RocksDB logs an error before it creates it.
+  recover_manifest(directory_);
   rocksdb::DB* opened = nullptr;
   require(rocksdb::DB::Open(options, directory_, &opened));
   rocks_.reset(opened);
@@ -319,6 +333,7 @@ void require(const rocksdb::Status& status) {
       status.ToString().find("full_history_ts_low") != std::string::npos) {
     fail(ErrorCode::kSnapshotTooOld, "The history that this read needs is no longer kept");
   }
+  report_if_damage(status);
   fail(status.IsNoSpace() ? ErrorCode::kOutOfDiskSpace : ErrorCode::kInternalError,
        "The store failed: {}", status.ToString());
 }

@@ -17,6 +17,7 @@
 #include "server/log.h"
 #include "server/process/disk_space.h"
 #include "server/process/files.h"
+#include "shard/storage/manifest.h"
 
 namespace ostraca::shard {
 namespace {
@@ -80,7 +81,7 @@ class PatientFile : public rocksdb::FSWritableFile {
   IOStatus Sync(const IOOptions&, IODebugContext*) override {
     return attempt([this] {
       require_whole();
-      if (::fdatasync(file_.get()) != 0) fail_with_errno("sync", path_);
+      sync();
     });
   }
 
@@ -103,6 +104,9 @@ class PatientFile : public rocksdb::FSWritableFile {
  protected:
   virtual void write(std::string_view bytes) {
     disk::insist([&] { file_.write_at(size_, bytes, path_); });
+  }
+  virtual void sync() {
+    if (::fdatasync(file_.get()) != 0) fail_with_errno("sync", path_);
   }
   virtual void require_whole() const {}
 
@@ -144,7 +148,26 @@ class CompactionOutput final : public PatientFile {
   bool has_given_up_ = false;
 };
 
+class Manifest final : public PatientFile {
+ public:
+  using PatientFile::PatientFile;
+
+ private:
+  void write(std::string_view bytes) override {
+    PatientFile::write(bytes);
+    seal_.add(bytes);
+  }
+
+  void sync() override {
+    PatientFile::sync();
+    disk::insist([this] { seal_.save(); });
+  }
+
+  ManifestSeal seal_{path_};
+};
+
 std::unique_ptr<PatientFile> create(const std::string& path, const rocksdb::FileOptions& options) {
+  if (is_manifest(path)) return std::make_unique<Manifest>(path, options);
   if (path != announced_compaction_output) return std::make_unique<PatientFile>(path, options);
   if (Clock::now() < gave_up_at.load() + kRest) fail_starved(path);
   return std::make_unique<CompactionOutput>(path, options);
@@ -176,6 +199,13 @@ class PatientFileSystem final : public rocksdb::FileSystemWrapper {
                            std::unique_ptr<rocksdb::FSWritableFile>* file,
                            IODebugContext*) override {
     return attempt([&] { *file = create(path, options); });
+  }
+
+  IOStatus DeleteFile(const std::string& path, const IOOptions& options,
+                      IODebugContext* context) override {
+    IOStatus status = FileSystemWrapper::DeleteFile(path, options, context);
+    if (status.ok() && is_manifest(path)) remove_seal(path);
+    return status;
   }
 };
 

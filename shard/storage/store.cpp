@@ -1,7 +1,6 @@
 #include "shard/storage/store.h"
 
 #include <rocksdb/env.h>
-#include <rocksdb/utilities/checkpoint.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +11,7 @@
 #include "proto/error.h"
 #include "server/process/disk_space.h"
 #include "server/process/files.h"
+#include "shard/storage/checkpoint_files.h"
 #include "shard/storage/compaction.h"
 #include "shard/storage/database.h"
 #include "shard/storage/patient_files.h"
@@ -41,6 +41,7 @@ constexpr std::pair<std::string_view, const char*> kProperties[] = {
 // that one rename switches to the next. Returns the newest number, and removes the others.
 std::uint64_t keep_newest_generation(const std::string& directory) {
   std::filesystem::create_directories(directory);
+  sync_path(directory);  // A killed process may have renamed the newest and got no further.
   std::vector<std::uint64_t> generations;
   for (const auto& entry : std::filesystem::directory_iterator(directory)) {
     const std::string name = entry.path().filename();
@@ -334,10 +335,7 @@ std::uint64_t Store::flushed_marker() const {
 }
 
 void Store::create_checkpoint(const std::string& directory) {
-  rocksdb::Checkpoint* created = nullptr;
-  require(rocksdb::Checkpoint::Create(&impl_->database->rocks(), &created));
-  const std::unique_ptr<rocksdb::Checkpoint> checkpoint(created);
-  require(checkpoint->CreateCheckpoint(directory));
+  write_checkpoint(impl_->database->rocks(), directory);
 }
 
 Snapshot Store::install_checkpoint(const std::string& directory) {

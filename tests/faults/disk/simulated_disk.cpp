@@ -17,6 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 using disk::Fault;
 
+constexpr std::string_view kSetAside = "/damaged-";
+
 void arm(disk::Control& control, Fault fault, int count, std::string_view name) {
   control.countdown = 0;
   control.fault = fault;
@@ -31,7 +33,8 @@ std::vector<std::string> find_files(const std::string& folder, std::string_view 
   std::error_code error;
   for (fs::recursive_directory_iterator at(folder, error), end; at != end; at.increment(error)) {
     const std::string path = at->path();
-    if (at->is_regular_file(error) && path.find(name, folder.size()) != std::string::npos) {
+    if (at->is_regular_file(error) && path.find(name, folder.size()) != std::string::npos &&
+        path.find(kSetAside, folder.size()) == std::string::npos) {
       paths.push_back(path);
     }
   }
@@ -39,7 +42,18 @@ std::vector<std::string> find_files(const std::string& folder, std::string_view 
   return paths;
 }
 
-bool flip_bit_in(const std::string& path, std::mt19937_64& random) {
+using Harm = void (*)(std::string& bytes, std::mt19937_64& random);
+
+void flip(std::string& bytes, std::mt19937_64& random) {
+  char& byte = bytes[random() % bytes.size()];
+  byte = static_cast<char>(byte ^ 1 << random() % 8);
+}
+
+void scramble(std::string& bytes, std::mt19937_64& random) {
+  for (char& byte : bytes) byte = static_cast<char>(random());
+}
+
+bool harm_sector(const std::string& path, Harm harm, std::mt19937_64& random) {
   std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
   std::vector<std::pair<std::uint64_t, std::size_t>> used;  // Of each sector, its start and length.
   std::string sector(disk::kSectorBytes, '\0');
@@ -51,10 +65,21 @@ bool flip_bit_in(const std::string& path, std::mt19937_64& random) {
   }
   if (used.empty()) return false;
   const auto [start, length] = used[random() % used.size()];
-  const auto offset = static_cast<std::streamoff>(start + random() % length);
+  const auto offset = static_cast<std::streamoff>(start);
+  sector.resize(length);
   file.clear();
-  const int byte = file.seekg(offset).get();
-  return file.seekp(offset).put(static_cast<char>(byte ^ 1 << random() % 8)).flush().good();
+  file.seekg(offset).read(sector.data(), std::ssize(sector));
+  harm(sector, random);
+  return file.seekp(offset).write(sector.data(), std::ssize(sector)).flush().good();
+}
+
+std::string harm_file(std::vector<std::string> paths, Harm harm, std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::ranges::shuffle(paths, random);
+  for (const std::string& path : paths) {
+    if (harm_sector(path, harm, random)) return path;
+  }
+  return {};
 }
 
 }  // namespace
@@ -109,13 +134,11 @@ bool SimulatedDisk::is_fault_pending() const { return control_->countdown > 0; }
 void SimulatedDisk::cancel_fault() { control_->countdown = 0; }
 
 std::string SimulatedDisk::flip_bit(std::uint64_t seed, std::string_view name) {
-  std::mt19937_64 random(seed);
-  std::vector<std::string> paths = find_files(control_->data_folder.data(), name);
-  std::ranges::shuffle(paths, random);
-  for (const std::string& path : paths) {
-    if (flip_bit_in(path, random)) return path;
-  }
-  return {};
+  return harm_file(find_files(control_->data_folder.data(), name), flip, seed);
+}
+
+std::string SimulatedDisk::scramble_sector(std::uint64_t seed, std::string_view name) {
+  return harm_file(find_files(control_->data_folder.data(), name), scramble, seed);
 }
 
 }  // namespace ostraca::test

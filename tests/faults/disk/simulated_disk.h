@@ -60,6 +60,8 @@ class SimulatedDisk {
   // Flips one bit of one file, in a sector that is not all zeros. Returns the file's path, or
   // nothing if there is no such file. The server must have been started once.
   std::string flip_bit(std::uint64_t seed, std::string_view name = "");
+  // The same, but it fills the sector with noise, which no code can mend.
+  std::string scramble_sector(std::uint64_t seed, std::string_view name = "");
 
  private:
   std::string folder_;

@@ -120,6 +120,44 @@ TEST_CASE("the set stays consistent through random faults, and converges after t
   CHECK(entries > 100U * seeds);
 }
 
+TEST_CASE("members that lose their state, even a majority, copy it from one that has not") {
+  for (int seed = 1; seed <= setting("OSTRACA_SIMULATION_SEEDS", 60) / 3; ++seed) {
+    CAPTURE(seed);
+    Simulation sim = converged(3, 3, 0, seed);
+    for (const Millis end = sim.now + 20'000; sim.now < end; sim.step()) {
+      Node& node = sim.nodes[sim.random_below(3)];
+      const auto has_state = [&](const Node& other) {
+        return &other != &node && !other.core->lacks_state();
+      };
+      if (sim.chance(2) && std::ranges::any_of(sim.nodes, has_state)) sim.lose_state(node);
+      // Entries that only one member's state holds would go with it.
+      const auto is_level = [&](const Node& other) {
+        return other.core->appliable() >= node.core->applied();
+      };
+      if (sim.chance(10) && std::ranges::all_of(sim.nodes, is_level)) sim.compact(node);
+      if (sim.chance(1)) node.side = sim.chance(25) ? 1 : 0;
+      if (node.leads() && !node.core->lacks_state() && sim.chance(25)) sim.submit(node);
+    }
+    sim.heal();
+    const bool has_converged = sim.converge();
+    INFO(sim.describe());
+    CHECK(has_converged);
+    CHECK(sim.checkpoints_installed > 0);
+  }
+}
+
+TEST_CASE("a leader is stuck only if its disk stalls while a majority without it stores") {
+  Simulation sim = converged(3, 3);
+  Node& leader = *sim.leader();
+  sim.follower().frozen_until = sim.now + 5000;
+  sim.submit(leader);
+  sim.drain(leader);
+  leader.writes.front().due = kNoTime;
+  const auto is_stuck = [&] { return leader.core->is_leader_stuck(sim.now); };
+  CHECK_FALSE(sim.run_until(is_stuck, 6900));
+  CHECK(sim.run_until(is_stuck, 1000));
+}
+
 TEST_CASE("initiation elects a leader without waiting for a timeout") {
   Simulation sim(1, 3, 3);
   CHECK(sim.run_until([&] { return sim.nodes[0].core->commit() > 1; }, 100));

@@ -52,15 +52,15 @@ std::vector<std::string> files(const std::string& directory, std::string_view su
 void damage(const std::string& directory, std::string_view text) {
   for (const std::string& path : files(directory, ".log")) {
     const std::size_t at = read_file(path)->find(text);
-    if (at != std::string::npos) return File(path, O_RDWR).write(at, "!");
+    if (at != std::string::npos) return File(path, O_RDWR).write(at, "!!");
   }
   FAIL("no segment holds " << text);
 }
 
 struct LogFolder {
-  Log& open() {
+  Log& open(Index durable = 0) {
     log.reset();
-    return log.emplace(folder.path(), kSegmentBytes, LogBase{});
+    return log.emplace(folder.path(), kSegmentBytes, LogBase{.index = durable});
   }
   ErrorCode open_error() {
     return error_of([this] { open(); });
@@ -119,6 +119,20 @@ TEST_CASE_METHOD(LogFolder, "damage that no crash explains stops the log from op
     log->seal(6);
     damage(folder.path(), "<6/2>");
   }
+  SECTION("in the last write and all that follows it, after a clean stop") {
+    log->seal(6);
+    const std::string path = files(folder.path(), ".log").back();
+    File(path, O_RDWR).write(read_file(path)->find("<6/2>"), std::string(512, '!'));
+  }
+  SECTION("in the last write, once a read has met it") {
+    damage(folder.path(), "<6/2>");
+    CHECK(error_of([this] { log->read(6, 6, 1); }) == ErrorCode::kChecksumMismatch);
+  }
+  SECTION("the last segment missing after a clean stop") {
+    append(open(), 7, 7);
+    log->seal(7);
+    remove_file(files(folder.path(), ".log").back());
+  }
   SECTION("in an earlier segment") {
     open();
     damage(folder.path(), "<6/2>");
@@ -129,6 +143,43 @@ TEST_CASE_METHOD(LogFolder, "damage that no crash explains stops the log from op
     remove_file(files(folder.path(), ".log").at(1));
   }
   CHECK(open_error() == ErrorCode::kChecksumMismatch);
+}
+
+TEST_CASE_METHOD(LogFolder, "a log may get shorter after a clean stop") {
+  append(open(), 1, 6);
+  log->seal(1);
+  append(open(), 3, 3, 3);
+  CHECK(open().outline().last() == 3);
+}
+
+TEST_CASE_METHOD(LogFolder, "no flipped bit in the last write passes for a tear") {
+  constexpr std::size_t kRecordHeadBytes = 56;
+  // The locator of the largest wraps round.
+  for (const std::size_t size : {std::size_t{10}, std::size_t{1000}, std::size_t{17} << 20U}) {
+    const std::size_t total = kRecordHeadBytes + size;
+    for (std::size_t from_end = 1; from_end <= total; from_end += size < 100 ? 5 : total / 3 + 7) {
+      CAPTURE(size, from_end);
+      open().reset({.term = 2});
+      append(*log, 1, 1, 2, size);
+      const File file(files(folder.path(), ".log").back(), O_RDWR);
+      const std::uint64_t at = log->used_bytes() - from_end;
+      char byte = 0;
+      file.read(at, {&byte, 1});
+      file.write(at, std::string(1, static_cast<char>(byte ^ 1 << from_end % 8)));
+      CHECK(holds(open(), 1, 1, 2, size));
+    }
+  }
+}
+
+TEST_CASE_METHOD(LogFolder, "damaged entries that the state has flushed are cut") {
+  append(open(), 1, 8000);
+  SECTION("a record") { damage(folder.path(), "<2500/2>"); }
+  SECTION("a header") { File(files(folder.path(), ".log").at(1), O_RDWR).write(0, "!!"); }
+  SECTION("a missing segment") { remove_file(files(folder.path(), ".log").at(1)); }
+  CHECK(error_of([this] { open(2600); }) == ErrorCode::kChecksumMismatch);
+  const Index base = open(7000).base();
+  CHECK((2500 <= base && base <= 7000));
+  CHECK(holds(open(), base + 1, 8000));
 }
 
 TEST_CASE_METHOD(LogFolder, "a replaced suffix stays replaced, even if its files outlive a crash") {

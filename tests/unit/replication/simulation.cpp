@@ -91,7 +91,9 @@ void Simulation::restart(Node& node) {
   crash(node);
   LogOutline log(node.base);
   for (const Entry& entry : node.entries) log.append(entry);
-  const Consensus::Recovered recovered{node.id, node.vote, log, node.flushed, node.flushed};
+  const Index applied = std::max(node.flushed, log.base());
+  const Consensus::Recovered recovered{node.id, node.vote, log,
+                                       applied, applied,   node.flushed < applied};
   node.core = std::make_unique<Consensus>(recovered, random_(), now);
 }
 
@@ -100,8 +102,13 @@ void Simulation::wipe(Node& node) {
   restart(node);
 }
 
+void Simulation::lose_state(Node& node) {
+  node.flushed = 0;
+  restart(node);
+}
+
 void Simulation::compact(Node& node) {
-  if (!node.core || node.core->is_installing()) return;
+  if (!node.core || node.core->is_installing() || node.core->lacks_state()) return;
   node.flushed = node.core->applied();
   node.entries.erase(
       node.entries.begin(),
@@ -203,6 +210,7 @@ void Simulation::run_node(Node& node) {
   }
   apply(node);
   copy_checkpoint(node);
+  core.set_ambition(core.lacks_state() ? Ambition::kNone : Ambition::kWilling, now);
   if (core.next_tick() <= now) core.tick(now);
   if (node.leads() && now % (10 * kStep) == 0) {
     std::vector<Sighting> sightings;
@@ -213,7 +221,7 @@ void Simulation::run_node(Node& node) {
     // As Member does with a leader that the document does not want.
     for (const Node& other : nodes) {
       const Membership& membership = *core.log().membership();
-      if (!node.leads() || membership.priority(node.id) > 0) break;
+      if (!node.leads() || (membership.priority(node.id) > 0 && !core.lacks_state())) break;
       if (membership.priority(other.id) > 0) transfer(node, other);
     }
   }
@@ -233,7 +241,7 @@ void Simulation::finish_writes(Node& node) {
 
 void Simulation::apply(Node& node) {
   Consensus& core = *node.core;
-  while (core.applied() < core.appliable() && !core.is_installing()) {
+  while (core.applied() < core.appliable() && !core.is_installing() && !core.lacks_state()) {
     const Entry& entry = entry_on_disk(node, core.applied() + 1);
     if (entry.index > history_.size()) history_.push_back(entry);
     const Entry& agreed = history_.at(entry.index - 1);
@@ -247,16 +255,19 @@ void Simulation::copy_checkpoint(Node& node) {
   Consensus& core = *node.core;
   if (!node.download) {
     const Node* source = core.wants_checkpoint() ? find(core.leader()) : nullptr;
-    if (source == nullptr || source->side != node.side) return;
+    if (source == nullptr || source->side != node.side || source->core->lacks_state()) return;
     node.download = source->core->log().base_at(source->core->applied());
   }
   if (!chance(5)) return;
   if (!core.is_installing() && !core.begin_install(*node.download)) return node.download.reset();
   if (core.stored() != core.log().last()) return;
-  node.base = *std::exchange(node.download, std::nullopt);
-  node.entries.clear();
-  node.flushed = node.base.index;
-  core.end_install(node.base, now);
+  const LogBase base = *std::exchange(node.download, std::nullopt);
+  if (!core.keeps_log()) {
+    node.base = base;
+    node.entries.clear();
+  }
+  node.flushed = base.index;
+  core.end_install(base, now);
   ++checkpoints_installed;
 }
 

@@ -35,7 +35,7 @@ class Simulation {
     Vote vote;
     LogBase base;
     std::vector<Entry> entries;
-    Index flushed = 0;
+    Index flushed = 0;  // Below the base if it has lost its state.
 
     bool leads() const { return core && core->followers() != nullptr; }
   };
@@ -60,6 +60,7 @@ class Simulation {
   void crash(Node& node);
   void restart(Node& node);
   void wipe(Node& node);
+  void lose_state(Node& node);
   void compact(Node& node);
   void heal();
   void deliver(Node& to, const Message& message);

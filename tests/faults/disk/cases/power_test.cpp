@@ -30,7 +30,7 @@ void kill_at(Rack& rack, Machine& machine, const Moment& moment) {
 bool start_and_cut_power(Rack& rack, Machine& machine, int change, std::string_view name = "") {
   machine.disk.kill_at(change, name);
   machine.server.launch();
-  poll_until("a start", [&] { return !machine.server.running() || machine.is_serving(); });
+  machine.await_start();
   machine.server.process().signal(SIGKILL);
   await_kill(machine);
   const bool has_struck = !machine.disk.is_fault_pending();
@@ -53,9 +53,7 @@ TEST_CASE("a disk that ignores syncs loses acknowledged writes", "[power]") {
     registers.stop();
     machine.cut_power(rack.next_seed());
     machine.server.launch();
-    poll_until("a start", [&] { return !machine.server.running() || machine.is_serving(); });
-    if (!machine.server.running()) machine.server.process().wait();
-    has_lost = !machine.server.running() || !registers.find_wrong_or_lost(machine).empty();
+    has_lost = machine.await_start() || !registers.find_wrong_or_lost(machine).empty();
   }
   CHECK(has_lost);
 }
@@ -77,6 +75,19 @@ TEST_CASE("a lone member loses nothing to power cuts, nor to more while it start
     rack.start_all();
     registers.check();
   }
+}
+
+TEST_CASE("a torn end of the MANIFEST is cut off", "[power]") {
+  Rack rack(1, 0);
+  Registers registers(rack);
+  Machine& machine = rack.any();
+  registers.write(400);
+  machine.server.kill();
+  const std::string manifest = machine.files("MANIFEST").front();
+  // A record's header, and zeros where the rest never reached the disk.
+  write_file(manifest, read_file(manifest) + std::string("crc!\x09\0\x01", 7) + std::string(9, 0));
+  rack.start_all();
+  registers.check();
 }
 
 TEST_CASE("the power may fail at any step of the first start", "[power]") {

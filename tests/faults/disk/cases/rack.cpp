@@ -1,6 +1,7 @@
 #include "tests/faults/disk/cases/rack.h"
 
 #include <algorithm>
+#include <filesystem>
 
 namespace ostraca::test {
 namespace {
@@ -29,6 +30,21 @@ bool Machine::says(std::string_view hello_flag) const {
 
 bool Machine::has_logged(std::string_view words) {
   return server.process().log().find(words) != std::string::npos;
+}
+
+std::vector<std::string> Machine::files(std::string_view part) const {
+  std::vector<std::string> paths;
+  for (const auto& file : std::filesystem::recursive_directory_iterator(server.data_folder())) {
+    const std::string path = file.path();
+    if (path.find(part, server.data_folder().size()) != std::string::npos) paths.push_back(path);
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::optional<int> Machine::await_start() {
+  poll_until("a start", [this] { return !server.running() || is_serving(); });
+  return server.running() ? std::nullopt : std::optional(server.process().wait());
 }
 
 int Machine::cut_power(std::uint64_t seed) {

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <random>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tests/faults/disk/simulated_disk.h"
 #include "tests/support/server.h"
@@ -22,7 +24,10 @@ class Machine {
   bool is_primary() const { return says("isWritablePrimary"); }
   bool is_serving() const { return says("isWritablePrimary") || says("secondary"); }
   bool has_logged(std::string_view words);  // Since the server was last started.
-  int cut_power(std::uint64_t seed);        // Returns how many changes that undid.
+  std::vector<std::string> files(std::string_view part) const;  // In the data folder, sorted.
+  // Waits until it serves, or has exited; then returns the exit code.
+  std::optional<int> await_start();
+  int cut_power(std::uint64_t seed);  // Returns how many changes that undid.
 
   TemporaryFolder control_folder;
   SimulatedDisk disk;
@@ -42,7 +47,7 @@ class Rack {
   Machine& primary();
   Machine& secondary();
 
-  void start_all();  // Those that are not running; it waits until all serve, with their votes.
+  void start_all();  // Those that are not running; it waits until all serve.
   std::uint64_t below(std::uint64_t limit) { return random_() % limit; }
   std::uint64_t next_seed() { return random_(); }
 
