@@ -80,19 +80,25 @@ void ClientChannel::await_large_request(std::string_view start) {
   request_.end_transfer();
 }
 
-void ClientChannel::send(std::string_view bytes, bool is_stranger) {
-  const std::size_t size = bytes.size();
-  bytes.remove_prefix(socket_.try_write(bytes));
-  if (bytes.empty()) return;
+void ClientChannel::send(std::span<std::string_view> parts, bool is_stranger) {
+  std::size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  for (; !parts.empty(); parts = parts.subspan(1)) {
+    parts.front().remove_prefix(socket_.try_write(parts.front()));
+    if (!parts.front().empty()) break;
+  }
+  if (parts.empty()) return;
   const net::Deadline deadline = is_stranger ? login_deadline() : net::kNever;
   MessageMemory::Claim reply(memory_.replies);
   if (size > kUncountedMessageBytes) reply.add(size);
-  while (!bytes.empty()) {
-    request_.note_transfer(socket_);
-    reply.note_transfer(socket_);
-    const std::string_view piece = bytes.substr(0, kProgressBytes);
-    socket_.write(piece, deadline);
-    bytes.remove_prefix(piece.size());
+  for (std::string_view& part : parts) {
+    while (!part.empty()) {
+      request_.note_transfer(socket_);
+      reply.note_transfer(socket_);
+      const std::string_view piece = part.substr(0, kProgressBytes);
+      socket_.write(piece, deadline);
+      part.remove_prefix(piece.size());
+    }
   }
   request_.end_transfer();
 }

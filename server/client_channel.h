@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "server/message_memory.h"
@@ -20,7 +21,8 @@ class ClientChannel {
   // A stranger is a client that has yet to log in. The message is valid, and counted, until the
   // next call; it is empty once the client has closed.
   std::string_view receive(bool is_stranger);
-  void send(std::string_view bytes, bool is_stranger);
+  // The parts make up one message. It uses them up.
+  void send(std::span<std::string_view> parts, bool is_stranger);
 
   // For whoever reads the connection from now on.
   net::FrameReader& reader() { return reader_; }

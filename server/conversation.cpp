@@ -1,6 +1,7 @@
 #include "server/conversation.h"
 
 #include "proto/limits.h"
+#include "proto/message_pieces.h"
 #include "server/auth/clearance.h"
 #include "server/client_channel.h"
 #include "server/commands/dispatcher.h"
@@ -222,19 +223,29 @@ class Conversation {
 
   void send(const wire::Message& request, Reply reply, bool more) {
     last_reply_id_ = last_reply_id_ % INT32_MAX + 1;
+    const wire::Outgoing message{
+        .body = reply.body, .extra = reply.trailer, .flags = more ? wire::kMoreToCome : 0};
     output_.clear();
     if (request.header.op_code == wire::OpCode::kQuery) {
       wire::append_legacy_reply(output_, last_reply_id_, request.header.request_id, reply.joined());
+    } else if (reply.body.byte_size() > kKeptOutputBytes && !request.compressor) {
+      // Fresh pages for a copy would cost more than making the reply did.
+      auto parts =
+          wire::message_pieces(output_, last_reply_id_, request.header.request_id, message);
+      return transmit(parts);
     } else {
-      wire::append_message(
-          output_, last_reply_id_, request.header.request_id,
-          {.body = reply.body, .extra = reply.trailer, .flags = more ? wire::kMoreToCome : 0});
+      wire::append_message(output_, last_reply_id_, request.header.request_id, message);
     }
     if (request.compressor) output_ = wire::compress_message(output_.view(), *request.compressor);
-    server_.counters().add(Count::kBytesOut, output_.size());
     reply = {};  // A slow reader should keep only one copy alive.
-    channel_.send(output_.view(), is_stranger());
+    std::string_view whole = output_.view();
+    transmit({&whole, 1});
     if (output_.capacity() > kKeptOutputBytes) output_ = Buffer();
+  }
+
+  void transmit(std::span<std::string_view> parts) {
+    for (const std::string_view part : parts) server_.counters().add(Count::kBytesOut, part.size());
+    channel_.send(parts, is_stranger());
   }
 
   Server& server_;

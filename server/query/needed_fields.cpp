@@ -11,6 +11,14 @@ namespace {
 // Past this, looking through the list would cost more than it saves.
 constexpr std::size_t kMaxNeededPaths = 64;
 
+// Rules out most pairs without a call to memcmp, which would be made for every field of every
+// document. Names tend to share their beginnings, as in "field1" and "field2".
+bool may_overlap(std::string_view left, std::string_view right) {
+  if (left.size() > right.size()) std::swap(left, right);
+  if (left.size() < right.size() && right[left.size()] != '.') return false;
+  return left.empty() || left.back() == right[left.size() - 1];
+}
+
 }  // namespace
 
 void NeededFields::add(std::string_view dotted_path) {
@@ -66,9 +74,7 @@ void NeededFields::add_metadata(MetadataSet read) {
 
 bool NeededFields::overlaps(std::string_view dotted_path) const {
   for (const std::string& path : paths_) {
-    // Most differ in their first byte, which saves a call for every field of every document.
-    const bool may_overlap = dotted_path.empty() || path.empty() || path[0] == dotted_path[0];
-    if (may_overlap && paths_overlap(path, dotted_path)) return true;
+    if (may_overlap(path, dotted_path) && paths_overlap(path, dotted_path)) return true;
   }
   return everything_;
 }

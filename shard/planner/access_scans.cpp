@@ -91,6 +91,10 @@ class Fetch final : public Scan {
  private:
   bool step() override {
     if (!pull()) return false;
+    if (context_.fetches_to_spare > 0) {
+      --context_.fetches_to_spare;
+      return true;
+    }
     ++context_.examined.documents;
     ++examined_;
     note_order();

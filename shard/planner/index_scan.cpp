@@ -13,6 +13,7 @@ using query::Verbosity;
 
 // A seek costs about as much as this many steps.
 constexpr int kStepsPerSeek = 6;
+constexpr std::int64_t kMostSeeksBetweenTries = 16;
 
 std::string_view stage_name(const IndexAccess& access, KeyUse use) {
   if (access.distinct_fields != 0) return "DISTINCT_SCAN";
@@ -63,6 +64,7 @@ class IndexScan final : public Scan {
       ++keys_outside_;
       return false;
     }
+    if (keys_outside_ > 0) failed_tries_ = 0;
     keys_outside_ = 0;
     record_.id = entry_record_id(index_, key, index_.unique ? cursor_->value() : "");
     if (may_repeat_ && !seen_.insert(record_.id)) return false;
@@ -112,13 +114,20 @@ class IndexScan final : public Scan {
     if (!cursor_) {
       cursor_ = context_.snapshot.scan(bounds_.lower(), bounds_.upper(), access_.direction);
       ++seeks_;
-    } else if (keys_outside_ > (has_short_gaps() ? kStepsPerSeek : 0)) {
+    } else if (keys_outside_ > steps_worth_trying()) {
       cursor_->seek(target_);
       ++seeks_;
       keys_outside_ = 0;
+      seeks_before_try_ = seeks_before_try_ > 0 ? seeks_before_try_ - 1
+                                                : std::min(failed_tries_++, kMostSeeksBetweenTries);
     } else {
       cursor_->next();
     }
+  }
+
+  // The more often steps have failed to get across a gap, the more rarely they are tried.
+  int steps_worth_trying() const {
+    return has_short_gaps() && seeks_before_try_ == 0 ? kStepsPerSeek : 0;
   }
 
   bool has_short_gaps() const { return bounds_.has_short_gaps() || access_.distinct_fields != 0; }
@@ -189,8 +198,10 @@ class IndexScan final : public Scan {
   std::optional<KeyDecoder> decoder_;
   std::unique_ptr<Cursor> cursor_;
   std::string target_;
-  std::string repeated_;  // The start of the keys that a distinct scan no longer needs.
-  int keys_outside_ = 0;  // In a row.
+  std::string repeated_;           // The start of the keys that a distinct scan no longer needs.
+  int keys_outside_ = 0;           // In a row.
+  std::int64_t failed_tries_ = 0;  // In a row.
+  std::int64_t seeks_before_try_ = 0;
   RecordSet seen_;
   std::int64_t examined_ = 0;
   std::int64_t seeks_ = 0;

@@ -18,7 +18,8 @@ struct ScanContext {
   query::MemoryAccount* memory = nullptr;
   query::Examined examined;
   bool missed_cache = false;
-  std::uint64_t indexes_read = 0;  // A bit for each of the collection's indexes.
+  std::uint64_t indexes_read = 0;     // A bit for each of the collection's indexes.
+  std::int64_t fetches_to_spare = 0;  // Nothing will look at the next so many documents.
 };
 
 struct IndexEntry {

@@ -5,6 +5,7 @@
 #include "server/query/blank_rows.h"
 #include "server/query/match/searches.h"
 #include "server/query/pipeline/sort_pattern.h"
+#include "server/query/skipper.h"
 #include "shard/planner/divided_scan.h"
 #include "shard/planner/runner.h"
 #include "shard/planner/series_source.h"
@@ -19,7 +20,7 @@ using query::Verbosity;
 // A smaller document is copied whole faster than its fields are picked out.
 constexpr std::size_t kMinTrimmedBytes = 512;
 
-class PlanSource final : public query::Source {
+class PlanSource final : public query::Source, public query::Skipper {
  public:
   PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request,
              query::MemoryAccount* memory = nullptr)
@@ -35,6 +36,8 @@ class PlanSource final : public query::Source {
       request.sort->add_needed_fields(needed_);
     }
     covered_ = plan.covered;
+    keys_decide_ = plan.kind == Plan::Kind::kIndexes && plan.residual.empty() &&
+                   plan.metadata == 0 && !scope.ownership.filters();
     runner_.context().memory = memory;
     const bool needs_documents = !needed_.needs_nothing() || sort_ != nullptr;
     runner_.start(start_plan(runner_.context(), std::move(plan), scope.ownership, needs_documents),
@@ -52,9 +55,18 @@ class PlanSource final : public query::Source {
   query::Examined examined() const override { return runner_.context().examined; }
   bool is_covered() const override { return covered_; }
 
+  void expect_skip(std::int64_t rows) override {
+    skipped_ = rows;
+    if (keys_decide_) runner_.context().fetches_to_spare = rows;
+  }
+
  private:
   bool fill(Batch& batch) override {
     runner_.run([&](const Record& record, bool last) {
+      if (returned() + std::ssize(batch.rows) < skipped_) {
+        batch.rows.emplace_back();
+        return !batch.full();
+      }
       query::Row row{last ? record.document : keep(record.document, batch.arena)};
       if (sort_) {
         sort_key_.clear();
@@ -83,6 +95,8 @@ class PlanSource final : public query::Source {
   std::optional<std::int64_t> limit_;
   std::shared_ptr<const query::SortPattern> sort_;  // Set if the rows carry their keys.
   bool covered_ = false;
+  bool keys_decide_ = false;  // Which records match is known without their documents.
+  std::int64_t skipped_ = 0;
   std::string sort_key_;
   std::optional<Builder> trimmed_;
 };

@@ -65,16 +65,32 @@ class KeyOrder final : public rocksdb::Comparator {
     return {key.data() + key.size() - kTimeSize, kTimeSize};
   }
 
+  template <class Word>
+  static int compare_words(const char* left, const char* right) {
+    const Word left_word = big_endian(load<Word>(left));
+    const Word right_word = big_endian(load<Word>(right));
+    return static_cast<int>(left_word > right_word) - static_cast<int>(left_word < right_word);
+  }
+
+  // The last word may overlap the one before it.
+  template <class Word>
+  static int compare_by_words(const char* left, const char* right, std::size_t size) {
+    const std::size_t last = size - sizeof(Word);
+    for (std::size_t at = 0; at < last; at += sizeof(Word)) {
+      if (const int order = compare_words<Word>(left + at, right + at)) return order;
+    }
+    return compare_words<Word>(left + last, right + last);
+  }
+
   // Most keys differ within their first two words, where this is cheaper than a call to memcmp.
   static int compare_bytes(std::string_view left, std::string_view right) {
-    while (left.size() >= sizeof(std::uint64_t) && right.size() >= sizeof(std::uint64_t)) {
-      const auto left_word = load<std::uint64_t>(left.data());
-      const auto right_word = load<std::uint64_t>(right.data());
-      if (left_word != right_word) return big_endian(left_word) < big_endian(right_word) ? -1 : 1;
-      left.remove_prefix(sizeof left_word);
-      right.remove_prefix(sizeof right_word);
-    }
-    return left.compare(right);
+    const std::size_t size = std::min(left.size(), right.size());
+    if (size < sizeof(std::uint32_t)) return left.compare(right);
+    const int order = size < sizeof(std::uint64_t)
+                          ? compare_by_words<std::uint32_t>(left.data(), right.data(), size)
+                          : compare_by_words<std::uint64_t>(left.data(), right.data(), size);
+    if (order != 0) return order;
+    return static_cast<int>(left.size() > size) - static_cast<int>(right.size() > size);
   }
 };
 

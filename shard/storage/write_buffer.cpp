@@ -265,7 +265,9 @@ class WriteBuffer final : public MemTableRep {
   }
 
  private:
-  // Holds the lock only while it moves, and finds its entry again if an insert has shifted it.
+  // Holds the lock only while it reads a few entries ahead, and finds its place again if an insert
+  // has shifted it. It may thus pass over an entry that is newer than itself, which RocksDB would
+  // hide from it anyway.
   class Walker : public Iterator {
    public:
     explicit Walker(const WriteBuffer& buffer) : buffer_(buffer) {}
@@ -295,23 +297,39 @@ class WriteBuffer final : public MemTableRep {
 
    private:
     void step(int direction) {
+      if (direction != direction_ || taken_ == count_) read_ahead(direction);
+      entry_ = ahead_[taken_++];
+    }
+
+    // Twice as far each time, since most walks are short.
+    void read_ahead(int direction) {
+      const std::size_t reach = std::min(2 * count_ + 1, ahead_.size());
       const auto lock = buffer_.lock_to_read();
       if (position_.entry() != entry_) {
         position_ = buffer_.tree_.lower_bound(buffer_.compare_.decode_key(entry_));
       }
-      go_to(position_.moved(direction));
-      // Entries lie in the order of their arrival, so a walk would otherwise miss at each.
-      __builtin_prefetch(Position{position_.leaf, position_.index + 4 * direction}.entry());
+      direction_ = direction;
+      for (taken_ = count_ = 0; count_ < reach && position_.entry() != nullptr; ++count_) {
+        position_ = position_.moved(direction);
+        ahead_[count_] = position_.entry();
+        // Entries lie in the order of their arrival, so a walk would otherwise miss at each.
+        __builtin_prefetch(ahead_[count_]);
+      }
     }
 
     void go_to(Position position) {
       position_ = position;
       entry_ = position.entry();
+      taken_ = count_ = 0;
     }
 
     const WriteBuffer& buffer_;
-    Position position_;
+    Position position_;  // Of the last entry that it has read.
     const char* entry_ = nullptr;
+    std::array<const char*, kNodeSlots> ahead_{};
+    std::size_t count_ = 0;
+    std::size_t taken_ = 0;
+    int direction_ = 0;
   };
 
   // RocksDB expects this one to lie in its arena, whose interface is private, and so only destroys

@@ -1,5 +1,7 @@
 #include "server/query/pipeline/projection.h"
 
+#include <utility>
+
 #include "proto/error.h"
 #include "server/query/pipeline/projection_tree.h"
 #include "server/query/pipeline/set_field.h"
@@ -36,15 +38,20 @@ class Projector {
     const std::vector<ProjectedField>& fields = level.all();
     constexpr std::size_t kTracked = 64;
     std::uint64_t met = 0;  // A bit for each of the first fields that the document has.
+    std::string_view kept;  // Neighbouring elements, to be copied at once.
     for (auto element = document.begin(); element != document.end(); ++element) {
       const std::optional<std::size_t> index = level.find(element->name);
       if (index ? action_of<KeepField>(fields[*index]) != nullptr : keeps_others()) {
-        out_.add_raw(element.raw());
-      } else if (index && !goes_last(fields[*index])) {
+        kept = {kept.empty() ? element.raw().data() : kept.data(), element.raw().end()};
+        continue;
+      }
+      if (!kept.empty()) out_.add_raw(std::exchange(kept, {}));
+      if (index && !goes_last(fields[*index])) {
         if (*index < kTracked) met |= std::uint64_t{1} << *index;
         write(fields[*index], element->value);
       }
     }
+    if (!kept.empty()) out_.add_raw(kept);
     for (std::size_t index = 0; index < fields.size(); ++index) {
       const ProjectedField& field = fields[index];
       if (goes_last(field)) {
@@ -171,7 +178,10 @@ void add_needs(const ProjectedFields& level, bool includes, std::string& path,
 std::optional<std::size_t> ProjectedFields::find(std::string_view name) const {
   if (index_ != nullptr) return index_->find(name);
   for (std::size_t index = 0; index < fields_.size(); ++index) {
-    if (fields_[index].name == name) return index;
+    const std::string_view own = fields_[index].name;
+    // The last byte spares most calls to memcmp.
+    if (own.size() == name.size() && (own.empty() || own.back() == name.back()) && own == name)
+      return index;
   }
   return std::nullopt;
 }

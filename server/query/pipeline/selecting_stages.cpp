@@ -8,6 +8,7 @@
 #include "server/query/decimal_math.h"
 #include "server/query/match/searches.h"
 #include "server/query/metadata.h"
+#include "server/query/skipper.h"
 
 namespace ostraca::query {
 namespace {
@@ -91,6 +92,7 @@ std::unique_ptr<Source> MatchStage::open(Opening opening) const {
 }
 
 std::unique_ptr<Source> SkipStage::open(Opening opening) const {
+  if (auto* skipper = dynamic_cast<Skipper*>(opening.input.get())) skipper->expect_skip(count_);
   return std::make_unique<SkipSource>(count_, opening);
 }
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace ostraca::query::text {
 namespace {
@@ -106,6 +107,40 @@ std::string_view take_word(std::string_view text, std::size_t& position, bool in
   return text.substr(start);
 }
 
+// Empty for a stop word.
+void make_term(std::string_view word, const Language& language, Sensitivity sensitivity,
+               std::string& term) {
+  assign_lower_case(word, language, term);
+  if (language.is_stop_word(term)) return term.clear();
+  if (sensitivity.to_case) term = word;
+  // The stemmers' rules are written with accents.
+  language.stem(term);
+  if (!sensitivity.to_diacritics) remove_diacritics(term);
+}
+
+// The same, with each thread's recent words remembered: a few thousand make up most of any text.
+void recall_term(std::string_view word, const Language& language, Sensitivity sensitivity,
+                 std::string& term) {
+  constexpr std::size_t kRecentWords = 4096;
+  constexpr std::size_t kMaxRecentBytes = 32;
+  struct Recent {
+    const Language* language = nullptr;
+    std::string word;
+    std::string term;
+  };
+  if (sensitivity.to_case || sensitivity.to_diacritics || word.size() > kMaxRecentBytes) {
+    return make_term(word, language, sensitivity, term);
+  }
+  thread_local std::vector<Recent> recents(kRecentWords);
+  Recent& recent = recents[std::hash<std::string_view>()(word) % kRecentWords];
+  if (recent.language == &language && recent.word == word) {
+    term = recent.term;
+    return;
+  }
+  make_term(word, language, sensitivity, term);
+  recent = {&language, std::string(word), term};
+}
+
 }  // namespace
 
 bool is_ascii_caseless_equal(std::string_view left, std::string_view right) {
@@ -125,12 +160,7 @@ void for_each_term(std::string_view text, const Language& language, Sensitivity 
   std::string term;
   std::size_t position = 0;
   for (std::string_view word; !(word = take_word(text, position, in_english)).empty();) {
-    assign_lower_case(word, language, term);
-    if (language.is_stop_word(term)) continue;
-    if (sensitivity.to_case) term = word;
-    // The stemmers' rules are written with accents.
-    language.stem(term);
-    if (!sensitivity.to_diacritics) remove_diacritics(term);
+    recall_term(word, language, sensitivity, term);
     if (!term.empty()) visit(term);
   }
 }

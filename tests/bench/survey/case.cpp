@@ -1,5 +1,6 @@
 #include "tests/bench/survey/case.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace ostraca::test {
@@ -34,6 +35,10 @@ std::uint64_t Answer::hash(Value value) const {
   // Sums of fractions differ with the order of adding.
   if (value.is_number()) return std::bit_cast<std::uint32_t>(static_cast<float>(value.to_double()));
   return hash_text(value.bytes().empty() ? Document{{"", value}}.bytes() : value.bytes());
+}
+
+Cost least_of(Cost left, Cost right) {
+  return {std::min(left.wall, right.wall), std::min(left.server_cpu, right.server_cpu)};
 }
 
 void drop_collection(Bench& bench, const std::string& name) {

@@ -44,6 +44,8 @@ struct Outcome {
   std::int64_t digest = 0;
 };
 
+Cost least_of(Cost left, Cost right);  // Of each measure.
+
 // How the servers are started.
 enum class Setting { kDefault, kTls, kSmallCache };
 

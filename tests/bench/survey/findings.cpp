@@ -40,9 +40,7 @@ Line compare_systems(const std::string& name, const std::vector<Findings>& syste
     }
     line.rows = outcome.rows;
     std::optional<Cost>& cost = one.is_ostraca ? line.ours : line.best_peer;
-    const Cost best = cost.value_or(outcome.cost);
-    cost = {std::min(best.wall, outcome.cost.wall),
-            std::min(best.server_cpu, outcome.cost.server_cpu)};
+    cost = least_of(cost.value_or(outcome.cost), outcome.cost);
   }
   return line;
 }

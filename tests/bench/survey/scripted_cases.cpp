@@ -163,10 +163,7 @@ class Script {
     wait_for_quiet(bench_);
     const auto start = std::chrono::steady_clock::now();
     Cost best = pass();
-    while (seconds_since(start) < bench_.seconds()) {
-      const Cost cost = pass();
-      best = {std::min(best.wall, cost.wall), std::min(best.server_cpu, cost.server_cpu)};
-    }
+    while (seconds_since(start) < bench_.seconds()) best = least_of(best, pass());
     return best;
   }
 
@@ -177,6 +174,16 @@ class Script {
   std::vector<OwnedValue> commands_;
   std::vector<std::vector<Document>> replies_;
 };
+
+// A write may set off a flush or a checkpoint of what earlier cases wrote, so it gets two tries.
+Outcome run_script(Bench& bench, DocumentView text) {
+  Outcome outcome = Script(bench, text).run();
+  if (!text.has("scratch")) return outcome;
+  const Outcome again = Script(bench, text).run();
+  verify(again.digest == outcome.digest, "the second try's answer");
+  outcome.cost = least_of(outcome.cost, again.cost);
+  return outcome;
+}
 
 // Without comments, and with each indented line joined to the one above.
 std::vector<std::string> read_entries(const std::string& path) {
@@ -217,7 +224,7 @@ std::vector<Case> scripted_cases(const std::string& path) {
     const Document text = parse_json(fill_form(form, rest));
     cases.push_back(
         {.name = fmt::format("{}-{}", family, name),
-         .run = [text](Bench& bench) { return Script(bench, text).run(); },
+         .run = [text](Bench& bench) { return run_script(bench, text); },
          .setting = choose<Setting>(
              text["servers"], {{"tls", Setting::kTls}, {"small cache", Setting::kSmallCache}}),
          .script = to_json(text)});

@@ -21,6 +21,27 @@ constexpr Stream kStreams[] = {
     {"stream-lookup", R"({"fullDocument": "updateLookup"})", "{}", 2},
 };
 
+void read_events(Client& client, const Array& pipeline, std::int64_t count, Answer& answer) {
+  const Session session = client.start_session();
+  const auto run = [&](DocumentView command) {
+    return client.run(kBenchDatabase, command, ReadPreference::kPrimary, session.options());
+  };
+  Document command{{"aggregate", kScratch}, {"pipeline", pipeline}, {"cursor", Document()}};
+  const auto began = std::chrono::steady_clock::now();
+  while (answer.rows() < count) {
+    verify(std::chrono::steady_clock::now() - began < kPatience, "the number of events");
+    const Document reply = run(command);
+    for (const Element& row : batch_of(reply)) {
+      const DocumentView event = row.value.as_document();
+      answer.add(Array{event["operationType"], event["documentKey"], event["fullDocument"]});
+    }
+    command = {{"getMore", reply["cursor"].as_document()["id"]},
+               {"collection", kScratch},
+               {"maxTimeMS", 10}};
+  }
+  run(Document{{"killCursors", kScratch}, {"cursors", Array{command["getMore"]}}});
+}
+
 // Times catching up with an insert and an update of each document.
 Outcome read_stream(const Stream& stream, Bench& bench) {
   const Dataset& orders = *find_dataset("orders");
@@ -41,27 +62,14 @@ Outcome read_stream(const Stream& stream, Bench& bench) {
   const Array pipeline{Document{{"$changeStream", options}},
                        Document{{"$match", parse_json(stream.filter)}}};
 
+  const std::int64_t events = count * stream.events_for_each_document;
+  // Through MongoDB's router the last events are held back until the idle servers log a no-op.
+  Answer untimed;
+  read_events(bench.client(), pipeline, events, untimed);
   Answer answer;
   wait_for_quiet(bench);
   const Cost cost = bench.share({kScratch}, 1, [&](Worker& worker, std::int64_t) {
-    const Session session = worker.client.start_session();
-    Document command{{"aggregate", kScratch}, {"pipeline", pipeline}, {"cursor", Document()}};
-    const auto began = std::chrono::steady_clock::now();
-    while (answer.rows() < count * stream.events_for_each_document) {
-      verify(std::chrono::steady_clock::now() - began < kPatience, "the number of events");
-      const Document reply =
-          worker.client.run(kBenchDatabase, command, ReadPreference::kPrimary, session.options());
-      for (const Element& row : batch_of(reply)) {
-        const DocumentView event = row.value.as_document();
-        answer.add(Array{event["operationType"], event["documentKey"], event["fullDocument"]});
-      }
-      command = {{"getMore", reply["cursor"].as_document()["id"]},
-                 {"collection", kScratch},
-                 {"maxTimeMS", 10}};
-    }
-    worker.client.run(kBenchDatabase,
-                      Document{{"killCursors", kScratch}, {"cursors", Array{command["getMore"]}}},
-                      ReadPreference::kPrimary, session.options());
+    read_events(worker.client, pipeline, events, answer);
   });
   return {cost, answer.rows(), answer.digest()};
 }
