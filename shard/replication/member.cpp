@@ -82,7 +82,11 @@ void Member::start() {
   phase_ = Phase::kRunning;
   const MembershipPtr recovered = core_->log().membership();
   if (recovered && recovered->member(core_->self()) != nullptr) ready_index_ = core_->commit();
-  if (options_.set_name.empty()) initiate_lone();
+  if (options_.set_name.empty()) {
+    initiate_lone();
+    // The last write may have been acknowledged, and a direct client reads from a secondary too.
+    ready_index_ = core_->log().last();
+  }
   writer_ = start_thread("log-writer", [this] { write_log(); });
   applier_ = start_thread("applier", [this] { run_applier(); });
   tasks_.spawn(loop_, [this] { keep_time(); });

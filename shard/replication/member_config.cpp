@@ -183,7 +183,6 @@ void Member::initiate_lone() {
                    .members = {{.host = self.host}},
                    .id = old ? old->config.id : ObjectId::generate()};
   core_->impose({.config = std::move(config), .servers = {self}, .lone = true}, 1, now_millis());
-  ready_index_ = core_->commit();
 }
 
 SetConfig Member::parse_config(DocumentView document) const {

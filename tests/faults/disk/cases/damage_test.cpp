@@ -43,13 +43,14 @@ class Spare {
   TemporaryFolder copy_;
 };
 
-std::string find_fault_unless_stopped(Machine& machine, const Registers& registers) {
+void require_right_unless_stopped(Machine& machine, const Registers& registers) {
   std::string fault;
   poll_until("an answer or an exit", [&] {
     if (machine.server.running()) fault = registers.find_wrong_or_lost(machine);
     return true;
   });
-  return fault;
+  CAPTURE(fault);
+  REQUIRE(fault.empty());
 }
 
 // Either every answer is right, or it stops and names the file. Returns whether it stopped.
@@ -57,17 +58,21 @@ bool serves_or_stops(Machine& machine, const Registers& registers, const std::st
   CAPTURE(harmed);
   const std::vector<std::string> tables = machine.files(".sst");
   machine.server.launch();
-  const bool has_started = !machine.await_start();
-  REQUIRE(find_fault_unless_stopped(machine, registers) == "");
+  machine.await_start();
+  require_right_unless_stopped(machine, registers);
   if (machine.server.running() && !machine.has_logged("Found damage")) return false;
   // A compaction may have found it just now.
   if (!machine.await_start()) return false;
   REQUIRE(machine.server.process().wait() == kExitDamaged);
-  const std::string name = fs::path(harmed).stem();
-  REQUIRE(machine.has_logged(name));
+  const bool is_table = harmed.ends_with(".sst");
+  // For a table that it cannot open, RocksDB names the MANIFEST that lists it.
+  REQUIRE((machine.has_logged(fs::path(harmed).stem().string()) ||
+           (is_table && machine.has_logged("MANIFEST"))));
   REQUIRE(machine.files("damaged").empty());
   REQUIRE(fs::exists(harmed));
-  if (!has_started && !harmed.ends_with(".sst")) REQUIRE(machine.files(".sst") == tables);
+  // With a wrong idea of which tables are live, RocksDB would delete the others.
+  if (!is_table && harmed.find("/store/") != std::string::npos)
+    REQUIRE(machine.files(".sst") == tables);
   return true;
 }
 
@@ -92,7 +97,8 @@ void read_until_found(Machine& machine, const Registers& registers) {
   poll_until("the damage to be found", [&] {
     if (machine.has_logged("Found damage")) return true;
     const std::string fault = registers.find_wrong(machine);
-    REQUIRE(fault == "");
+    CAPTURE(fault);
+    REQUIRE(fault.empty());
     return false;
   });
 }
@@ -148,17 +154,20 @@ TEST_CASE("a bit that flips under a running member gives no wrong answer", "[dam
   Rack rack(1, seed);
   Registers registers(rack);
   Machine& machine = rack.any();
-  poll_until("a whole table", [&] { return machine.files(".sst").size() > 1; });
-  registers.write(static_cast<int>(rack.below(100)));
+  poll_until("a flush", [&] { return !machine.files(".sst").empty(); });
+  registers.write(static_cast<int>(rack.below(50)));
   registers.stop();
-  const std::string harmed = machine.disk.flip_bit(rack.next_seed(), kind);
-  REQUIRE_FALSE(harmed.empty());
+  std::string harmed;
+  poll_until("a file with contents", [&] {
+    harmed = machine.disk.flip_bit(rack.next_seed(), kind);
+    return !harmed.empty();
+  });
   registers.start();
   poll_until("an exit or more writes", [&, goal = registers.acknowledged() + 20] {
     return !machine.server.running() || registers.acknowledged() >= goal;
   });
   registers.stop();
-  REQUIRE(find_fault_unless_stopped(machine, registers) == "");
+  require_right_unless_stopped(machine, registers);
   if (!machine.server.running()) REQUIRE(machine.server.process().wait() == kExitDamaged);
   machine.server.kill();
   serves_or_stops(machine, registers, harmed);

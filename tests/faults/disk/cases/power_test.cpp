@@ -77,6 +77,19 @@ TEST_CASE("a lone member loses nothing to power cuts, nor to more while it start
   }
 }
 
+// As a secondary it would answer a direct client, and lack the last write until its election.
+TEST_CASE("a lone member is not readable before it has committed its whole log", "[power]") {
+  Rack rack(1, 0);
+  Machine& machine = rack.any();
+  machine.server.client().collection("disk", "last").insert_one({});
+  const auto term =
+      machine.server.client().admin(Document{{"replSetGetStatus", 1}})["term"].to_long();
+  machine.cut_power(0);
+  rack.start_all();
+  CHECK(machine.has_logged(fmt::format("RECOVERING in term {}", term)));
+  CHECK_FALSE(machine.has_logged(fmt::format("SECONDARY in term {}", term)));
+}
+
 TEST_CASE("a torn end of the MANIFEST is cut off", "[power]") {
   Rack rack(1, 0);
   Registers registers(rack);

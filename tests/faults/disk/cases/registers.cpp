@@ -112,7 +112,8 @@ void Registers::check() {
       fault = find_wrong_or_lost(machine);
       return true;
     });
-    REQUIRE(fault == "");
+    CAPTURE(fault);
+    REQUIRE(fault.empty());
   }
 }
 
