@@ -94,12 +94,8 @@ void append_floor(std::string& key, double floor, bool exact) {
   key += exact ? kExact : kInexact;
 }
 
-void append_decimal(std::string& key, Decimal number) {
-  const decimal::Floor floor = decimal::floor_to_double(number);
-  append_floor(key, floor.value, floor.exact);
-  if (floor.exact) return;
-  // Zero is a double, so all the numbers above one floor have the same sign.
-  const decimal::Normalized normal = decimal::normalize(number);
+// Zero is a double, so all the numbers above one floor have the same sign.
+void append_digits(std::string& key, decimal::Normalized normal) {
   const std::size_t tail = key.size();
   const int exponent = normal.exponent + kExponentBias;
   key += static_cast<char>(exponent >> 8);
@@ -109,13 +105,29 @@ void append_decimal(std::string& key, Decimal number) {
   if (normal.negative) invert_key(key, tail);
 }
 
+void append_decimal(std::string& key, Decimal number) {
+  const decimal::Floor floor = decimal::floor_to_double(number);
+  append_floor(key, floor.value, floor.exact);
+  if (!floor.exact) append_digits(key, decimal::normalize(number));
+}
+
+// Nearly every hashed key is a long that no double holds, so those avoid decimal arithmetic.
 void append_long(std::string& key, std::int64_t number) {
   const auto rounded = static_cast<double>(number);
-  if (rounded < 0x1p63 && static_cast<std::int64_t>(rounded) == number) {
-    append_floor(key, rounded, true);
-  } else {
-    append_decimal(key, decimal::from_long(number));
+  const bool is_above = rounded >= 0x1p63 || static_cast<std::int64_t>(rounded) > number;
+  if (!is_above && static_cast<std::int64_t>(rounded) == number) {
+    return append_floor(key, rounded, true);
   }
+  append_floor(key, is_above ? std::nextafter(rounded, -HUGE_VAL) : rounded, false);
+  // It has 16 to 19 digits, and the form has 34.
+  constexpr std::uint64_t kTenToThe15 = 1'000'000'000'000'000;
+  constexpr std::uint64_t kTenToThe18 = 1000 * kTenToThe15;
+  auto digits = static_cast<std::uint64_t>(std::abs(number));
+  int exponent = -15;
+  for (; digits < kTenToThe18; digits *= 10) --exponent;
+  append_digits(key, {.negative = number < 0,
+                      .exponent = exponent,
+                      .digits = static_cast<unsigned __int128>(digits) * kTenToThe15});
 }
 
 void append_text(std::string& key, std::string_view text) {

@@ -83,20 +83,20 @@ class Validator {
         max_nesting_(std::min(max_nesting, kMaxTrackedNesting)),
         outer_ends_(outer_ends) {}
 
-  void check_document() {
+  [[gnu::always_inline]] void check_document() {
     enter_document();
     check_entered();
   }
 
   // The byte after the validator's must be a terminator.
-  void check_one_element() {
+  [[gnu::always_inline]] void check_one_element() {
     require(at_ < end_, "an element lies outside its document");
     check_element();
     check_entered();
   }
 
  private:
-  void check_entered() {
+  [[gnu::always_inline]] void check_entered() {
     while (depth_ > 0) {
       if (at_ == end_) {
         ++at_;
@@ -107,20 +107,20 @@ class Validator {
     }
   }
 
-  void check_element() {
+  [[gnu::always_inline]] void check_element() {
     const auto type = static_cast<Type>(*at_++);
     check_cstring();
     check_value(type);
   }
 
-  const char* take(std::size_t count) {
+  [[gnu::always_inline]] const char* take(std::size_t count) {
     require(count <= static_cast<std::size_t>(end_ - at_), "a value runs past its document");
     at_ += count;
     return at_ - count;
   }
-  std::uint32_t take_size() { return load<std::uint32_t>(take(4)); }
+  [[gnu::always_inline]] std::uint32_t take_size() { return load<std::uint32_t>(take(4)); }
 
-  void enter_document() {
+  [[gnu::always_inline]] void enter_document() {
     if (depth_ >= max_nesting_) {
       fail(ErrorCode::kOverflow, "BSON document is nested more than {} levels deep",
            int{max_nesting_});
@@ -135,7 +135,7 @@ class Validator {
   }
 
   // The document's own terminator stops the scan at the latest.
-  void check_cstring() {
+  [[gnu::always_inline]] void check_cstring() {
     const char* start = at_;
     char bits = 0;
     for (; *at_ != '\0'; ++at_) bits |= *at_;
@@ -145,7 +145,7 @@ class Validator {
     take(1);
   }
 
-  void check_string() {
+  [[gnu::always_inline]] void check_string() {
     const std::uint32_t size = take_size();
     const char* text = take(size);
     require(size > 0 && text[size - 1] == '\0', "a string is not terminated");
@@ -153,7 +153,7 @@ class Validator {
             "a string is not UTF-8");
   }
 
-  void check_binary() {
+  [[gnu::always_inline]] void check_binary() {
     const std::uint32_t size = take_size();
     const auto subtype = static_cast<std::uint8_t>(*take(1));
     const char* data = take(size);
@@ -162,7 +162,7 @@ class Validator {
             "the two sizes of an old binary value disagree");
   }
 
-  void check_code_with_scope() {
+  [[gnu::always_inline]] void check_code_with_scope() {
     const char* start = at_;
     const std::uint32_t size = take_size();
     check_string();
@@ -170,9 +170,9 @@ class Validator {
     require(end_ + 1 - start == size, "the size of code with scope is not that of its parts");
   }
 
-  void skip(std::size_t count) { take(count); }
+  [[gnu::always_inline]] void skip(std::size_t count) { take(count); }
 
-  void check_value(Type type) {
+  [[gnu::always_inline]] void check_value(Type type) {
     switch (type) {
       case Type::kInt: return skip(4);
       case Type::kDouble:
@@ -215,13 +215,13 @@ class Validator {
 
 }  // namespace
 
-[[gnu::flatten]] DocumentView validate_document(std::string_view bytes, int max_nesting) {
+DocumentView validate_document(std::string_view bytes, int max_nesting) {
   const char* outer_ends[kMaxTrackedNesting];
   Validator<Contents::kChecked>(bytes, max_nesting, outer_ends).check_document();
   return DocumentView(bytes.data());
 }
 
-[[gnu::flatten]] DocumentView take_sound_document(ByteReader& reader) {
+DocumentView take_sound_document(ByteReader& reader) {
   const char* outer_ends[kMaxTrackedNesting];
   Validator<Contents::kIgnored>(reader.rest(), kMaxTrackedNesting, outer_ends).check_document();
   const DocumentView document(reader.rest().data());

@@ -11,12 +11,14 @@ namespace {
 // Past this, looking through the list would cost more than it saves.
 constexpr std::size_t kMaxNeededPaths = 64;
 
-// Rules out most pairs without a call to memcmp, which would be made for every field of every
-// document. Names tend to share their beginnings, as in "field1" and "field2".
-bool may_overlap(std::string_view left, std::string_view right) {
-  if (left.size() > right.size()) std::swap(left, right);
-  if (left.size() < right.size() && right[left.size()] != '.') return false;
-  return left.empty() || left.back() == right[left.size() - 1];
+// One of 64 bits, the same for paths that start with the same name.
+std::uint64_t bit_of_first_name(std::string_view dotted_path) {
+  unsigned hash = 0;
+  for (const char byte : dotted_path) {
+    if (byte == '.') break;
+    hash = 5 * hash + static_cast<unsigned char>(byte);
+  }
+  return std::uint64_t{1} << hash % 64;
 }
 
 }  // namespace
@@ -74,15 +76,18 @@ void NeededFields::add_metadata(MetadataSet read) {
 
 bool NeededFields::overlaps(std::string_view dotted_path) const {
   for (const std::string& path : paths_) {
-    if (may_overlap(path, dotted_path) && paths_overlap(path, dotted_path)) return true;
+    if (paths_overlap(path, dotted_path)) return true;
   }
   return everything_;
 }
 
 void NeededFields::copy_needed(DocumentView document, Builder& out) const {
   if (needs_nothing()) return;
+  std::uint64_t names = everything_ ? ~std::uint64_t{0} : 0;
+  for (const std::string& path : paths_) names |= bit_of_first_name(path);
   for (auto field = document.begin(); field != document.end(); ++field) {
-    if (overlaps(field->name)) out.add_raw(field.raw());
+    if ((names & bit_of_first_name(field->name)) != 0 && overlaps(field->name))
+      out.add_raw(field.raw());
   }
 }
 

@@ -17,11 +17,15 @@ using query::IntervalSet;
 
 IntervalSet hashes_of(const IntervalSet& values, const Collator* collator) {
   if (!values.only_points()) return IntervalSet::all();
-  std::vector<Interval> hashes;
+  std::vector<std::int64_t> hashes;
   for (const Interval& point : values.intervals()) {
-    hashes.push_back(Interval::point(hash_key(point.low().value, collator)));
+    hashes.push_back(hash_key(point.low().value, collator));
   }
-  return IntervalSet(std::move(hashes));
+  std::ranges::sort(hashes);  // Far cheaper than sorting their intervals.
+  std::vector<Interval> points;
+  points.reserve(hashes.size());
+  for (const std::int64_t hash : hashes) points.push_back(Interval::point(hash));
+  return IntervalSet(std::move(points));
 }
 
 // A key takes such fields from one element of an array, but different elements may match.

@@ -92,6 +92,10 @@ class Queries {
   Lines aggregate(const std::string& stages, const std::string& options = "") {
     return run(R"({"aggregate": "c", "cursor": {}, "pipeline": [)" + stages + "]" + options + "}");
   }
+  std::string distinct(const std::string& key) {
+    const Document reply = client_.run(database_, Document{{"distinct", "c"}, {"key", key}});
+    return to_json(reply["values"].as_document());
+  }
   void command(const std::string& text) { client_.run(database_, json(text)); }
 
  private:
@@ -136,6 +140,40 @@ TEST_CASE("spilled and parallel queries give the rows of plain ones, in order", 
       CAPTURE(settings.budget_bytes, settings.threads, kPipelines[index]);
       CHECK((queries.aggregate(kPipelines[index]) == expected[index]));
     }
+  }
+}
+
+TEST_CASE("a parallel distinct gives the values of a plain one", "[engine]") {
+  Queries queries(GENERATE(false, true));
+  queries.load("c", make_documents(6000, 5));
+  for (const char* key : {"k", "k.x", "g", "tags"}) {
+    CAPTURE(key);
+    queries.set({});
+    const std::string expected = queries.distinct(key);
+    // With the second, the threads' tables overflow.
+    for (const Settings settings : {Settings{.threads = 3}, Settings{200'000, 2}}) {
+      queries.set(settings);
+      CHECK((queries.distinct(key) == expected));
+    }
+  }
+}
+
+TEST_CASE("what an index lets a query pass over changes no row", "[engine]") {
+  const std::string order = R"({"$sort": {"n": -1, "g": 1, "_id": 1}}, )";
+  const std::vector<std::string> pipelines = {
+      order + R"({"$skip": 1500})", order + R"({"$skip": 1500}, {"$limit": 3})",
+      R"({"$match": {"tags": 3}}, )" + order + R"({"$skip": 100})",
+      order + R"({"$group": {"_id": "$n", "k": {"$first": "$k"}}}, {"$sort": {"_id": 1}})",
+      order + R"({"$group": {"_id": "$g", "n": {"$first": "$n"}}}, {"$sort": {"_id": 1}})"};
+  Queries queries(GENERATE(false, true));
+  queries.load("c", make_documents(2000, 6));
+  std::vector<Lines> expected;
+  for (const std::string& stages : pipelines) expected.push_back(queries.aggregate(stages));
+  queries.command(
+      R"({"createIndexes": "c", "indexes": [{"name": "i", "key": {"n": -1, "g": 1, "_id": 1}}]})");
+  for (std::size_t index = 0; index < pipelines.size(); ++index) {
+    CAPTURE(pipelines[index]);
+    CHECK((queries.aggregate(pipelines[index]) == expected[index]));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 #include <map>
 #include <string>
 
@@ -44,6 +45,20 @@ std::optional<cctz::time_zone> load_zone(std::string_view name) {
 std::int64_t later_reading(const cctz::time_zone& zone, cctz::civil_second civil) {
   const cctz::time_zone::civil_lookup found = zone.lookup(civil);
   return std::max(found.pre, found.post).time_since_epoch().count();
+}
+
+// cctz would count its way there from the epoch, year by year and month by month.
+cctz::civil_second civil_at(std::int64_t seconds_since_epoch) {
+  using namespace std::chrono;
+  constexpr seconds kWithinChronoYears = years(30'000);
+  const sys_seconds time{seconds(seconds_since_epoch)};
+  if (abs(time.time_since_epoch()) > kWithinChronoYears) return kEpoch + seconds_since_epoch;
+  const sys_days midnight = floor<days>(time);
+  const year_month_day date(midnight);
+  const hh_mm_ss clock(time - midnight);
+  return cctz::civil_second(static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                            static_cast<unsigned>(date.day()), clock.hours().count(),
+                            clock.minutes().count(), clock.seconds().count());
 }
 
 std::optional<int> two_digits(std::string_view text) {
@@ -96,7 +111,7 @@ Zone Zone::parse(std::string_view name) {
 LocalTime Zone::to_local(Date date) const {
   const std::int64_t seconds = floor_divide(date.millis, kMillisPerSecond);
   const int millisecond = (date.millis % kMillisPerSecond + kMillisPerSecond) % kMillisPerSecond;
-  if (!named_) return {kEpoch + seconds + offset_seconds_, millisecond, offset_seconds_};
+  if (!named_) return {civil_at(seconds + offset_seconds_), millisecond, offset_seconds_};
   const auto found = named_->lookup(cctz::time_point<cctz::seconds>(cctz::seconds(seconds)));
   return {found.cs, millisecond, found.offset};
 }

@@ -23,7 +23,9 @@ std::string padded(std::int64_t number, int width) {
   if (number < 0 || number > 9999) {
     fail(ErrorCode{18537}, "Only years from 0 to 9999 can be written, not {}", number);
   }
-  return fmt::format("{:0{}}", number, width);
+  std::string text = std::to_string(number);
+  if (std::ssize(text) < width) text.insert(0, width - text.size(), '0');
+  return text;
 }
 
 std::string format_part(char specifier, const LocalTime& time) {

@@ -176,6 +176,8 @@ SplitPipeline Pipeline::split() const {
   merger.insert(merger.end(), stage, stages_.end());
   project_on_shards(shard, merger);
   parts.shard.trace_needs();
+  // What repeats an earlier row of one shard also does so once the shards' rows are merged.
+  if (scan_ && scan_->sort) parts.shard.scan_->distinct_paths = scan_->distinct_paths;
   return parts;
 }
 

@@ -61,6 +61,20 @@ TEST_CASE("keys of random numbers sort as the numbers do") {
   require_keys_sort_as_values(values, nullptr);
 }
 
+TEST_CASE("a long has the key of the same number as a decimal") {
+  std::vector<std::int64_t> edges{INT64_MAX - 2048, std::int64_t{1} << 53, std::int64_t{1} << 62};
+  for (std::int64_t power = 1; power <= INT64_MAX / 10;) edges.push_back(power *= 10);
+  for (int seed = 0; seed < 20; ++seed) edges.push_back(std::abs(hash_for_index(seed) / 2));
+  for (const std::int64_t edge : edges) {
+    for (std::int64_t offset = -2048; offset <= 2048; ++offset) {
+      for (const std::int64_t number : {edge + offset, -1 - (edge + offset)}) {
+        if (encode_key(number) != encode_key(decimal::from_long(number))) FAIL(number);
+      }
+    }
+  }
+  SUCCEED();
+}
+
 TEST_CASE("a field's size is found whatever follows it") {
   RandomBson random(3);
   for (int i = 0; i < 5000; ++i) {
