@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -19,9 +20,16 @@ constexpr std::size_t kMaxKeyBytes = 256;
 // Watching a table slows its puts a little, so that takes a longer run than a gap does.
 constexpr std::uint64_t kErasedForWatching = 64;
 constexpr std::uint64_t kErasedForGap = 4;
+// A table whose gaps nobody has met in one such period is no longer watched.
+constexpr std::uint32_t kReviewSeconds = 300;
 
 std::size_t slot_of(std::string_view key) {
   return key.size() < kTablePrefixSize ? 0 : static_cast<std::size_t>(table_of(key)) % kSlots;
+}
+
+// A table ends at the next one's prefix.
+std::size_t slot_below(std::string_view key) {
+  return (slot_of(key) + (key.size() == kTablePrefixSize ? kSlots - 1 : 0)) % kSlots;
 }
 
 struct Gap {
@@ -49,6 +57,20 @@ struct GapCache::Impl {
     return gap != gaps.begin() && key < (--gap)->second.end ? gap : gaps.end();
   }
 
+  // The one that holds the keys just below this.
+  Gaps::iterator find_below(std::string_view key) {
+    auto gap = gaps.lower_bound(key);
+    return gap != gaps.begin() && key <= (--gap)->second.end ? gap : gaps.end();
+  }
+
+  void forget_unused() {
+    for (std::size_t slot = 0; slot < kSlots; ++slot) {
+      if (!used[slot]) watched[slot].store(false, std::memory_order_relaxed);
+    }
+    used.reset();
+    std::erase_if(gaps, [this](const auto& gap) { return !is_watched(gap.first); });
+  }
+
   void add(std::string start, Gap gap) {
     if (start >= gap.end) return;
     if (gaps.size() == kMaxGaps) gaps.clear();
@@ -67,10 +89,12 @@ struct GapCache::Impl {
   // By the table id's low bits. Only the store's writer sets them, between its batches.
   std::array<std::atomic<bool>, kSlots> watched{};
   std::atomic<bool> has_wishes = false;
-  ClusterTime settled;  // The writer's.
+  ClusterTime settled;  // The writer's, as is the next.
+  std::uint32_t review_second = 0;
 
   std::mutex mutex;
   Gaps gaps;
+  std::bitset<kSlots> used;         // Since the last review.
   std::vector<std::size_t> wishes;  // Slots to watch.
   // The puts in watched tables that a read at `horizon` or later may have missed, by time.
   std::deque<Put> recent;
@@ -80,12 +104,15 @@ struct GapCache::Impl {
 GapCache::GapCache() : impl_(std::make_unique<Impl>()) {}
 GapCache::~GapCache() = default;
 
-bool GapCache::skip(std::string& key, ClusterTime time) const {
-  if (!impl_->is_watched(key)) return false;
+bool GapCache::skip(std::string& key, ClusterTime time, Direction direction) const {
+  const bool ascending = direction == Direction::kAscending;
+  const std::size_t slot = ascending ? slot_of(key) : slot_below(key);
+  if (!impl_->watched[slot].load(std::memory_order_relaxed)) return false;
   const std::lock_guard lock(impl_->mutex);
-  const auto gap = impl_->find(key);
+  const auto gap = ascending ? impl_->find(key) : impl_->find_below(key);
   if (gap == impl_->gaps.end() || gap->second.valid_from > time) return false;
-  key = gap->second.end;
+  impl_->used.set(slot);
+  key = ascending ? gap->second.end : gap->first;
   return true;
 }
 
@@ -96,6 +123,7 @@ void GapCache::offer(std::string_view start, std::string_view end, ClusterTime t
   const std::string last = table_end(table_of(start));
   end = std::min<std::string_view>(end.substr(0, kMaxKeyBytes), last);
   const std::lock_guard lock(impl_->mutex);
+  impl_->used.set(slot_of(start));
   if (!impl_->is_watched(start)) {
     if (std::ranges::count(impl_->wishes, slot_of(start)) == 0) {
       impl_->wishes.push_back(slot_of(start));
@@ -137,6 +165,11 @@ void GapCache::note(const Change& change, ClusterTime time) {
 
 void GapCache::settle(ClusterTime time) {
   impl_->settled = time;
+  if (time.seconds >= impl_->review_second) {
+    impl_->review_second = time.seconds + kReviewSeconds;
+    const std::lock_guard lock(impl_->mutex);
+    impl_->forget_unused();
+  }
   if (!impl_->has_wishes) return;
   const std::lock_guard lock(impl_->mutex);
   impl_->has_wishes = false;

@@ -17,8 +17,9 @@ class GapCache {
   GapCache();
   ~GapCache();
 
-  // Moves `key` to the end of a gap that holds it and that a read at `time` would find.
-  bool skip(std::string& key, ClusterTime time) const;
+  // Moves the target of a Cursor::seek() across a gap that it meets and that a read at `time` would
+  // find.
+  bool skip(std::string& key, ClusterTime time, Direction direction = Direction::kAscending) const;
 
   // A read at `time` found no key in [start, end), which is in one table, and passed this many
   // erased ones. It began when all changes up to its time had been committed.

@@ -51,7 +51,7 @@ class StoreCursor final : public Cursor {
         lower_slice_(lower_),
         upper_slice_(upper_),
         ascending_(direction == Direction::kAscending),
-        minds_gaps_(ascending_ && time <= epoch_->database->rows().settled_time()) {
+        minds_gaps_(time <= epoch_->database->rows().settled_time()) {
     open(on_event_loop());
     seek(ascending_ ? lower_ : upper_);
   }
@@ -66,25 +66,23 @@ class StoreCursor final : public Cursor {
   bool missed_cache() const override { return !cache_only_; }
 
   void next() override {
-    if (steps_minding_gaps_ > 0) {
-      --steps_minding_gaps_;
-      target_ = key();
-      target_.push_back('\0');
-      return cross_gap([this] { iterator_->Next(); });
-    }
-    if (cache_only_) {
-      // Where to seek if the step misses: just past this key.
+    if (cache_only_ || steps_minding_gaps_ > 0) {
+      // Where to seek if the step misses or jumps: just past this key.
       target_ = key();
       if (ascending_) target_.push_back('\0');
     }
-    move([this] { ascending_ ? iterator_->Next() : iterator_->Prev(); });
+    const auto step = [this] { ascending_ ? iterator_->Next() : iterator_->Prev(); };
+    if (steps_minding_gaps_ == 0) return move(step);
+    --steps_minding_gaps_;
+    cross_gap(step);
   }
 
   void seek(std::string_view key) override {
     target_ = key;
     const auto step = [this] { seek_target(); };
     if (!minds_gaps_) return move(step);
-    if (target_ < lower_) target_ = lower_;
+    if (ascending_ && target_ < lower_) target_ = lower_;
+    if (!ascending_ && target_ > upper_) target_ = upper_;
     steps_minding_gaps_ = kStepsMindingGaps;
     cross_gap(step);
   }
@@ -107,15 +105,18 @@ class StoreCursor final : public Cursor {
     if (iterator_->Valid() && key() == target_) iterator_->Prev();
   }
 
-  // `step` moves to the first key at or above the target.
+  // `step` moves to where a seek of the target would.
   template <class Step>
   void cross_gap(const Step& step) {
     GapCache& gaps = epoch_->database->gaps();
     start_ = target_;
-    const bool jumps = gaps.skip(target_, read_time_);
+    const bool jumps =
+        gaps.skip(target_, read_time_, ascending_ ? Direction::kAscending : Direction::kDescending);
     erased_ = 0;
     move([&] { count_erased([&] { jumps ? seek_target() : step(); }); });
-    if (erased_ != 0) gaps.offer(start_, valid_ ? key() : upper_, read_time_, erased_);
+    if (erased_ == 0) return;
+    if (ascending_) return gaps.offer(start_, valid_ ? key() : upper_, read_time_, erased_);
+    gaps.offer(valid_ ? std::string(key()) + '\0' : lower_, start_, read_time_, erased_);
   }
 
   template <class Step>

@@ -2,7 +2,9 @@
 
 #include <rocksdb/perf_context.h>
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <deque>
 #include <random>
 #include <set>
@@ -44,17 +46,43 @@ TEST_CASE("a gap ends at any put that its reader did not see") {
   CHECK(skipped(gaps, 21, {3, 0}) == key_of(50));
 }
 
+TEST_CASE("a table is watched only while its gaps are met") {
+  constexpr std::uint32_t kHour = 3600;
+  GapCache gaps;
+  gaps.offer(key_of(0), key_of(100), {1, 0}, kMany);
+  gaps.settle({1, 0});
+  gaps.offer(key_of(0), key_of(100), {1, 0}, kMany);
+  for (std::uint32_t hour = 1; hour <= 3; ++hour) {
+    gaps.settle({hour * kHour, 0});
+    CHECK(skipped(gaps, 0, ClusterTime::max()) == key_of(100));
+  }
+  gaps.settle({4 * kHour, 0});
+  gaps.settle({5 * kHour, 0});
+  CHECK(skipped(gaps, 0, ClusterTime::max()) == key_of(0));
+
+  // The old gap does not come back with the watch, since puts went unnoticed meanwhile.
+  gaps.note({key_of(50), ""}, {5 * kHour, 1});
+  gaps.offer(key_of(200), key_of(300), {5 * kHour, 1}, kMany);
+  gaps.settle({5 * kHour, 1});
+  CHECK(skipped(gaps, 0, ClusterTime::max()) == key_of(0));
+}
+
 TEST_CASE("a search for a key that keeps moving does not pass all its old places") {
+  const Direction direction = GENERATE(Direction::kAscending, Direction::kDescending);
+  const auto place = [direction](std::uint64_t count) {
+    return key_of(direction == Direction::kAscending ? count : kMany - count);
+  };
   test::LoneEngine lone;
   const std::uint64_t& passed = rocksdb::get_perf_context()->internal_delete_skipped_count;
   const std::uint64_t before = passed;
   for (std::uint64_t count = 1; count <= kMany; ++count) {
-    lone.write([count](Writer& writer) {
-      writer.erase(key_of(count - 1));
-      writer.put(key_of(count), "");
+    lone.write([&](Writer& writer) {
+      writer.erase(place(count - 1));
+      writer.put(place(count), "");
     });
-    const auto cursor = lone.engine().store().latest().scan(key_of(0), table_end(kTable));
-    REQUIRE(cursor->key() == key_of(count));
+    const auto cursor =
+        lone.engine().store().latest().scan(key_of(0), table_end(kTable), direction);
+    REQUIRE(cursor->key() == place(count));
   }
   CHECK(passed - before > kMany);
   CHECK(passed - before < 10 * kMany);
@@ -82,9 +110,13 @@ TEST_CASE("scans that jump over gaps miss no key, at any time") {
       const std::uint64_t lower = random() % kKeys;
       const std::uint64_t upper = lower + random() % kKeys;
       std::vector<std::uint64_t> found;
-      for (const auto at = snapshot.scan(key_of(lower), key_of(upper)); at->valid(); at->next()) {
+      const Direction direction =
+          random() % 2 == 0 ? Direction::kAscending : Direction::kDescending;
+      for (const auto at = snapshot.scan(key_of(lower), key_of(upper), direction); at->valid();
+           at->next()) {
         found.push_back(trailing_word(at->key()));
       }
+      if (direction == Direction::kDescending) std::ranges::reverse(found);
       REQUIRE(found == std::vector(then.lower_bound(lower), then.lower_bound(upper)));
     }
   }
