@@ -1,6 +1,8 @@
 #include "configsvr/databases.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "configsvr/placement.h"
 #include "configsvr/zones.h"
@@ -59,9 +61,49 @@ void publish_drop(Cluster& cluster, const Operation& operation) {
   }
 }
 
-// Counting databases asks no shard, so a slow one cannot hold up a first write.
-std::string least_loaded(Cluster& cluster, const std::vector<ShardEntry>& shards,
-                         const std::vector<DatabaseEntry>& databases) {
+// Up to `count` databases, from that name upwards or from below it downwards.
+std::vector<DatabaseEntry> databases_from(const CatalogView& view, std::string_view name,
+                                          Direction direction, std::size_t count) {
+  const Document bound{{direction == Direction::kAscending ? "$gte" : "$lt", name}};
+  std::vector<DatabaseEntry> found;
+  view.scan(Table::kDatabases, Document{{"_id", bound}},
+            Document{{"_id", static_cast<int>(direction)}}, [&](DocumentView stored) {
+              found.push_back(DatabaseEntry::decode(stored));
+              return found.size() < count;
+            });
+  return found;
+}
+
+// Letter by letter, it follows only the spellings with which some database's name begins.
+std::optional<std::string> find_case_variant(const CatalogView& view, std::string_view name) {
+  const auto begins_none = [&view](const std::string& start) {
+    const auto next = databases_from(view, start, Direction::kAscending, 1);
+    return next.empty() || !next.front().name.starts_with(start);
+  };
+  std::vector<std::string> spellings(1);
+  for (const char letter : fold_case(name)) {
+    const bool has_cases = letter >= 'a' && letter <= 'z';
+    for (const std::string& start : std::exchange(spellings, {})) {
+      spellings.push_back(start + letter);
+      if (has_cases) spellings.push_back(start + static_cast<char>(letter - 'a' + 'A'));
+    }
+    if (has_cases) std::erase_if(spellings, begins_none);
+  }
+  const auto taken = std::ranges::find_if(spellings, [&view](const std::string& spelling) {
+    return view.database(spelling).has_value();
+  });
+  return taken == spellings.end() ? std::nullopt : std::optional(*taken);
+}
+
+// Counting databases asks no shard, so a slow one cannot hold up a first write. Of very many, the
+// name's neighbours stand for all: if every stretch of names is spread evenly, so is the whole.
+std::string least_loaded(Cluster& cluster, const CatalogView& view, std::string_view name) {
+  constexpr std::size_t kLeastNeighboursEachWay = 128;
+  const std::vector<ShardEntry> shards = view.open_shards();
+  const std::size_t count = std::max(kLeastNeighboursEachWay, 2 * shards.size());
+  std::vector<DatabaseEntry> databases = databases_from(view, name, Direction::kAscending, count);
+  std::ranges::move(databases_from(view, name, Direction::kDescending, count),
+                    std::back_inserter(databases));
   if (shards.empty()) fail(ErrorCode::kShardNotFound, "No shards found");
   const auto load = [&](const ShardEntry& shard) {
     return std::pair(cluster.registry.add(shard).is_down(),
@@ -100,16 +142,13 @@ void ensure_database(Runner& runner, std::string_view name,
   Runner::Turn turn = runner.wait_turn(name);
   const CatalogView view = runner.cluster().catalog();
   if (exists(view)) return;
-  const std::vector<DatabaseEntry> databases = view.databases();
-  const std::string folded = fold_case(name);
-  for (const DatabaseEntry& other : databases) {
-    if (fold_case(other.name) != folded) continue;
+  if (const std::optional<std::string> other = find_case_variant(view, name)) {
     fail(ErrorCode::kDatabaseDifferCase,
-         "db already exists with different case already have: [{}] trying to create [{}]",
-         other.name, name);
+         "db already exists with different case already have: [{}] trying to create [{}]", *other,
+         name);
   }
   const Creation creation{primary ? view.require_open_shard(*primary).name
-                                  : least_loaded(runner.cluster(), view.open_shards(), databases)};
+                                  : least_loaded(runner.cluster(), view, name)};
   runner.run(std::move(turn), kCreateDatabase, creation.encode());
 }
 

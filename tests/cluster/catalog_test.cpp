@@ -65,6 +65,26 @@ TEST_CASE("addShard takes only a shard server that no other cluster has", "[cata
   CHECK(router.collection("config", "shards").count() == 2);
 }
 
+TEST_CASE("many databases spread evenly, and none differs from another only in case", "[catalog]") {
+  constexpr int kDatabases = 400;
+  Cluster cluster;
+  Client router = cluster.client();
+  const auto create = [&router](const std::string& name) {
+    return reply_code(router.try_run("admin", Document{{"enableSharding", name}}));
+  };
+  for (int number = 0; number < kDatabases; ++number) {
+    REQUIRE(create(fmt::format("Te{}nAnt", number)) == ErrorCode::kOk);
+  }
+  const std::int64_t on_first =
+      router.collection("config", "databases").count(Document{{"primary", "shard0"}});
+  CHECK(std::abs(on_first - kDatabases / 2) <= kDatabases / 20);
+
+  for (const char* name : {"te7", "tE7nant-é", "TE7NAN"}) CHECK(create(name) == ErrorCode::kOk);
+  for (const char* name : {"te7nant", "TE399NANT", "Te7", "te7Nant-é"}) {
+    CHECK(create(name) == ErrorCode::kDatabaseDifferCase);
+  }
+}
+
 TEST_CASE_METHOD(ClusterCase, "a refused shardCollection leaves the collection usable",
                  "[catalog]") {
   collection.insert_one(Document{{"a", 1}, {"b", 1}});
