@@ -1,5 +1,8 @@
 #include "server/conversation.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "proto/limits.h"
 #include "proto/message_pieces.h"
 #include "server/auth/clearance.h"
@@ -24,7 +27,7 @@ constexpr std::size_t kMaxRunningCommands = 8192;
 constexpr std::size_t kMaxRunningBytes = std::size_t{128} << 20;
 constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
 constexpr std::size_t kMaxKeptMetadataBytes = 4096;
-constexpr std::size_t kKeptOutputBytes = std::size_t{256} << 10;
+constexpr std::size_t kMostCopiedBytes = std::size_t{256} << 10;
 
 // Broken framing ends the connection; a bad document inside a sound frame gets a reply.
 std::optional<Error> parse_request(std::string_view frame, wire::Message& request) {
@@ -80,7 +83,10 @@ class MultiplexedConversation {
     connection_.multiplexed = true;
     reader.set_limit(kMaxRoutedMessageBytes);
     for (std::string_view frame; !(frame = reader.next()).empty();) {
-      while (running_ >= kMaxRunningCommands || running_bytes_ >= kMaxRunningBytes) ended_.take();
+      while (is_full()) {
+        waits_for_end_ = true;
+        ended_.take();
+      }
       writer_.wait_for_room(kMaxUnsentBytes);
       ++running_;
       running_bytes_ += frame.size();
@@ -90,12 +96,19 @@ class MultiplexedConversation {
   }
 
  private:
+  bool is_full() const {
+    return running_ >= kMaxRunningCommands ||
+           running_bytes_ >= std::min(kMaxRunningBytes, server_.memory().message_limits().bytes);
+  }
+
   void serve(std::string_view frame) {
     count_request(server_, frame);
     // Waiting for room here would hold up the commits that free it. The sender has waited already.
     MessageMemory::Claim claim(server_.memory().requests);
     if (frame.size() > kUncountedMessageBytes) claim.add(frame.size());
     try {
+      // All that one read brought has passed the reader's check before any of it has a reply.
+      writer_.wait_for_room(kMaxUnsentBytes);
       wire::Message request;
       const std::optional<Error> defect = parse_request(frame, request);
       Context context(server_, connection_);
@@ -116,10 +129,12 @@ class MultiplexedConversation {
         server_.counters().add(Count::kBytesOut, output.size() - start);
       }
     } catch (const Error& error) {
-      log::warning("Closing the connection from {}: {}", connection_.peer, error.what());
+      if (!is_retryable(error.code())) {
+        log::warning("Closing the connection from {}: {}", connection_.peer, error.what());
+      }
       socket_.shut_down();
     }
-    if (running_ >= kMaxRunningCommands || running_bytes_ >= kMaxRunningBytes) ended_.set();
+    if (std::exchange(waits_for_end_, false)) ended_.set();
     --running_;
     running_bytes_ -= frame.size();
   }
@@ -128,6 +143,7 @@ class MultiplexedConversation {
   Connection& connection_;
   net::Socket& socket_;
   net::BatchWriter writer_;
+  bool waits_for_end_ = false;
   std::size_t running_ = 0;
   std::size_t running_bytes_ = 0;
   net::Event ended_;
@@ -228,24 +244,28 @@ class Conversation {
     output_.clear();
     if (request.header.op_code == wire::OpCode::kQuery) {
       wire::append_legacy_reply(output_, last_reply_id_, request.header.request_id, reply.joined());
-    } else if (reply.body.byte_size() > kKeptOutputBytes && !request.compressor) {
+    } else if (reply.body.byte_size() > kMostCopiedBytes && !request.compressor) {
       // Fresh pages for a copy would cost more than making the reply did.
       auto parts =
           wire::message_pieces(output_, last_reply_id_, request.header.request_id, message);
-      return transmit(parts);
+      return transmit(parts, reply);
     } else {
       wire::append_message(output_, last_reply_id_, request.header.request_id, message);
     }
     if (request.compressor) output_ = wire::compress_message(output_.view(), *request.compressor);
     reply = {};  // A slow reader should keep only one copy alive.
     std::string_view whole = output_.view();
-    transmit({&whole, 1});
-    if (output_.capacity() > kKeptOutputBytes) output_ = Buffer();
+    transmit({&whole, 1}, reply);
   }
 
-  void transmit(std::span<std::string_view> parts) {
+  // The parts lie in the reply and in the output buffer.
+  void transmit(std::span<std::string_view> parts, Reply& reply) {
     for (const std::string_view part : parts) server_.counters().add(Count::kBytesOut, part.size());
-    channel_.send(parts, is_stranger());
+    channel_.send(parts, is_stranger(), [&] {
+      reply = {};
+      output_ = Buffer();
+    });
+    if (output_.capacity() > channel_.kept_buffer_bytes()) output_ = Buffer();
   }
 
   Server& server_;

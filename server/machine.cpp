@@ -20,9 +20,7 @@
 #include "server/process/disk_space.h"
 #include "server/process/files.h"
 #include "server/process/options.h"
-
-// jemalloc's. Null in a program that has another allocator.
-extern "C" [[gnu::weak]] int mallctl(const char*, void*, std::size_t*, void*, std::size_t);
+#include "server/process/resources.h"
 
 namespace ostraca {
 namespace {
@@ -155,10 +153,7 @@ class LocalMachine final : public query::Machine {
     net::yield();
   }
 
-  void return_freed_memory() const override {
-    constexpr const char* kPurgeAllArenas = "arena.4096.purge";
-    if (mallctl != nullptr) mallctl(kPurgeAllArenas, nullptr, nullptr, nullptr, 0);
-  }
+  void return_freed_memory() const override { ostraca::return_freed_memory(); }
 
  private:
   std::string folder_;

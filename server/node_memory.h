@@ -19,6 +19,7 @@ struct NodeMemory {
   query::MemoryAccount::Limits query_limits() const;
   std::size_t transactions_limit() const;
   MessageMemory::Limits message_limits() const;
+  MessageMemory::Limits spool_limits() const;
   Document describe() const;  // For serverStatus.
 
   const std::uint64_t node_bytes;
@@ -27,6 +28,7 @@ struct NodeMemory {
   std::atomic<std::size_t> transaction_bytes = 0;
   MessageMemory requests;
   MessageMemory replies;
+  MessageMemory spooled_replies;  // Those that wait on disk instead.
 };
 
 }  // namespace ostraca

@@ -87,6 +87,8 @@ struct Server::Impl {
       net::sleep_for(kCursorSweepInterval);
       cursors.close_idle();
       sessions.expire_idle();
+      // The allocator does this only while it is in use, so not after a burst has ended.
+      net::run_blocking([] { return_freed_memory(); });
     }
   }
 

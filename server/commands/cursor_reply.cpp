@@ -65,11 +65,17 @@ class BatchRoom {
   std::size_t granted_bytes_;
 };
 
+// A router keeps a batch until its client has read it, so the more cursors are open, the smaller.
+std::size_t routed_batch_bytes(Server& server) {
+  const std::size_t share = server.memory().message_limits().bytes / (server.cursors().size() + 1);
+  return std::clamp(share, kUncountedMessageBytes, kRoutedBatchBytes);
+}
+
 // Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
 void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
                Context& context, BatchRoom room) {
   const bool routed = context.route.has_value();
-  const std::size_t byte_limit = routed ? kRoutedBatchBytes : kMaxDocumentBytes;
+  std::size_t byte_limit = routed ? kUncountedMessageBytes : kMaxDocumentBytes;
   std::optional<Builder> sort_keys;
   out.open_array(name);
   for (std::int64_t taken = 0; taken < rows; ++taken) {
@@ -81,6 +87,7 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     require_sendable(*row, routed);
     const std::size_t used = out.byte_size() + (sort_keys ? sort_keys->byte_size() : 0);
     const std::size_t needed = used + size + kRowOverheadBytes;
+    if (routed && needed > byte_limit) byte_limit = routed_batch_bytes(context.server);
     if (taken > 0 && (needed > byte_limit || !room.has(needed))) break;
     if (taken == 0) out.reserve(size + kReplyOverheadBytes);
     if (needed > kLongBatchBytes) out.reserve(byte_limit + kReplyOverheadBytes);
@@ -97,6 +104,12 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
   out.close();
   if (sort_keys) out.add("sortKeys", sort_keys->finish_array());
   if (routed) add_scanned(out, cursor.query->source->examined());
+}
+
+// Thousands of cursors may wait for minutes, so each keeps only what it cannot get again.
+void pause(OpenCursor& cursor) {
+  if (!cursor.rows.buffered()) cursor.rows = query::RowReader(*cursor.query->source);
+  cursor.query->pausables.pause_all();
 }
 
 // For the profiler. `opened` is the cursor's first command, if this is a later one.
@@ -226,6 +239,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   }
   CursorId id{};
   if (!finished) {
+    pause(cursor);
     cursor.owner = auth::Caller(context.caller).uid();
     cursor.session = context.session;
     cursor.transaction = transaction_number(context);
@@ -276,6 +290,7 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   }
   add_position(out, cursor, context.route.has_value());
   const bool more = !cursor.rows.exhausted();
+  if (more) pause(cursor);
   lease.keep(more);
   note_cursor(context, id, !more, cursor.query->command);
   if (cursor.time_left) *cursor.time_left -= net::Clock::now() - began;

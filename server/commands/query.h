@@ -6,6 +6,7 @@
 #include "server/commands/command.h"
 #include "server/commands/context.h"
 #include "server/query/memory_account.h"
+#include "server/query/pause.h"
 #include "server/query/pipeline/pipeline.h"
 
 namespace ostraca {
@@ -50,6 +51,7 @@ struct Query {
   bool names_collation = false;
   bool lacks_shards = false;  // Under allowPartialResults: some rows could not be had.
   std::optional<query::MemoryAccount> memory;
+  query::Pausables pausables;
   query::Environment environment;
   std::optional<query::Pipeline> pipeline;
 

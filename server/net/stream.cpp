@@ -82,6 +82,12 @@ std::string_view FrameReader::peek(std::size_t count, Deadline deadline) {
   }
 }
 
+void FrameReader::free_buffer_over(std::size_t kept_bytes) {
+  if (bytes_.capacity() <= kept_bytes || consumed_ < bytes_.size()) return;
+  bytes_ = {};
+  consumed_ = 0;
+}
+
 // Shared with the flush that is scheduled, which may outlive the writer.
 struct BatchWriter::Impl : std::enable_shared_from_this<Impl> {
   std::size_t unsent_bytes() const { return sending.size() - sent + queued.size(); }

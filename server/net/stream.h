@@ -22,6 +22,8 @@ class FrameReader {
   std::string_view next(Deadline deadline = kNever);
   // The start of that frame, without taking it: at least `count` bytes, or else the whole.
   std::string_view peek(std::size_t count, Deadline deadline = kNever);
+  // Unless it holds bytes that have yet to be taken. The last frame ends here.
+  void free_buffer_over(std::size_t kept_bytes);
   void set_limit(std::size_t max_frame_bytes) { max_frame_bytes_ = max_frame_bytes; }
 
  private:

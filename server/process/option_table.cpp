@@ -215,9 +215,9 @@ constexpr OptionRow kOptions[] = {
     {"dbpath", "storage.dbPath", kText, kNodes,
      "Data folder, created if missing (/data/db; /data/configdb for a config server)",
      set_text<&Options::db_path>},
-    {"wiredTigerCacheSizeGB", kMemoryKey, kNumber, kNodes,
-     "Memory for caches and write buffers, in GB (a quarter of the machine's)", set_memory},
-    {"cacheSizeGB", kMemoryKey, kNumber, kNodes, "The same as --wiredTigerCacheSizeGB", set_memory},
+    {"cacheSizeGB", kMemoryKey, kNumber, kAll,
+     "Memory of this process, in GB (a quarter of the machine's)", set_memory},
+    {"wiredTigerCacheSizeGB", kMemoryKey, kNumber, kNodes, "The same as --cacheSizeGB", set_memory},
 
     {"replSet", "replication.replSetName", kText, kNodes,
      "Name of the replica set; the node waits for replSetInitiate", set_replica_set},

@@ -16,6 +16,8 @@
 // pages for ten seconds, which under heavy writes come to more than a small memory setting.
 extern "C" {
 const char* malloc_conf = "lg_extent_max_active_fit:20,dirty_decay_ms:100";
+// Null in a program that has another allocator.
+[[gnu::weak]] int mallctl(const char*, void*, std::size_t*, void*, std::size_t);
 }
 
 namespace ostraca {
@@ -26,9 +28,11 @@ constexpr const char* kMemoryLimitFiles[] = {"/sys/fs/cgroup/memory.max",
                                              "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
 constexpr std::uint64_t kMappingsPerStack = 2;
 
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
 // With no limit the file is absent or says "max".
 std::uint64_t read_limit(const char* path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path, "re"), std::fclose);
+  const File file(std::fopen(path, "re"), std::fclose);
   std::uint64_t limit = 0;
   return file && std::fscanf(file.get(), "%" SCNu64, &limit) == 1 ? limit : UINT64_MAX;
 }
@@ -39,6 +43,18 @@ std::uint64_t usable_memory_bytes() {
   auto bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
   for (const char* path : kMemoryLimitFiles) bytes = std::min(bytes, read_limit(path));
   return bytes;
+}
+
+std::uint64_t resident_bytes() {
+  const File file(std::fopen("/proc/self/statm", "re"), std::fclose);
+  std::uint64_t pages = 0;
+  if (!file || std::fscanf(file.get(), "%*s %" SCNu64, &pages) != 1) return 0;
+  return pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+}
+
+void return_freed_memory() {
+  constexpr const char* kPurgeAllArenas = "arena.4096.purge";
+  if (mallctl != nullptr) mallctl(kPurgeAllArenas, nullptr, nullptr, nullptr, 0);
 }
 
 int usable_cores() {

@@ -10,6 +10,10 @@ inline constexpr double kBytesPerGigabyte = 1 << 30;
 // The machine's memory, or the container's limit if that is lower.
 std::uint64_t usable_memory_bytes();
 
+std::uint64_t resident_bytes();  // Of this process.
+// Has the allocator give the system the pages that it keeps for reuse. It may take milliseconds.
+void return_freed_memory();
+
 int usable_cores();
 
 // Beyond --maxConns.

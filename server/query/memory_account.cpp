@@ -11,9 +11,7 @@ constexpr std::size_t kStepBytes = std::size_t{128} << 10;
 // Spilling in smaller pieces would cost far more time than it saves memory.
 constexpr std::size_t kAlwaysVitalBytes = std::size_t{1} << 20;
 
-std::size_t share(std::size_t limit, Need need) {
-  return need == Need::kVital ? limit : limit / 4 * 3;
-}
+std::size_t share(std::size_t limit, Need need) { return need == Need::kVital ? limit : limit / 2; }
 
 std::size_t left(std::size_t limit, std::size_t used) { return limit - std::min(limit, used); }
 

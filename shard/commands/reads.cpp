@@ -37,15 +37,15 @@ std::optional<Shortcut> find_shortcut(const Engine& engine, const ReadScope& sco
 // itself, so only a direct connection gets here, and sees every document.
 class LocalCollections final : public query::Collections {
  public:
-  LocalCollections(Engine& engine, Server& server, QueryState state)
-      : engine_(engine), server_(server), state_(std::move(state)) {}
+  LocalCollections(Engine& engine, Server& server, QueryState state, query::Pausables& pausables)
+      : engine_(engine), server_(server), state_(std::move(state)), pausables_(pausables) {}
 
   std::unique_ptr<Source> open(const Pipeline& pipeline) override {
     if (pipeline.scan() == nullptr) return pipeline.run(nullptr);
     const query::Environment& environment = pipeline.environment();
     ReadView view = read(environment.ns);
     if (view.entry.view) return open_nested_view(pipeline, resolve_view(engine_, view));
-    const ReadScope scope{std::move(view)};
+    const ReadScope scope{.view = std::move(view), .pausables = &pausables_};
     if (auto shortcut = find_shortcut(engine_, scope, pipeline, pipeline)) {
       return shortcut->rest.run(std::move(shortcut->rows));
     }
@@ -82,6 +82,7 @@ class LocalCollections final : public query::Collections {
   Engine& engine_;
   Server& server_;
   QueryState state_;
+  query::Pausables& pausables_;
 };
 
 bool reports_time(const Context& context) { return context.route && context.route->report_time; }
@@ -143,6 +144,7 @@ ReadScope choose_scope(Engine& engine, Context& context, const Namespace& name) 
 // It may replace the query's pipeline.
 ReadScope enter_scope(Engine& engine, Context& context, Query& query) {
   ReadScope scope = choose_scope(engine, context, query.collection());
+  scope.pausables = &query.pausables;
   const Collection* collection = scope.view.entry.collection.get();
   if (collection != nullptr && query.pipeline->change_stream() == nullptr) {
     query.inherit_collation(collection->id_index().collator);
@@ -180,7 +182,8 @@ const Source* start(Engine& engine, Context& context, Query& query, const ReadSc
     const Transaction* transaction = transaction_of(context);
     query.collections = std::make_unique<LocalCollections>(
         engine, context.server,
-        transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot});
+        transaction != nullptr ? transaction->query_state() : QueryState{scope.view.snapshot},
+        query.pausables);
   }
   if (query.tailable) {
     if (context.transaction || context.read_concern.at) {

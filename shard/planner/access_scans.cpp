@@ -1,6 +1,7 @@
 // The stages that read records.
 #include "proto/json.h"
 #include "shard/index/documents.h"
+#include "shard/planner/bookmark.h"
 #include "shard/planner/fetcher.h"
 #include "shard/planner/scan.h"
 
@@ -52,13 +53,16 @@ class CollectionScan final : public Scan {
         direction_(direction),
         fetcher_(context, std::move(filter)) {}
 
+  void close_cursors() override { bookmark_.close(cursor_); }
+
  private:
   bool step() override {
     if (cursor_) {
       cursor_->next();
     } else {
       const TableId table = context_.collection.table;
-      cursor_ = context_.snapshot.scan(table_prefix(table), table_end(table), direction_);
+      cursor_ =
+          bookmark_.open(context_.snapshot, table_prefix(table), table_end(table), direction_);
     }
     done_ = !cursor_->valid();
     if (done_) return false;
@@ -80,6 +84,7 @@ class CollectionScan final : public Scan {
   Direction direction_;
   Fetcher fetcher_;
   std::unique_ptr<Cursor> cursor_;
+  Bookmark bookmark_;
   std::int64_t examined_ = 0;
 };
 
@@ -87,6 +92,11 @@ class Fetch final : public Scan {
  public:
   Fetch(ScanContext& context, std::unique_ptr<Scan> input, query::Filter filter)
       : Scan("FETCH", std::move(input)), context_(context), fetcher_(context, std::move(filter)) {}
+
+  void close_cursors() override {
+    cursor_.reset();
+    input_->close_cursors();
+  }
 
  private:
   bool step() override {

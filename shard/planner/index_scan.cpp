@@ -2,6 +2,7 @@
 
 #include "shard/index/entries.h"
 #include "shard/index/key_notes.h"
+#include "shard/planner/bookmark.h"
 #include "shard/planner/fetcher.h"
 #include "shard/planner/record_set.h"
 #include "shard/planner/scan.h"
@@ -49,6 +50,7 @@ class IndexScan final : public Scan {
   IndexEntry entry() const override {
     return cursor_ ? IndexEntry{&index_, cursor_->key()} : IndexEntry();
   }
+  void close_cursors() override { bookmark_.close(cursor_); }
 
  private:
   bool step() override {
@@ -112,7 +114,8 @@ class IndexScan final : public Scan {
 
   void move() {
     if (!cursor_) {
-      cursor_ = context_.snapshot.scan(bounds_.lower(), bounds_.upper(), access_.direction);
+      cursor_ =
+          bookmark_.open(context_.snapshot, bounds_.lower(), bounds_.upper(), access_.direction);
       ++seeks_;
     } else if (keys_outside_ > steps_worth_trying()) {
       cursor_->seek(target_);
@@ -197,6 +200,7 @@ class IndexScan final : public Scan {
   bool may_repeat_;
   std::optional<KeyDecoder> decoder_;
   std::unique_ptr<Cursor> cursor_;
+  Bookmark bookmark_;
   std::string target_;
   std::string repeated_;           // The start of the keys that a distinct scan no longer needs.
   int keys_outside_ = 0;           // In a row.

@@ -32,6 +32,7 @@ class ScanRunner {
   bool done() const { return remaining_ == 0 || scan_->done(); }
   // Returns when the sink is full, at the end, or after a bounded amount of work.
   void run(Sink sink);
+  void close_cursors() { scan_->close_cursors(); }  // Even the last record ends here.
 
  private:
   bool take_step(Sink sink);

@@ -28,6 +28,8 @@ class NoteOrigin final : public Scan {
   NoteOrigin(std::unique_ptr<Scan> input, query::MetadataSet wanted)
       : Scan({}, std::move(input)), wanted_(wanted) {}
 
+  void close_cursors() override { input_->close_cursors(); }
+
  private:
   bool step() override {
     if (!pull()) return false;
@@ -53,6 +55,8 @@ class RecordFilter final : public Scan {
   RecordFilter(std::unique_ptr<Scan> input, query::Filter filter)
       : Scan("FETCH", std::move(input)), filter_(std::move(filter)) {}
 
+  void close_cursors() override { input_->close_cursors(); }
+
  private:
   bool step() override { return pull() && filter_.matches(record_.document); }
 
@@ -67,6 +71,8 @@ class OwnershipFilter final : public Scan {
  public:
   OwnershipFilter(std::unique_ptr<Scan> input, Ownership ownership)
       : Scan("SHARDING_FILTER", std::move(input)), ownership_(std::move(ownership)) {}
+
+  void close_cursors() override { input_->close_cursors(); }
 
  private:
   bool step() override {

@@ -47,6 +47,9 @@ class Scan {
   const Record& record() const { return record_; }
   // The entry that led to it.
   virtual IndexEntry entry() const { return input_ ? input_->entry() : IndexEntry(); }
+  // A cursor keeps the write buffers and files of its time from being freed. A stage that can find
+  // its place again closes its own and its inputs', which ends the life of its record.
+  virtual void close_cursors() {}
 
   // Adds the fields of this stage's node in the plan tree.
   void explain(Builder& out, query::Verbosity verbosity) const;

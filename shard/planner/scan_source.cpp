@@ -20,11 +20,13 @@ using query::Verbosity;
 // A smaller document is copied whole faster than its fields are picked out.
 constexpr std::size_t kMinTrimmedBytes = 512;
 
-class PlanSource final : public query::Source, public query::Skipper {
+class PlanSource final : public query::Source, public query::Skipper, private query::Pausable {
  public:
   PlanSource(const ReadScope& scope, Plan plan, const query::ScanRequest& request,
              query::MemoryAccount* memory = nullptr)
-      : Source("LIMIT"), runner_(scope.view.snapshot, scope.view.entry.collection) {
+      : Source("LIMIT"),
+        runner_(scope.view.snapshot, scope.view.entry.collection),
+        pausables_(plan.kind == Plan::Kind::kId ? nullptr : scope.pausables) {
     runner_.context().needed = request.needed;
     if (request.sort) request.sort->add_needed_fields(runner_.context().needed);
     // A lone record is not copied, so it need not be trimmed.
@@ -42,6 +44,11 @@ class PlanSource final : public query::Source, public query::Skipper {
     const bool needs_documents = !needed_.needs_nothing() || sort_ != nullptr;
     runner_.start(start_plan(runner_.context(), std::move(plan), scope.ownership, needs_documents),
                   limit_);
+    if (pausables_ != nullptr) pausables_->add(*this);
+  }
+
+  ~PlanSource() override {
+    if (pausables_ != nullptr) pausables_->remove(*this);
   }
 
   void explain(Builder& out, Verbosity verbosity) const override {
@@ -67,7 +74,8 @@ class PlanSource final : public query::Source, public query::Skipper {
         batch.rows.emplace_back();
         return !batch.full();
       }
-      query::Row row{last ? record.document : keep(record.document, batch.arena)};
+      lends_row_ = last && batch.rows.empty() && returned() == 0;
+      query::Row row{lends_row_ ? record.document : keep(record.document, batch.arena)};
       if (sort_) {
         sort_key_.clear();
         sort_->append_key(sort_key_, record.document);
@@ -77,6 +85,10 @@ class PlanSource final : public query::Source, public query::Skipper {
       return !batch.full();
     });
     return !runner_.done();
+  }
+
+  void pause() override {
+    if (!lends_row_) runner_.close_cursors();
   }
 
   DocumentView keep(DocumentView document, Arena& arena) {
@@ -91,6 +103,8 @@ class PlanSource final : public query::Source, public query::Skipper {
   }
 
   ScanRunner runner_;
+  query::Pausables* pausables_;
+  bool lends_row_ = false;  // Its one row lies in the scan.
   query::NeededFields needed_;
   std::optional<std::int64_t> limit_;
   std::shared_ptr<const query::SortPattern> sort_;  // Set if the rows carry their keys.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/query/environment.h"
+#include "server/query/pause.h"
 #include "server/query/source.h"
 #include "shard/planner/ownership.h"
 #include "shard/transaction/engine.h"
@@ -17,6 +18,7 @@ struct ReadScope {
   // The answer need not be that of the snapshot's very time, so a count of everything may come
   // from the collection's totals.
   bool latest = false;
+  query::Pausables* pausables = nullptr;  // Must outlive the scans.
 };
 
 // Plans the request and serves it. The source refers only to the environment and to the bytes that

@@ -42,6 +42,10 @@ class Union final : public ManyInputs {
  public:
   explicit Union(std::vector<std::unique_ptr<Scan>> inputs) : ManyInputs("OR", std::move(inputs)) {}
 
+  void close_cursors() override {
+    for (const auto& input : inputs_) input->close_cursors();
+  }
+
  private:
   bool step() override {
     if (inputs_[current_]->done()) ++current_;

@@ -233,6 +233,7 @@ Database::Database(std::string directory, std::size_t memory_bytes)
     : directory_(std::move(directory)),
       write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, 64 * kMebibyte)),
       cache_(make_cache(memory_bytes, write_buffer_limit_)),
+      governor_(cache_, memory_bytes),
       rows_(cache_) {
   rocksdb::Options options = make_options(cache_, write_buffer_limit_);
   options.compaction_filter_factory = std::make_shared<FilterFactory>(*this);

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "shard/storage/cache_governor.h"
 #include "shard/storage/gap_cache.h"
 #include "shard/storage/row_cache.h"
 
@@ -74,6 +75,7 @@ class Database {
   std::string directory_;
   std::size_t write_buffer_limit_;
   std::shared_ptr<rocksdb::Cache> cache_;
+  CacheGovernor governor_;
   RowCache rows_;
   GapCache gaps_;
   std::atomic<bool> obsolete_ = false;

@@ -96,6 +96,41 @@ TEST_CASE("cursors and sessions are refused past their limits, until some end", 
   CHECK(reply_code(find(Document{{"lsid", second}})) == ErrorCode::kOk);
 }
 
+TEST_CASE("a cursor that pauses after each batch keeps its place and its time", "[limits]") {
+  constexpr int kDocuments = 300;
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection collection = client.collection(database, kCollection);
+  insert_range(collection, 0, kDocuments);
+  collection.update_many(
+      {}, parse_json(R"([{"$set": {"a": ["$_id", 1000], "b": {"$mod": ["$_id", 7]}}}])"));
+  client.run(database, parse_json(R"({"createIndexes": "c", "indexes": [
+      {"key": {"a": 1}, "name": "a"}, {"key": {"b": 1, "_id": 1}, "name": "b"}]})"));
+  const Document query = parse_json(
+      GENERATE("{}", R"({"sort": {"$natural": -1}})", R"({"sort": {"_id": 1}, "limit": 200})",
+               R"({"sort": {"_id": -1}})", R"({"filter": {"a": {"$gte": 0}}, "hint": "a"})",
+               R"({"filter": {"b": {"$in": [1, 5]}}, "sort": {"b": -1}, "projection": {"b": 1}})",
+               R"({"filter": {"b": {"$in": [1, 5]}}, "sort": {"_id": 1}, "hint": "b"})",
+               R"({"filter": {"$or": [{"a": {"$lt": 50}}, {"b": 3}]}})"));
+  const std::vector<Document> expected = client.drain(
+      database, with_fields(Document{{"find", kCollection}, {"batchSize", kDocuments + 1}}, query));
+  REQUIRE(expected.size() > 50);
+
+  Session session = client.start_session();
+  std::string rows;
+  Document command = with_fields(Document{{"find", kCollection}}, query);
+  for (std::int64_t id = 1; id != 0; command = {{"getMore", id}, {"collection", kCollection}}) {
+    const Document reply = client.run(database, with_fields(command, Document{{"batchSize", 7}}),
+                                      ReadPreference::kPrimary, session.options());
+    for (const Element& row : batch_of(reply)) rows += to_json(row.value.as_document());
+    id = reply["cursor"].as_document()["id"].to_long();
+    collection.delete_many({});
+  }
+  std::string at_once;
+  for (const Document& row : expected) at_once += to_json(row);
+  CHECK(rows == at_once);
+}
+
 TEST_CASE("open transactions are bounded in number and in memory", "[limits]") {
   Single single;
   Client client = single.client();

@@ -35,46 +35,59 @@ struct Overload {
   Collection collection = client.collection("load", kCollection);
 };
 
-TEST_CASE_METHOD(Overload, "a client that does not read is cut off once others need its room",
-                 "[overload]") {
-  // Far more than the kernel's buffers take.
-  constexpr int kBytes = 15 * kMegabyte;
-  insert_range(collection, 0, 1, text_of(kBytes));
-  set_parameter(server, "messageMemoryBytes", kBytes + kMegabyte);
-  const std::string find = command_message("load", Document{{"find", kCollection}});
-  const RawConnection slow(server);
-  slow.send(find);
-  poll_until("a reply to be held", [&] { return status("replies.bytes") > kBytes; });
-  std::this_thread::sleep_for(500ms * kSlowdown);
-  CHECK(collection.find().size() == 1);
-  CHECK(reply_code(slow.receive().body) == ErrorCode::kOk);
+// The memory for replies holds none of these, and the disk takes one.
+struct DeafReaders : Overload {
+  static constexpr int kBytes = 15 * kMegabyte;  // Far more than the kernel's buffers take.
 
-  std::deque<RawConnection> deaf;
-  for (int count = 1; count <= 2; ++count) {
-    deaf.emplace_back(server).send(find);
-    poll_until("a reply to be held", [&] { return status("replies.bytes") > count * kBytes; });
+  DeafReaders() {
+    insert_range(collection, 0, 1, text_of(kBytes));
+    set_parameter(server, "messageMemoryBytes", kMegabyte / 8);
   }
-  CHECK(collection.find().size() == 1);
-  CHECK(status("stalledConnectionsClosed") > 0);
-  CHECK_FALSE(deaf.front().try_receive());
-  deaf.clear();
-  poll_until("all to be given back", [&] { return status("replies.bytes") == 0; });
+
+  void add_spooled() {
+    deaf.emplace_back(server).send(find);
+    poll_until("a reply to be spooled",
+               [&] { return status("spooledReplies.bytes") > 0 && status("replies.bytes") == 0; });
+  }
+
+  void add_held() {
+    deaf.emplace_back(server).send(find);
+    poll_until("a reply to be held", [&] { return status("replies.bytes") > kBytes; });
+  }
+
+  const std::string find = command_message("load", Document{{"find", kCollection}});
+  std::deque<RawConnection> deaf;
+};
+
+TEST_CASE_METHOD(DeafReaders, "an unread reply waits on disk, and holds up nobody", "[overload]") {
+  add_spooled();
+  std::this_thread::sleep_for(500ms * kSlowdown);
+  CHECK(client.collection("load", "first").find().size() == 1);
+  const Document reply = deaf.front().receive().body;
+  CHECK(batch_of(reply).front().value.as_document()["text"].as_string() ==
+        std::string(kBytes, 'x'));
+  CHECK(status("stalledConnectionsClosed") == 0);
 }
 
-TEST_CASE_METHOD(Overload, "a transaction ends while unread replies hold up other commands",
+TEST_CASE_METHOD(DeafReaders, "a client that does not read is cut off once others need its room",
                  "[overload]") {
-  constexpr int kBytes = 15 * kMegabyte;
-  insert_range(collection, 0, 1, text_of(kBytes));
-  set_parameter(server, "messageMemoryBytes", kBytes + kMegabyte);
+  add_spooled();
+  add_held();
+  CHECK(collection.find().size() == 1);
+  CHECK(status("stalledConnectionsClosed") > 0);
+  CHECK_FALSE(deaf.back().try_receive());
+  deaf.clear();
+  poll_until("all to be given back",
+             [&] { return status("replies.bytes") + status("spooledReplies.bytes") == 0; });
+}
+
+TEST_CASE_METHOD(DeafReaders, "a transaction ends while unread replies hold up other commands",
+                 "[overload]") {
   Session session = client.start_session();
   session.start_transaction();
   client.collection("load", "first").insert_one({}, session.options());
-
-  std::deque<RawConnection> deaf;
-  for (int count = 1; count <= 2; ++count) {
-    deaf.emplace_back(server).send(command_message("load", Document{{"find", kCollection}}));
-    poll_until("a reply to be held", [&] { return status("replies.bytes") > count * kBytes; });
-  }
+  add_spooled();
+  add_held();
   session.commit_transaction();
   CHECK(status("stalledConnectionsClosed") == 0);
 }
@@ -125,7 +138,8 @@ TEST_CASE("a router's small requests go past large ones that a shard has stopped
   constexpr int kBytes = 8 * kMegabyte;
   Cluster cluster({.shards = 1});
   Server& router = cluster.router();
-  set_parameter(router, "messageMemoryBytes", 4 * kWrites * kBytes);
+  for (Server* server : cluster.servers())
+    set_parameter(*server, "messageMemoryBytes", 4 * kWrites * kBytes);
   Client client = router.client();
   Collection collection = client.collection("load", kCollection);
   insert_range(collection, 0, 1);
