@@ -7,7 +7,6 @@
 #include <cerrno>
 
 #include "proto/validate.h"
-#include "tests/cluster/fixtures.h"
 
 namespace ostraca::test {
 namespace {
@@ -43,7 +42,8 @@ std::string sequence_section(std::string_view name, std::string_view documents) 
 
 std::string command_message(const std::string& database, DocumentView command,
                             std::uint32_t flags) {
-  return op_msg(body_section(with_fields(command, Document{{"$db", database}}).bytes()), flags);
+  const Document body = Builder().add_all(command).add("$db", database).finish();
+  return op_msg(body_section(body.bytes()), flags);
 }
 
 RawConnection::RawConnection(const Server& server)
