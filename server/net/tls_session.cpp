@@ -167,8 +167,10 @@ std::size_t TlsSession::try_write(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
   std::size_t written = 0;
   while (send_output()) {
-    INVARIANT(unreported_ <= bytes.size() - written);
-    written += std::exchange(unreported_, 0);
+    // The caller may offer the rest in smaller pieces than before.
+    const std::size_t reported = std::min(unreported_, bytes.size() - written);
+    unreported_ -= reported;
+    written += reported;
     if (written == bytes.size()) break;
     const std::string_view next = bytes.substr(written, kEncryptedAtOnceBytes);
     if (SSL_write_ex(ssl_.get(), next.data(), next.size(), &unreported_) != 1) fail_transfer();
