@@ -1,6 +1,7 @@
 #include "shard/catalog/wildcard.h"
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "proto/error.h"
 #include "server/query/environment.h"
@@ -38,7 +39,10 @@ class LeafSearch {
 
   void search(DocumentView document, bool nested = false) {
     const std::size_t parent = path_.size();
+    boost::unordered_flat_set<std::string_view, std::hash<std::string_view>> names;
     for (const auto& [name, value] : document) {
+      // A path leads only to the first field of a name.
+      if (!names.insert(name).second) continue;
       // No path leads to such a field, but its parent must still be found to exist.
       if (name.find('.') != std::string_view::npos) {
         if (nested) search_element(DocumentView());

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS targets/*.cpp)
-add_executable(fuzz ${sources} mutator.cpp target.cpp)
+add_executable(fuzz ${sources} mutator.cpp scripts.cpp target.cpp)
 target_link_libraries(fuzz PRIVATE ostraca_shard ostraca_query_script)
 
 if(OSTRACA_SANITIZERS MATCHES fuzzer)
@@ -12,3 +12,6 @@ else()
   target_compile_options(fuzz PRIVATE -O0)
   add_test(NAME fuzz-smoke COMMAND fuzz)
 endif()
+
+add_executable(fuzz-commands commands.cpp mutator.cpp scripts.cpp)
+target_link_libraries(fuzz-commands PRIVATE ostraca_query_script)

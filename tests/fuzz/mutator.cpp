@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "proto/error.h"
+#include "proto/limits.h"
 #include "proto/validate.h"
 #include "tests/unit/random_bson.h"
 
@@ -12,6 +13,8 @@ namespace ostraca::fuzz {
 namespace {
 
 constexpr int kAttempts = 8;
+// Large values meet the limits of depth and length, but they are slow to run.
+constexpr std::size_t kRarity = 60;
 
 using Longs = std::numeric_limits<std::int64_t>;
 using Ints = std::numeric_limits<std::int32_t>;
@@ -59,6 +62,12 @@ bool is_valid(std::string_view bytes) {
 }
 
 }  // namespace
+
+void scramble(std::string& bytes, std::mt19937_64& random) {
+  const std::size_t at = random() % (bytes.size() + 1);
+  const std::size_t removed = random() % 4 == 0 ? random() % 3 : 1;
+  bytes.replace(at, removed, 1, static_cast<char>(random() >> random() % 64));
+}
 
 // Replaces one part of a document with none, one or several elements.
 class DocumentMutator::Mutation {
@@ -118,6 +127,10 @@ class DocumentMutator::Mutation {
 
   std::string_view other_name(std::string_view name) {
     if (name.starts_with('$')) return any_operation().name;
+    if (random_.below(kRarity) == 0) {
+      return joined(name,
+                    repeated(pick(kPathEndings), random_.below(std::size_t{2} * kMaxNesting)));
+    }
     switch (random_.below(4)) {
       case 0: return joined(name, pick(kPathEndings));
       case 1: return joined(joined(name, "."), pick(own_parts_).element.name);
@@ -128,6 +141,7 @@ class DocumentMutator::Mutation {
 
   Value other_value(const Part& part) {
     const auto [name, value] = part.element;
+    if (random_.below(kRarity) == 0) return enlarged(part);
     switch (random_.below(14)) {
       case 0:
       case 1: return pick(kEdges);
@@ -143,6 +157,31 @@ class DocumentMutator::Mutation {
       case 11: return with_other_bytes(value);
       default: return part.is_in_array ? sibling(part).value : known_value(name);
     }
+  }
+
+  // The same thing many times over: a string's text, an array's element, or a level of nesting.
+  Value enlarged(const Part& part) {
+    const Value value = part.element.value;
+    const std::size_t times = 2 + random_.below(kMaxNesting);
+    if (value.is_string() && random_.below(2) == 0) return repeated(value.as_string(), times);
+    if (random_.below(2) == 0) {
+      Builder array;
+      for (std::size_t count = 0; count < times; ++count) array.push(value);
+      return Value::array(arena_.copy_document(array.finish_view()));
+    }
+    const bool as_arrays = random_.below(2) == 0;
+    Value nested = value;
+    for (std::size_t level = 0; level < times && nested.encoded_size() < kMaxInputBytes; ++level) {
+      nested = as_arrays ? arena_.copy(Array{nested})
+                         : arena_.copy(Document{{part.element.name, nested}});
+    }
+    return nested;
+  }
+
+  std::string_view repeated(std::string_view piece, std::size_t times) {
+    std::string text;
+    for (; times > 0 && text.size() < kMaxInputBytes / 2; --times) text += piece;
+    return arena_.copy_bytes(text);
   }
 
   Value known_value(std::string_view name) {

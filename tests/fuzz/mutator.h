@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,8 @@ namespace ostraca::fuzz {
 
 // Changes bytes in place, with no regard to what they mean.
 using ByteMutator = FunctionRef<void(std::string&)>;
+// One such change, for programs without libFuzzer.
+void scramble(std::string& bytes, std::mt19937_64& random);
 
 // An element of a document, at any depth.
 struct Part {

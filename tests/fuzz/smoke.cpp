@@ -23,12 +23,6 @@ namespace {
 constexpr int kMutations = 3000;
 constexpr int kMutationsOfOneSeed = 3;
 
-void mutate_bytes(std::string& bytes, std::mt19937_64& random) {
-  const std::size_t at = random() % (bytes.size() + 1);
-  const std::size_t removed = random() % 4 == 0 ? random() % 3 : 1;
-  bytes.replace(at, removed, 1, static_cast<char>(random() >> random() % 64));
-}
-
 void smoke(const Target& target) {
   fmt::print("{}: ", target.name);
   std::fflush(stdout);
@@ -40,15 +34,15 @@ void smoke(const Target& target) {
   std::optional<DocumentMutator> mutator;
   if (target.input == Target::Input::kDocument) mutator.emplace(seeds);
   std::mt19937_64 random(1);
-  const auto scramble = [&random](std::string& bytes) { mutate_bytes(bytes, random); };
+  const auto mutate_bytes = [&random](std::string& bytes) { scramble(bytes, random); };
   int mutants_accepted = 0;
   std::string input;
   for (int round = 0; round < kMutations; ++round) {
     if (round % kMutationsOfOneSeed == 0) input = seeds[random() % seeds.size()];
     if (mutator) {
-      input = mutator->mutate(input, random(), scramble);
+      input = mutator->mutate(input, random(), mutate_bytes);
     } else {
-      scramble(input);
+      mutate_bytes(input);
     }
     mutants_accepted += target.accepts(input) ? 1 : 0;
   }

@@ -25,7 +25,7 @@ bool Target::accepts(std::string_view bytes) const {
 std::vector<Target> all_targets() {
   std::vector<Target> all;
   for (const auto table :
-       {proto_targets, query_targets, bucket_targets, log_targets, node_targets}) {
+       {proto_targets, query_targets, index_targets, bucket_targets, log_targets, node_targets}) {
     for (const Target& target : table()) all.push_back(target);
   }
   return all;

@@ -31,6 +31,7 @@ struct Target {
 // Each file of targets/ has a table.
 std::vector<Target> proto_targets();
 std::vector<Target> query_targets();
+std::vector<Target> index_targets();
 std::vector<Target> bucket_targets();
 std::vector<Target> log_targets();
 std::vector<Target> node_targets();

@@ -1,27 +1,22 @@
 // Each target parses a query and runs it on the documents that come with it.
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <ctime>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "proto/error.h"
-#include "proto/fields.h"
-#include "server/query/collation.h"
 #include "server/query/expression/expression.h"
 #include "server/query/machine.h"
 #include "server/query/match/bounds.h"
 #include "server/query/match/validator.h"
-#include "server/query/memory_account.h"
+#include "server/query/pipeline/materialization.h"
 #include "server/query/shape.h"
 #include "server/query/update/edits.h"
 #include "server/query/update/update.h"
 #include "tests/fuzz/targets/query_seeds.h"
+#include "tests/fuzz/targets/setting.h"
 #include "tests/unit/query/memory_cluster.h"
 
 namespace ostraca::fuzz {
@@ -29,42 +24,7 @@ namespace {
 
 using namespace query;
 
-// A query may ask for any amount of work, but must then let itself be interrupted, as by maxTimeMS.
-constexpr std::clock_t kWorkTicks = CLOCKS_PER_SEC / 50;
-constexpr std::size_t kMemoryBytes = std::size_t{64} << 20;
 constexpr std::size_t kSpillingBudgetBytes = 200;
-
-std::clock_t deadline;
-
-void interrupt_if_late() {
-  if (std::clock() > deadline) fail(ErrorCode::kMaxTimeMSExpired, "out of time");
-}
-
-// What every input gives besides its query.
-struct Setting {
-  explicit Setting(DocumentView input)
-      : fields(input, "input"), documents(fields.documents("documents")) {
-    deadline = std::clock() + kWorkTicks;
-    environment.ns = Namespace("db", fields.has("collectionless") ? kNoCollection : "c");
-    environment.collator = parse_collation(fields.document_or_empty("collation"));
-    environment.cluster_time = ClusterTime{1, 1};
-    environment.memory = &memory;
-    environment.cooperate_hook = interrupt_if_late;
-    environment.define_variables(fields.document_or_empty("let"));
-  }
-
-  bool is_random() const {
-    const std::string_view text = fields.all().bytes();
-    return std::ranges::any_of(std::array{"$rand", "$sample", "$create", "$currentDate"},
-                               [text](const char* name) { return text.find(name) != text.npos; });
-  }
-
-  Fields fields;
-  std::vector<DocumentView> documents;
-  std::atomic<std::size_t> used_bytes = 0;
-  MemoryAccount memory{used_bytes, {kMemoryBytes, kMemoryBytes}};
-  Environment environment;
-};
 
 template <class Reader>
 Document part_needed_by(const Reader& reader, DocumentView document) {
@@ -174,7 +134,10 @@ void check_update(DocumentView input) {
       {fields.array_or_empty("arrayFilters"), fields.optional("c", Type::kDocument)},
       setting.environment);
   for (const DocumentView document : setting.documents) {
-    succeeds([&] { check_applying(update, filter, document); });
+    // A stored document always has an _id.
+    const Document stored =
+        Builder().add("_id", document.has("_id") ? Value() : 1).add_all(document).finish();
+    succeeds([&] { check_applying(update, filter, stored); });
   }
   succeeds([&] {
     check_upsert_filter(filter);
@@ -206,28 +169,45 @@ class SmallMachine final : public Machine {
   };
 };
 
-Pipeline parse_query(const Fields& fields, const Environment& environment) {
-  if (fields.has("pipeline")) return Pipeline::parse(fields.array("pipeline"), environment);
-  const FindRequest request{.filter = fields.document_or_empty("filter"),
-                            .sort = fields.document_or_empty("sort"),
-                            .projection = fields.document_or_empty("projection"),
-                            .skip = fields.optional_count("skip").value_or(0),
-                            .limit = fields.optional_count("limit").value_or(0)};
-  if (fields.has("key")) return Pipeline::for_distinct(fields.string("key"), request, environment);
-  return Pipeline::for_find(request, environment);
-}
-
-void drain(const Pipeline& pipeline, MemoryCluster& cluster, std::size_t batch_rows) {
+// Returns the rows as keys, sorted.
+std::vector<std::string> drain(const Pipeline& pipeline, MemoryCluster& cluster,
+                               std::size_t batch_rows) {
+  std::vector<std::string> rows;
   const std::unique_ptr<Source> source = cluster.open(pipeline);
   Batch batch{.wanted = batch_rows};
   for (bool more = true; more; interrupt_if_late()) {
     more = source->next(batch);
     expect(batch.rows.size() <= batch_rows, "a batch has no more rows than were asked for");
-    for (const Row& row : batch.rows) expect_valid(row.document);
+    for (const Row& row : batch.rows) {
+      expect_valid(row.document);
+      rows.push_back(encode_key(row.document, pipeline.environment().collator));
+    }
   }
   Builder plan;
   source->explain(plan, Verbosity::kExecutionStats);
   expect_valid(plan.finish_view());
+  std::ranges::sort(rows);
+  return rows;
+}
+
+// Groups and sets come in no promised order, which later stages may turn into different rows. A
+// deviation's last digit depends on how its parts are merged.
+bool has_one_answer(const Pipeline& pipeline, const Setting& setting) {
+  const DocumentView stages = pipeline.stages_as_written();
+  bool is_grouped = false;
+  for (const Element& stage : stages) {
+    if (is_grouped) return false;
+    is_grouped = mentions(stage.value.bytes(), {"$group", "$sortByCount", "$bucket"});
+  }
+  return !setting.is_random() &&
+         !mentions(stages.bytes(), {"$facet", "$graphLookup", "$addToSet", "$setUnion", "$stdDev"});
+}
+
+void check_materializing(DocumentView stages, const Setting& setting) {
+  if (why_not_materializable(stages)) return;
+  const Materialization view(stages_through_group(stages).view(),
+                             setting.fields.document_or_empty("collation"), interrupt_if_late);
+  for (const DocumentView document : setting.documents) view.for_each_row(document, &expect_valid);
 }
 
 void check_pipeline(DocumentView input) {
@@ -236,11 +216,12 @@ void check_pipeline(DocumentView input) {
   MemoryCluster cluster;
   environment.collections = &cluster;
   command_shape_hash(input, environment.ns);
-  const Pipeline pipeline = parse_query(setting.fields, environment);
+  const Pipeline pipeline = setting.parse_query();
   Builder stages;
   pipeline.explain_stages(stages);
   expect_valid(stages.finish_view());
   if (pipeline.change_stream() != nullptr) return;  // Its input is a shard's log.
+  succeeds([&] { check_materializing(pipeline.stages_as_written(), setting); });
 
   const std::vector<DocumentView> others = setting.fields.documents("others");
   for (const Namespace& name : pipeline.other_namespaces()) {
@@ -249,7 +230,7 @@ void check_pipeline(DocumentView input) {
   }
   cluster.collections["c"] =
       std::vector<Document>(setting.documents.begin(), setting.documents.end());
-  drain(pipeline, cluster, Batch::kMaxRows);
+  const std::vector<std::string> rows = drain(pipeline, cluster, Batch::kMaxRows);
 
   // Again, by the other paths: split between shards, row by row, and spilling.
   const SmallMachine machine;
@@ -257,7 +238,10 @@ void check_pipeline(DocumentView input) {
   environment.allows_disk = true;
   environment.memory_budget_bytes = kSpillingBudgetBytes;
   cluster.shards = 2;
-  succeeds([&] { drain(parse_query(setting.fields, environment), cluster, 1); });
+  succeeds([&] {
+    const bool is_same = drain(setting.parse_query(), cluster, 1) == rows;
+    expect(is_same || !has_one_answer(pipeline, setting), "splitting and spilling change no row");
+  });
   expect(setting.used_bytes == 0, "a query gives back the memory that it claimed");
 }
 

@@ -1,12 +1,11 @@
 #include "tests/fuzz/targets/query_seeds.h"
 
-#include <filesystem>
 #include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "tests/query/runner/script.h"
+#include "tests/fuzz/scripts.h"
 
 namespace ostraca::fuzz {
 namespace {
@@ -29,6 +28,7 @@ class Sample {
 
   DocumentView command;
   Document others;
+  Document indexes;
 
  private:
   DocumentView documents_;
@@ -39,19 +39,12 @@ DocumentView parts_of(Value value) {
   return value.is_document() || value.is_array() ? value.as_document() : DocumentView();
 }
 
-std::set<std::string> script_paths() {
-  std::set<std::string> paths;
-  for (const auto& file : std::filesystem::recursive_directory_iterator(OSTRACA_QUERY_TESTS)) {
-    if (file.path().extension() == ".test") paths.insert(file.path());
-  }
-  return paths;
-}
+// By collection.
+using Added = std::map<std::string, std::vector<Value>>;
 
-using Inserted = std::map<std::string, std::vector<Value>>;
-
-Document some_documents(const Inserted& inserted, FunctionRef<bool(const std::string&)> is_wanted) {
+Document some_of(const Added& added, FunctionRef<bool(const std::string&)> is_wanted) {
   Builder array;
-  for (const auto& [collection, documents] : inserted) {
+  for (const auto& [collection, documents] : added) {
     if (!is_wanted(collection)) continue;
     for (const Value document : documents) {
       if (array.byte_size() < kMaxDocumentsBytes) array.push(document);
@@ -63,18 +56,23 @@ Document some_documents(const Inserted& inserted, FunctionRef<bool(const std::st
 Seeds gather(void (*extract)(const Sample&)) {
   const Array fallback{Document{{"_id", 1}, {"a", Array{1, Document{{"b", 2}}}}}};
   std::set<std::string> seeds;
-  for (const std::string& path : script_paths()) {
-    const test::Script script = test::Script::read(path);
-    Inserted inserted;
-    for (const test::Step& step : script.steps) {
-      const Value subject = step.command.view().front().value;
+  for (const Commands& script : all_scripts()) {
+    Added documents;
+    Added indexes;
+    for (const Document& command : script) {
+      const Value subject = command.view().front().value;
       const std::string collection(subject.is_string() ? subject.as_string() : "");
-      for (const Element& document : parts_of(step.command["documents"])) {
-        inserted[collection].push_back(document.value);
+      for (const Element& document : parts_of(command["documents"])) {
+        documents[collection].push_back(document.value);
       }
-      const Document own = some_documents(inserted, [&](auto& name) { return name == collection; });
-      Sample sample(step.command, own.empty() ? fallback.view() : own.view(), seeds);
-      sample.others = some_documents(inserted, [&](auto& name) { return name != collection; });
+      for (const Element& index : parts_of(command["indexes"])) {
+        indexes[collection].insert(indexes[collection].begin(), index.value);
+      }
+      const auto is_own = [&collection](const std::string& name) { return name == collection; };
+      const Document own = some_of(documents, is_own);
+      Sample sample(command, own.empty() ? fallback.view() : own.view(), seeds);
+      sample.others = some_of(documents, [&](const std::string& name) { return !is_own(name); });
+      sample.indexes = some_of(indexes, is_own);
       extract(sample);
     }
   }
@@ -117,15 +115,21 @@ void add_updates(const Sample& sample) {
                       {"arrayFilters", command["arrayFilters"]}});
 }
 
-void add_pipelines(const Sample& sample) {
-  const DocumentView command = sample.command;
+// False if the command is no query.
+bool add_query_fields(DocumentView command, Builder& fields) {
   const std::string_view name = command.front().name;
-  if (name != "aggregate" && name != "find" && name != "count" && name != "distinct") return;
-  Builder fields;
-  for (const char* field : {"pipeline", "sort", "projection", "skip", "limit", "key", "filter"}) {
+  for (const char* field : {"pipeline", "sort", "projection", "skip", "limit", "key", "filter",
+                            "hint", "min", "max", "returnKey", "showRecordId"}) {
     fields.add(field, command[field]);
   }
   fields.add("filter", command["query"]);
+  return name == "aggregate" || name == "find" || name == "count" || name == "distinct";
+}
+
+void add_pipelines(const Sample& sample) {
+  const DocumentView command = sample.command;
+  Builder fields;
+  if (!add_query_fields(command, fields)) return;
   if (!command.front().value.is_string()) fields.add("collectionless", true);
   const std::string_view text = command.bytes();
   if (text.find("from") != text.npos || text.find("$unionWith") != text.npos) {
@@ -134,11 +138,21 @@ void add_pipelines(const Sample& sample) {
   sample.add(fields.finish_view());
 }
 
+void add_indexed_queries(const Sample& sample) {
+  const Value explained = sample.command["explain"];
+  Builder fields;
+  const bool is_query =
+      add_query_fields(explained.is_document() ? explained.as_document() : sample.command, fields);
+  if (sample.indexes.empty() || !(is_query || sample.command.has("createIndexes"))) return;
+  sample.add(fields.add("indexes", Value::array(sample.indexes)).finish_view());
+}
+
 }  // namespace
 
 Seeds filter_seeds() { return gather(add_filters); }
 Seeds expression_seeds() { return gather(add_expressions); }
 Seeds update_seeds() { return gather(add_updates); }
 Seeds pipeline_seeds() { return gather(add_pipelines); }
+Seeds index_seeds() { return gather(add_indexed_queries); }
 
 }  // namespace ostraca::fuzz

@@ -386,6 +386,15 @@ TEST_CASE("the planner reads no more than it must") {
   CHECK(plan(R"({"d": 1})", R"({"_id": -1})", 5) == "LIMIT FETCH IXSCAN _id_ 9/9");
 }
 
+TEST_CASE("a wildcard index holds only the first of the fields with one name") {
+  IndexedCollection c;
+  c.create_index(R"({"key": {"$**": 1}, "name": "all"})");
+  c.insert(Document{{"_id", 1}, {"a", 1}, {"a", 2}, {"b", Document{{"x", 1}, {"x", 2}}}});
+  CHECK(summarize(c, Search(R"({"a": 1})")).ends_with(" 1/1"));
+  CHECK(summarize(c, Search(R"({"a": 2})")).ends_with(" 0/0"));
+  CHECK(summarize(c, Search(R"({"b.x": 2})")).ends_with(" 0/0"));
+}
+
 TEST_CASE("a scan of a dropped index is killed") {
   IndexedCollection c;
   c.create_index(kIndexes[0]);
