@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cerrno>
-#include <charconv>
 #include <ctime>
 
 #include "proto/bytes.h"
@@ -56,13 +55,9 @@ ObjectId ObjectId::generate() {
 std::optional<ObjectId> ObjectId::parse(std::string_view hex) {
   ObjectId id;
   if (hex.size() != 2 * id.bytes.size()) return std::nullopt;
-  const char* at = hex.data();
-  for (char& byte : id.bytes) {
-    std::uint8_t number = 0;
-    if (std::from_chars(at, at + 2, number, 16).ptr != at + 2) return std::nullopt;
-    byte = static_cast<char>(number);
-    at += 2;
-  }
+  const std::optional<std::string> bytes = from_hex(hex);
+  if (!bytes) return std::nullopt;
+  bytes->copy(id.bytes.data(), id.bytes.size());
   return id;
 }
 

@@ -1,5 +1,6 @@
 #include "router/definitions.h"
 
+#include "proto/all_but.h"
 #include "router/catalog_listing.h"
 #include "router/profiling.h"
 #include "server/cluster/view_messages.h"
@@ -91,11 +92,7 @@ Document refresh_views(RoutingCache& cache, Context& context, Document reply) {
     const Document command = cluster::RefreshViews{Namespace::parse(source)}.encode();
     relay(context, Errand::write(context, command, Retry::kAlways).ask({&cache.config()}));
   }
-  Builder rest;
-  for (const auto& [name, value] : reply) {
-    if (name != cluster::kViewSourcesField) rest.add(name, value);
-  }
-  return rest.finish();
+  return all_but(reply, cluster::kViewSourcesField);
 }
 
 // A new database is placed beside the source, so that no document has to travel.
@@ -132,9 +129,7 @@ std::optional<Document> try_drop(RoutingCache& cache, Context& context, const Ar
   if (found.empty()) return Document();
   if (!uuid.is_uuid()) return run_once(cache, context, args);
   Builder command;
-  for (const auto& [name, value] : args.all()) {
-    if (name != "collectionUUID") command.add(name, value);
-  }
+  add_all_but(command, args.all(), "collectionUUID");
   const Arguments tied(command.add("collectionUUID", uuid).finish_view(), args.database());
   for (Retry retry = Retry::kIfNotRun;; retry = Retry::kAlways) {
     const bool may_have_run = retry == Retry::kAlways;
@@ -215,9 +210,7 @@ Document validate(RoutingCache& cache, Context& context, const Arguments& args) 
   for (const Element& shard : raw) valid = valid && shard.value.as_document()["valid"].truthy();
   Builder out;
   if (raw.view().count() == 1) {
-    for (const auto& [name, value] : raw.view().front().value.as_document()) {
-      if (name != "valid" && name != "ok") out.add(name, value);
-    }
+    add_all_but(out, all_but(raw.view().front().value.as_document(), "ok"), "valid");
   }
   return out.add("raw", raw).add("valid", valid).finish();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/all_but.h"
 #include "router/reads.h"
 #include "server/commands/explain_reply.h"
 
@@ -150,9 +151,7 @@ void add_execution_stats(Builder& out, std::string_view stage, const Query& quer
   out.add("totalChildMillis", total(explanation, "executionTimeMillis")).open_array("shards");
   for (const ShardAnswer& answer : explanation.answers) {
     out.push_document().add("shardName", answer.shard->name());
-    for (const auto& [name, value] : answer.section("executionStats")) {
-      if (name != "allPlansExecution") out.add(name, value);
-    }
+    add_all_but(out, answer.section("executionStats"), "allPlansExecution");
     out.close();
   }
   out.close().close();

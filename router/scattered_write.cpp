@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "proto/all_but.h"
 #include "router/key_change.h"
 #include "router/key_hold.h"
 #include "server/commands/query.h"
@@ -21,10 +22,7 @@ constexpr int kMaxLostMatches = 1000;
 
 Document with_field(DocumentView document, std::string_view name, Value value) {
   Builder changed;
-  for (const Element& field : document) {
-    if (field.name != name) changed.add(field.name, field.value);
-  }
-  return changed.add(name, value).finish();
+  return add_all_but(changed, document, name).add(name, value).finish();
 }
 
 WriteResult failure(const Error& error) { return {.failures = {{0, error}}}; }

@@ -22,14 +22,7 @@ Document run_stage_output(RoutingCache& cache, Context& context, const Arguments
   fail(ErrorCode::kNamespaceNotFound, "The database of {} was dropped during $out", target.full());
 }
 
-constexpr Command<RoutingCache> kCommands[] = {
-    {StagingRequest::kName,
-     "Takes a step with the temporary collection of $out.",
-     {Action::kInternal, Scope::kCollection},
-     Access::kWrite,
-     StagingRequest::kFields,
-     run_stage_output},
-};
+constexpr Command<RoutingCache> kCommands[] = {staging_command(run_stage_output)};
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/all_but.h"
 #include "router/transactions.h"
 
 namespace ostraca::router {
@@ -84,11 +85,7 @@ bool WriteChannel::is_whole_request(const WritePart& part) const {
 DocumentView WriteChannel::command_without_batch() {
   if (!args_.all().has(request_.batch_name)) return args_.all();
   if (without_batch_.empty()) {
-    Builder command;
-    for (const auto& [name, value] : args_.all()) {
-      if (name != request_.batch_name) command.add(name, value);
-    }
-    without_batch_ = command.finish();
+    without_batch_ = all_but(args_.all(), request_.batch_name);
   }
   return without_batch_;
 }

@@ -9,6 +9,7 @@
 #include "deploy/backup/jobs.h"
 #include "deploy/backup/placement.h"
 #include "deploy/backup/progress.h"
+#include "proto/all_but.h"
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "proto/json.h"
@@ -87,9 +88,7 @@ void create_indexes(Client& client, const SavedCollection& collection,
     const bool is_implied = index.has("clustered") || index["name"].identical("_id_");
     if (is_implied || !is_wanted(index)) continue;
     specs.push_document();
-    for (const auto& [name, value] : index) {
-      if (name != "prepareUnique") specs.add(name, value);
-    }
+    add_all_but(specs, index, "prepareUnique");
     // It would otherwise take the collection's.
     if (collection.options.has("collation") && !index.has("collation")) {
       specs.add("collation", Document{{"locale", "simple"}});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/all_but.h"
 #include "proto/limits.h"
 #include "server/auth/caller.h"
 #include "server/auth/clearance.h"
@@ -118,9 +119,7 @@ void note_cursor(Context& context, CursorId id, bool exhausted, DocumentView ope
   Builder out;
   if (!opened.empty() && opened.byte_size() <= Profiler::kMaxCommandBytes) {
     out.open_document("originatingCommand");
-    for (const auto& [name, value] : opened) {
-      if (name != "$route") out.add(name, value);
-    }
+    add_all_but(out, opened, "$route");
     out.close();
   }
   if (id != CursorId()) out.add("cursorid", static_cast<std::int64_t>(id));

@@ -1,5 +1,6 @@
 #include "server/commands/primary_link.h"
 
+#include "proto/all_but.h"
 #include "server/net/peer.h"
 #include "server/server.h"
 
@@ -19,11 +20,7 @@ Document PrimaryLink::run(DocumentView command) const {
   require_ok(reply);
   const Value failure = Fields(reply, "reply").array_or_empty("writeErrors").front().value;
   if (!failure.is_document()) return reply;
-  Builder error;
-  for (const auto& [name, value] : failure.as_document()) {
-    if (name != "index") error.add(name, value);
-  }
-  throw Error::from_reply(error.finish_view());
+  throw Error::from_reply(all_but(failure.as_document(), "index"));
 }
 
 }  // namespace ostraca

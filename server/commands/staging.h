@@ -34,6 +34,17 @@ struct StagingRequest {
   DocumentView time_series;  // Unless it is empty, the option that the target must have or get.
 };
 
+// Its row, for a router or a shard.
+template <class Service>
+constexpr Command<Service> staging_command(Document (*run)(Service&, Context&, const Arguments&)) {
+  return {StagingRequest::kName,
+          "Takes a step with the temporary collection of $out.",
+          {Action::kInternal, Scope::kCollection},
+          Access::kWrite,
+          StagingRequest::kFields,
+          run};
+}
+
 // The name holds the uuid, so no other collection can be taken for a temporary one.
 Namespace staging_name(std::string_view database, Uuid uuid);
 

@@ -1,5 +1,6 @@
 #include "server/commands/write_request.h"
 
+#include "proto/all_but.h"
 #include "proto/limits.h"
 #include "server/commands/arguments_check.h"
 #include "server/commands/query.h"
@@ -141,13 +142,7 @@ std::size_t index_field(DocumentView entry) {
   return static_cast<std::size_t>(Fields(entry, "reply").integer("index"));
 }
 
-Error read_failure(DocumentView entry) {
-  Builder rest;
-  for (const auto& [name, value] : entry) {
-    if (name != "index") rest.add(name, value);
-  }
-  return Error::from_reply(rest.finish_view());
-}
+Error read_failure(DocumentView entry) { return Error::from_reply(all_but(entry, "index")); }
 
 }  // namespace
 

@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "proto/error.h"
+#include "proto/hex.h"
 #include "proto/validate.h"
-#include "server/query/expression/text_encoding.h"
 
 namespace ostraca::http {
 namespace {
@@ -18,7 +18,7 @@ std::optional<std::string> decode_form_text(std::string_view text) {
       decoded += text[at] == '+' ? ' ' : text[at];
       continue;
     }
-    const std::optional<std::string> byte = query::from_hex(text.substr(at + 1, 2));
+    const std::optional<std::string> byte = from_hex(text.substr(at + 1, 2));
     if (!byte || byte->size() != 1) return std::nullopt;
     decoded += *byte;
     at += 2;

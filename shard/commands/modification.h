@@ -67,11 +67,13 @@ class Modification {
   // `measurements` is null unless the collection is a time series.
   void change_batch(std::span<const Record> batch, FunctionRef<const CatalogEntry&()> open,
                     SeriesBatch* measurements, const Ownership& ownership, StatementResult& result);
+
   RecordStream search(const CatalogEntry& entry, const Ownership& ownership);
   bool lock_first_match(const CatalogEntry& entry, Target& target);
   bool lock_and_check(const Collection& collection, const Ownership& ownership,
                       const Record& candidate, Target& target);
   std::string upsert_lock() const;
+  void note_search(const RecordStream& search) const;
 
   // Returns whether the document changed.
   bool change(const CatalogEntry& entry, Target& target, std::optional<Document>& returned);

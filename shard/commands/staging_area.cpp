@@ -104,14 +104,7 @@ Document run_stage_output(StagingArea& area, Context& context, const Arguments& 
   return {};
 }
 
-constexpr Command<StagingArea> kCommands[] = {
-    {StagingRequest::kName,
-     "Takes a step with the temporary collection of $out.",
-     {Action::kInternal, Scope::kCollection},
-     Access::kWrite,
-     StagingRequest::kFields,
-     run_stage_output},
-};
+constexpr Command<StagingArea> kCommands[] = {staging_command(run_stage_output)};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 
 #include "proto/error.h"
 #include "proto/validate.h"
+#include "shard/catalog/owning.h"
 
 namespace ostraca::shard {
 namespace {
@@ -76,11 +77,6 @@ void check_size_and_nesting(DocumentView document, std::size_t omitted_bytes) {
     fail(ErrorCode::kOverflow, "A stored document may have at most {} levels of nesting",
          kMaxStoredNesting);
   }
-}
-
-bool is_owned(const CatalogEntry& entry, DocumentView document) {
-  return !entry.sharded() ||
-         entry.placement->owned.contains(entry.placement->key->key_of(document));
 }
 
 void require_owned(const CatalogEntry& entry, DocumentView document) {

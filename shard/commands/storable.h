@@ -14,7 +14,6 @@ DocumentView prepare_new_document(DocumentView document, ClusterClock* clock, Do
 // `omitted_bytes` are those of stored elements that its arrays have besides.
 void check_size_and_nesting(DocumentView document, std::size_t omitted_bytes = 0);
 
-bool is_owned(const CatalogEntry& entry, DocumentView document);
 // Of a sharded collection, this shard stores only the documents whose keys it owns.
 void require_owned(const CatalogEntry& entry, DocumentView document);
 

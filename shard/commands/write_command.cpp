@@ -4,6 +4,7 @@
 
 #include "server/fail_points.h"
 #include "shard/bucket/series_writer.h"
+#include "shard/catalog/owning.h"
 #include "shard/catalog/validation.h"
 #include "shard/commands/routing.h"
 #include "shard/commands/storable.h"

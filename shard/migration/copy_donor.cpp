@@ -1,6 +1,7 @@
 #include "shard/migration/copy_donor.h"
 
 #include "server/net/sync.h"
+#include "shard/catalog/owning.h"
 #include "shard/migration/copier.h"
 #include "shard/migration/switchover.h"
 
@@ -13,7 +14,7 @@ Copier::Selector selector_for(const CatalogEntry& entry, const Share& share) {
   std::optional<cluster::ShardKey> key;
   if (!share.key.empty()) key.emplace(share.key);
   return [filtered, key, ranges = share.ranges](DocumentView document) {
-    if (filtered && !filtered->owned.contains(filtered->key->key_of(document))) return false;
+    if (filtered && !is_owned(*filtered, document)) return false;
     return !key || ranges.contains(key->key_of(document));
   };
 }

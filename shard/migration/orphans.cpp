@@ -3,6 +3,7 @@
 #include "server/fail_points.h"
 #include "server/log.h"
 #include "shard/bucket/series_writer.h"
+#include "shard/catalog/owning.h"
 #include "shard/index/documents.h"
 #include "shard/migration/placements.h"
 #include "shard/migration/range_search.h"
@@ -17,10 +18,6 @@ constexpr std::chrono::seconds kRetryDelay{5};
 bool needs_cleaning(const CatalogEntry& entry) {
   return entry.collection && entry.sharded() && entry.placement->has_orphans &&
          !entry.placement->receiving;
-}
-
-bool is_owned(const CatalogEntry& entry, DocumentView document) {
-  return entry.placement->owned.contains(entry.placement->key->key_of(document));
 }
 
 // One pass over the ranges that a collection did not own at one time.

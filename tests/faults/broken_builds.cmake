@@ -26,3 +26,6 @@ ostraca_broken_build(no-lease shard/replication/member_leading.cpp
 ostraca_broken_build(no-wait shard/storage/snapshot.cpp
   "= transaction.wait()" "= std::nullopt"
   RUN --shape cluster --workloads bank --faults delay --expect total)
+ostraca_broken_build(no-fsync shard/replication/disk.cpp
+  "::fdatasync(descriptor_.get()) != 0" "false"
+  RUN --shape set --workloads sets --faults blackout --expect lost)

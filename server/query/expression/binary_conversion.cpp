@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "proto/error.h"
+#include "proto/hex.h"
 #include "proto/validate.h"
 #include "server/query/expression/conversion.h"
 #include "server/query/expression/text_encoding.h"

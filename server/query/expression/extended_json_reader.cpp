@@ -3,6 +3,7 @@
 #include <string>
 
 #include "proto/error.h"
+#include "proto/hex.h"
 #include "proto/json.h"
 #include "server/query/expression/conversion.h"
 #include "server/query/expression/extended_json.h"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "proto/hex.h"
 
@@ -71,19 +70,6 @@ std::optional<std::string> from_base64_url(std::string_view text) {
   std::ranges::replace(usual, '_', '/');
   while (usual.size() % kGroupDigits != 0) usual += '=';
   return from_base64(usual);
-}
-
-std::optional<std::string> from_hex(std::string_view text) {
-  if (text.size() % 2 != 0) return std::nullopt;
-  std::string bytes(text.size() / 2, '\0');
-  const char* at = text.data();
-  for (char& byte : bytes) {
-    std::uint8_t number = 0;
-    if (std::from_chars(at, at + 2, number, 16).ptr != at + 2) return std::nullopt;
-    byte = static_cast<char>(number);
-    at += 2;
-  }
-  return bytes;
 }
 
 std::optional<std::string> from_uuid_text(std::string_view text) {

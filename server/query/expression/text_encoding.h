@@ -15,7 +15,6 @@ std::string to_upper_hex(std::string_view bytes);
 
 std::optional<std::string> from_base64(std::string_view text);
 std::optional<std::string> from_base64_url(std::string_view text);  // Padding is optional.
-std::optional<std::string> from_hex(std::string_view text);
 std::optional<std::string> from_uuid_text(std::string_view text);
 
 }  // namespace ostraca::query

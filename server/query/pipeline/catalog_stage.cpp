@@ -1,5 +1,6 @@
 #include "server/query/pipeline/catalog_stage.h"
 
+#include "proto/all_but.h"
 #include "proto/error.h"
 #include "proto/fields.h"
 #include "server/query/pipeline/pipeline.h"
@@ -24,9 +25,7 @@ Document CatalogSpec::row(std::string_view database, DocumentView listed, Docume
                           const Array& owners) const {
   Builder out;
   out.add("ns", fmt::format("{}.{}", database, listed["name"].as_string())).add("db", database);
-  for (const auto& [name, value] : listed) {
-    if (name != "name") out.add(name, value);
-  }
+  add_all_but(out, listed, "name");
   const bool has_key = !sharded.empty() && !sharded["unsplittable"].truthy();
   out.add("sharded", has_key).add("shardKey", has_key ? sharded["key"] : Value());
   if (tracked) out.add("tracked", !sharded.empty());

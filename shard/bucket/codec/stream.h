@@ -41,19 +41,16 @@ inline void put_section(Buffer& out, std::string_view bytes) {
   out.append(bytes);
 }
 
-// Reads bytes that may be damaged.
-class Reader {
+// Reads bytes that may be damaged, and says so where a ByteReader would blame a peer.
+class Reader : private ByteReader {
  public:
-  explicit Reader(std::string_view bytes) : rest_(bytes) {}
-
-  bool done() const { return rest_.empty(); }
-  std::string_view rest() const { return rest_; }
+  using ByteReader::ByteReader;
+  using ByteReader::done;
+  using ByteReader::rest;
 
   std::string_view take(std::size_t count) {
-    require_intact(count <= rest_.size());
-    const std::string_view taken(rest_.data(), count);
-    rest_.remove_prefix(count);
-    return taken;
+    require_intact(count <= rest().size());
+    return ByteReader::take(count);
   }
   template <class T>
   T get() {
@@ -73,8 +70,6 @@ class Reader {
 
  private:
   std::uint64_t finish_varint(std::uint64_t first);
-
-  std::string_view rest_;
 };
 
 }  // namespace ostraca::shard::codec
