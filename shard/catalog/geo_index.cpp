@@ -66,6 +66,15 @@ void add_shape(Value value, DocumentView document, std::vector<Cell>& cells) {
   }
 }
 
+// An index reads [1, 2, [3, 4]] as one pair, and a filter as a list too, so they would disagree.
+void refuse_place_within_pair(Value value) {
+  if (!value.is_array() || !value.as_document().front().value.is_number()) return;
+  for (const Element& member : value.as_document()) {
+    if (!has_members(member.value) || !query::geo::is_place(member.value)) continue;
+    fail(kNoPlace, "Can't extract geo keys: the pair {} holds another place", describe(value));
+  }
+}
+
 class GeoKeys final : public KeyMaker {
  public:
   explicit GeoKeys(const Index& index)
@@ -103,6 +112,7 @@ class GeoKeys final : public KeyMaker {
                  std::vector<Value>& values) const {
     std::vector<Cell> cells;
     path.any_value(document, query::LeafArray::kWhole, [&](Value value, int) {
+      refuse_place_within_pair(value);
       square_ ? add_pairs(value, *square_, cells) : add_shape(value, document, cells);
       return false;
     });

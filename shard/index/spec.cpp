@@ -100,11 +100,12 @@ void check_combinations(DocumentView spec, const IndexKind& kind) {
             "an index cannot have both unique and prepareUnique");
   refuse_if(spec["sparse"].truthy() && spec.has("partialFilterExpression"),
             "an index cannot be both sparse and partial");
-  refuse_if(spec.has("expireAfterSeconds") && spec["key"].as_document().count() > 1,
+  // A text field is stored as two, and a stored spec must be accepted again.
+  const DocumentView key = spec["key"].as_document();
+  refuse_if(spec.has("expireAfterSeconds") && key.count() > (key.has("_fts") ? 2 : 1),
             "a TTL index must have a single field");
-  refuse_if(
-      spec.has("clustered") && !(spec.has("unique") && is_key_on_id(spec["key"].as_document(), 1)),
-      "a clustered index must be unique and on {_id: 1}");
+  refuse_if(spec.has("clustered") && !(spec.has("unique") && is_key_on_id(key, 1)),
+            "a clustered index must be unique and on {_id: 1}");
   refuse_if(spec.has("weights") && kind.name != "text", "only a text index has weights");
   refuse_if(spec.has("collation") && equal(spec["v"], 1), "an index of version 1 has no collation");
   refuse_if(collator_of(spec) != nullptr && !kind.allows_collation,
@@ -155,7 +156,10 @@ Document normalize_index_spec(DocumentView spec, bool ignore_unknown, bool has_i
   Document normal = normalize_options(spec);
   const IndexKind& kind = index_kind_of(key);
   check_combinations(normal, kind);
-  if (kind.complete_spec != nullptr) normal = normalize_options(kind.complete_spec(normal));
+  if (kind.complete_spec != nullptr) {
+    normal = normalize_options(kind.complete_spec(normal));
+    check_key_pattern(normal["key"].as_document());  // It may have grown.
+  }
   return of_id_index ? with_option(normal, "name", kIdIndexName) : normal;
 }
 

@@ -48,5 +48,7 @@ struct Square {
 std::span<const Cell> faces_of_sphere();
 // Adds cells that together cover a stored shape. Throws Error(BadValue) if it is none.
 void cover_stored(Value shape, std::vector<Cell>& cells);
+// Whether some $geoWithin or $geoIntersects matches it.
+bool is_place(Value stored);
 
 }  // namespace ostraca::query::geo

@@ -199,6 +199,8 @@ RegionPtr Region::parse(Relation relation, Value operand, CooperateHook cooperat
   return region;
 }
 
+bool is_place(Value stored) { return read_stored_point(stored) || read_stored(stored); }
+
 void cover_stored(Value shape, std::vector<Cell>& cells) {
   const Geometry geometry = parse_stored(shape);
   for (const S2Point& point : geometry.points) cells.push_back({S2CellId(point).id()});

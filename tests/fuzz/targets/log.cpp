@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "server/log.h"
 #include "server/query/update/edits.h"
 #include "shard/catalog/catalog.h"
 #include "shard/replication/message.h"
@@ -135,6 +137,9 @@ void check_recovery(std::string_view contents, std::optional<Index> through) {
 }
 
 void check_segment(std::string_view input) {
+  // Each bit that is mended would be a warning.
+  static std::once_flag silenced;
+  std::call_once(silenced, [] { log::open({}, true, log::Level::kError); });
   const Buffer repaired = repaired_segment(input);
   succeeds([&] { check_recovery(input, std::nullopt); });
   succeeds([&] { check_recovery(repaired.view(), 2); });

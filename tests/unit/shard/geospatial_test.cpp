@@ -167,6 +167,15 @@ TEST_CASE("a geospatial index gives the answer of testing every document") {
   }
 }
 
+TEST_CASE("a pair may have further members, but not a place that its index would miss") {
+  for (const char* kind : {"2d", "2dsphere"}) {
+    IndexedCollection c;
+    c.create_index(fmt::format(R"({{"key": {{"p": "{}"}}, "name": "p"}})", kind));
+    c.insert(parse_json(R"({"_id": 1, "p": [5, 0, 9, {"name": "here"}]})"));
+    CHECK_THROWS_AS(c.insert(parse_json(R"({"_id": 2, "p": [5, 0, [50, 50]]})")), Error);
+  }
+}
+
 TEST_CASE("a geospatial search reads little more than it finds") {
   constexpr int kSide = 50;
   IndexedCollection c;

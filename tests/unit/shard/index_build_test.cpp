@@ -40,6 +40,19 @@ const shard::Index* find_index(const shard::ReadView& view, std::string_view nam
   return view.entry.collection->find_index(name);
 }
 
+TEST_CASE("a text index's stored form obeys the rules for a specification") {
+  const Document expiring = shard::normalize_index_spec(
+      parse_json(R"({"key": {"t": "text"}, "name": "t", "expireAfterSeconds": 60})"));
+  CHECK(shard::normalize_index_spec(expiring).bytes() == expiring.bytes());
+
+  Builder key;
+  key.add("t", "text");
+  for (std::size_t field = 1; field < query::kMaxKeyFields; ++field)
+    key.add(std::to_string(field), 1);
+  const Document widest{{"key", key.finish_view()}, {"name", "t"}};
+  CHECK(code_of([&widest] { shard::normalize_index_spec(widest); }) == ErrorCode{13103});
+}
+
 TEST_CASE("indexes built beside running writes end up exact") {
   constexpr int kDocuments = 6000;
   IndexedCollection c;
