@@ -24,7 +24,8 @@ namespace {
 constexpr std::size_t kMaxRoutedMessageBytes = kMaxMessageBytes + (std::size_t{4} << 20);
 // Past these, a multiplexed connection is not read until some of its commands have ended.
 constexpr std::size_t kMaxRunningCommands = 8192;
-constexpr std::size_t kMaxRunningBytes = std::size_t{128} << 20;
+constexpr std::size_t kLeastRunningBytes = std::size_t{16} << 20;  // net/peer.cpp counts on this.
+constexpr std::size_t kMostRunningBytes = std::size_t{128} << 20;
 constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
 constexpr std::size_t kMaxKeptMetadataBytes = 4096;
 constexpr std::size_t kMostCopiedBytes = std::size_t{256} << 10;
@@ -98,7 +99,8 @@ class MultiplexedConversation {
  private:
   bool is_full() const {
     return running_ >= kMaxRunningCommands ||
-           running_bytes_ >= std::min(kMaxRunningBytes, server_.memory().message_limits().bytes);
+           running_bytes_ >= std::clamp(server_.memory().message_limits().bytes, kLeastRunningBytes,
+                                        kMostRunningBytes);
   }
 
   void serve(std::string_view frame) {

@@ -24,18 +24,21 @@ constexpr std::size_t kMaxUnsentBytes = std::size_t{16} << 20;
 // A reply may wrap, in a cursor and a batch, what a client nested to the limit.
 constexpr int kMaxReplyNesting = kMaxNesting + 10;
 
-// A peer stops reading a connection whose running commands hold too many bytes, and they may all be
-// waiting for one transaction. So large requests go apart from its commit, and from heartbeats.
-enum class Lane { kSmall, kLarge };
-// The most commands that a peer runs for a connection stay within its bytes at this size.
+// A peer stops reading a connection whose running commands are too many or hold too many bytes, and
+// they may all be waiting for one transaction. So large requests go apart from its commit and from
+// heartbeats, and small ones take as many lanes as keep each below what any peer runs.
+using Lane = int;
+constexpr Lane kLargeLane = 0;
+constexpr Lane kFirstSmallLane = 1;
 constexpr std::size_t kMaxSmallRequestBytes = std::size_t{16} << 10;
+constexpr std::size_t kMaxCallsInSmallLane = 1000;
 
-Lane lane_of(const wire::Outgoing& request) {
+bool is_small(const wire::Outgoing& request) {
   std::size_t bytes = request.body.byte_size() + request.extra.byte_size();
   for (const wire::Sequence& sequence : request.sequences) {
     for (const DocumentView document : sequence.documents) bytes += document.byte_size();
   }
-  return bytes <= kMaxSmallRequestBytes ? Lane::kSmall : Lane::kLarge;
+  return bytes <= kMaxSmallRequestBytes;
 }
 
 // Nodes answer each other with a plain OP_MSG: a body, with no sequences and no checksum.
@@ -116,6 +119,7 @@ class Connection {
 
   const Address& address() const { return address_; }
   bool is_closed() const { return failure_.has_value(); }
+  std::size_t calls() const { return pending_.size() + cancelled_.size(); }
 
   // The connection's own fiber.
   void run() {
@@ -234,6 +238,15 @@ class Connection {
 
 // The connections of one loop.
 struct Peers {
+  std::shared_ptr<Connection> connection_for(const Address& address,
+                                             const wire::Outgoing& request) {
+    if (!is_small(request)) return connection_to(address, kLargeLane);
+    for (Lane lane = kFirstSmallLane;; ++lane) {
+      auto connection = connection_to(address, lane);
+      if (connection->calls() < kMaxCallsInSmallLane) return connection;
+    }
+  }
+
   std::shared_ptr<Connection> connection_to(const Address& address, Lane lane) {
     std::shared_ptr<Connection>& slot = connections[{address, lane}];
     if (slot && !slot->is_closed()) return slot;
@@ -252,9 +265,8 @@ struct Peers {
   }
 
   void disconnect(const Address& address) {
-    for (const Lane lane : {Lane::kSmall, Lane::kLarge}) {
-      const auto found = connections.find({address, lane});
-      if (found != connections.end()) found->second->close("the peer stopped answering");
+    for (const auto& [place, connection] : connections) {
+      if (place.first == address) connection->close("the peer stopped answering");
     }
   }
 
@@ -304,7 +316,7 @@ struct Call::State : Pending {
 
 Call::Call(const Address& address, const wire::Outgoing& request)
     : state_(std::make_unique<State>()) {
-  state_->connection = peers_of_this_loop().connection_to(address, lane_of(request));
+  state_->connection = peers_of_this_loop().connection_for(address, request);
   try {
     state_->id = state_->connection->send(request, *state_);
   } catch (const Error& error) {

@@ -12,10 +12,20 @@ using namespace std::chrono_literals;
 
 using Crowd = std::deque<RawConnection>;
 
-// All ask before any reads its answer.
-void ask_together(const Crowd& crowd, FunctionRef<Document(int)> command) {
+Crowd gather(Server& server, int count) {
+  Crowd crowd;
+  while (std::ssize(crowd) < count) {
+    require_ok(crowd.emplace_back(server).run("admin", Document{{"hello", 1}}));
+  }
+  return crowd;
+}
+
+void ask(const Crowd& crowd, FunctionRef<Document(int)> command) {
   int number = 0;
   for (const RawConnection& one : crowd) one.send(command_message(kDatabase, command(number++)));
+}
+
+void await_answers(const Crowd& crowd) {
   for (const RawConnection& one : crowd) {
     const Document reply = one.receive().body;
     require_ok(reply);
@@ -25,6 +35,12 @@ void ask_together(const Crowd& crowd, FunctionRef<Document(int)> command) {
 
 Document find_by_id(const char* collection, int id) {
   return {{"find", collection}, {"filter", Document{{"_id", id}}}};
+}
+
+Document count_round(int id, Value comment = {}) {
+  const Document statement{{"q", Document{{"_id", id}}},
+                           {"u", parse_json(R"({"$inc": {"rounds": 1}})")}};
+  return {{"update", "own"}, {"updates", Array{statement}}, {"comment", comment}};
 }
 
 // As ten minutes would.
@@ -40,17 +56,12 @@ void many_connections(Trial& trial) {
   const int count = trial.size(10'000, 500);
   insert_noise(trial.collection("own"), 0, count, 200);
   insert_noise(trial.collection("long"), 0, 1, kLongBytes);
-  Crowd crowd;
-  while (std::ssize(crowd) < count) {
-    require_ok(crowd.emplace_back(trial.entrance()).run("admin", Document{{"hello", 1}}));
-  }
-  const Document increase = parse_json(R"({"$inc": {"rounds": 1}})");
+  Crowd crowd = gather(trial.entrance(), count);
   for (int round = 0; round < kRounds; ++round) {
-    ask_together(crowd, [](int id) { return find_by_id("own", id); });
-    ask_together(crowd, [&increase](int id) {
-      const Document statement{{"q", Document{{"_id", id}}}, {"u", increase}};
-      return Document{{"update", "own"}, {"updates", Array{statement}}};
-    });
+    ask(crowd, [](int id) { return find_by_id("own", id); });
+    await_answers(crowd);
+    ask(crowd, [](int id) { return count_round(id); });
+    await_answers(crowd);
   }
   // In time, each connection of a pool has carried a long request and a long reply.
   for (const RawConnection& one : crowd) {
@@ -61,6 +72,28 @@ void many_connections(Trial& trial) {
   crowd.clear();
   trial.expect("documents updated", trial.collection("own").count(Document{{"rounds", kRounds}}),
                count);
+  trial.judge();
+}
+
+// All wait for one document that a transaction has written, whose commit must get past them. There
+// are more bytes of them than a shard runs for one connection.
+void blocked_writers(Trial& trial) {
+  const int count = trial.size(10'000, 3000);
+  const int bytes = trial.size(4, 15) * kKibibyte;
+  insert_noise(trial.collection("own"), 0, 1, 1);
+  Crowd crowd = gather(trial.entrance(), count);
+  Session session = trial.client().start_session();
+  session.start_transaction();
+  trial.client().run(kDatabase, count_round(0), ReadPreference::kPrimary, session.options());
+  ask(crowd, [bytes](int) { return count_round(0, noise(bytes)); });
+  std::this_thread::sleep_for(1s);
+  trial.show("CPU seconds to let them through", trial.cpu_taken([&] {
+    session.commit_transaction();
+    await_answers(crowd);
+  }));
+  crowd.clear();
+  trial.expect("documents with every update",
+               trial.collection("own").count(Document{{"rounds", count + 1}}), 1);
   trial.judge();
 }
 

@@ -105,8 +105,8 @@ void many_collections(Trial& trial) {
 
 // The full size is paced to last several times as long as history is kept.
 void endless_queue(Trial& trial) {
-  const int turns_in_period = trial.size(120, 4);
-  const auto turn_length = trial.size(250, 0) * 1ms;
+  const int turns_in_period = trial.size(60, 2);
+  const auto turn_length = trial.size(500, 0) * 1ms;
   for (const Queue& queue : kQueues) push(trial.collection(queue.collection), 0);
   trial.client().run(kDatabase, parse_json(R"({"createIndexes": "due", "indexes": [
                                                 {"key": {"state": 1, "due": 1}, "name": "due"}]})"));

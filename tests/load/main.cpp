@@ -38,6 +38,7 @@ using enum Shape;
 constexpr Case kCases[] = {
     {"connections", kAlone, many_connections},
     {"connections", kRouted, many_connections},
+    {"blocked-writers", kRouted, blocked_writers},
     {"deaf-sockets", kAlone, deaf_sockets},
     {"deaf-sockets", kRouted, deaf_sockets},
     {"idle-cursors", kAlone, idle_cursors},
@@ -60,6 +61,7 @@ int print_usage(int status) {
 
 bool report(std::string_view name, FunctionRef<bool()> run) {
   fmt::print("{}\n", name);
+  std::fflush(stdout);
   bool passed = false;
   const double seconds = seconds_taken([&] {
     try {

@@ -65,6 +65,7 @@ class Trial : public Verdict {
 
 // The cases.
 void many_connections(Trial& trial);
+void blocked_writers(Trial& trial);
 void deaf_sockets(Trial& trial);
 void idle_cursors(Trial& trial);
 void write_flood(Trial& trial);
