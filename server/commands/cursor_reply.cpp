@@ -23,8 +23,6 @@ constexpr std::int64_t kUnlimitedRows = INT64_MAX;
 // A router holds a batch from every shard at once.
 constexpr std::size_t kRoutedBatchBytes = std::size_t{2} << 20;
 constexpr std::size_t kBatchStepBytes = std::size_t{256} << 10;
-// Past this a batch gets all the address space that it may need, to be copied no more as it grows.
-constexpr std::size_t kLongBatchBytes = std::size_t{1} << 20;
 constexpr std::size_t kRowOverheadBytes = 8;
 constexpr std::size_t kReplyOverheadBytes = 384;
 constexpr std::chrono::milliseconds kDefaultAwaitTime{1000};
@@ -91,7 +89,6 @@ void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int
     if (routed && needed > byte_limit) byte_limit = routed_batch_bytes(context.server);
     if (taken > 0 && (needed > byte_limit || !room.has(needed))) break;
     if (taken == 0) out.reserve(size + kReplyOverheadBytes);
-    if (needed > kLongBatchBytes) out.reserve(byte_limit + kReplyOverheadBytes);
     out.push(row->document);
     if (routed && !row->sort_key.empty()) {
       if (!sort_keys) sort_keys.emplace();

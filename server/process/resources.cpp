@@ -14,8 +14,10 @@
 // jemalloc's settings. By default it does not split a large free extent for small requests, so a
 // query that refills a table after each spill would take new pages every time. And it keeps freed
 // pages for ten seconds, which under heavy writes come to more than a small memory setting.
+// But it keeps none of a block over 8 MB, so each full batch of a cursor would fault in new ones.
 extern "C" {
-const char* malloc_conf = "lg_extent_max_active_fit:20,dirty_decay_ms:100";
+const char* malloc_conf =
+    "lg_extent_max_active_fit:20,dirty_decay_ms:100,oversize_threshold:33554432";
 // Null in a program that has another allocator.
 [[gnu::weak]] int mallctl(const char*, void*, std::size_t*, void*, std::size_t);
 }

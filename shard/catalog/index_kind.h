@@ -19,9 +19,7 @@ class KeyMaker {
   // one is set if there are several keys. Throws for a document that cannot be indexed.
   virtual std::uint32_t for_each_key(DocumentView document, Visit visit) const = 0;
   // Whether the keys may differ after an update that changes only paths for which this is true.
-  virtual bool depends_on(FunctionRef<bool(const query::FieldPath&)> /*may_change*/) const {
-    return true;
-  }
+  virtual bool depends_on(FunctionRef<bool(const query::FieldPath&)> may_change) const = 0;
 };
 
 struct IndexKind {

@@ -106,6 +106,12 @@ class TextKeys final : public KeyMaker {
     return scores.size() > 1 ? std::uint32_t{1} << term_field_ : 0;
   }
 
+  bool depends_on(FunctionRef<bool(const query::FieldPath&)> may_change) const override {
+    return std::ranges::any_of(paths_, may_change) ||
+           schema_->depends_on(
+               [may_change](std::string_view name) { return may_change(query::FieldPath(name)); });
+  }
+
  private:
   Value only_value(DocumentView document, std::size_t field) const {
     Value value;

@@ -164,6 +164,16 @@ bool WildcardScope::holds_any_below(std::string_view path) const {
   return holds(path) || (includes && std::ranges::any_of(listed, is_below));
 }
 
+// By whole top-level fields, since a change beside a listed path may make an array on the way to
+// it.
+bool WildcardKeys::depends_on(FunctionRef<bool(const query::FieldPath&)> may_change) const {
+  const auto is_changed = [may_change](std::string_view path) {
+    return may_change(query::FieldPath(path.substr(0, path.find('.'))));
+  };
+  return !scope_.includes || std::ranges::any_of(scope_.listed, is_changed) ||
+         std::ranges::any_of(paths_, may_change);
+}
+
 std::uint32_t WildcardKeys::for_each_key(DocumentView document, Visit visit) const {
   std::vector<Value> values(paths_.size(), Value::min_key());
   for (std::size_t field = 0; field < paths_.size(); ++field) {

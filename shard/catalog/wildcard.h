@@ -31,6 +31,7 @@ class WildcardKeys final : public KeyMaker {
       : scope_(std::move(scope)), paths_(std::move(paths)), path_field_(path_field) {}
 
   std::uint32_t for_each_key(DocumentView document, Visit visit) const override;
+  bool depends_on(FunctionRef<bool(const query::FieldPath&)> may_change) const override;
 
   const WildcardScope& scope() const { return scope_; }
   // Among Index::fields; the value is the next. A document without leaves has MinKey in both if the

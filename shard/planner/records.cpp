@@ -13,9 +13,9 @@ namespace ostraca::shard {
 namespace {
 
 // A trip to a worker thread costs as much as some tens of steps, so a plan has this many on the
-// loop, and each later batch a few, in case it is a small one.
+// loop, and each later batch enough for a page of results.
 constexpr std::int64_t kFirstStepsOnLoop = 384;
-constexpr std::int64_t kLaterStepsOnLoop = 16;
+constexpr std::int64_t kLaterStepsOnLoop = 128;
 constexpr int kStepsPerTrip = 1 << 16;
 constexpr int kStepsOnWorker = 1024;  // A caller that is already there saves no trip by more.
 constexpr int kStepsPerInterruptCheck = 256;

@@ -17,7 +17,6 @@ constexpr int kLoadClients = 4;
 constexpr std::int64_t kLoadBatch = 1000;
 constexpr double kWarmUpShare = 0.2;
 constexpr double kQuietShareOfCore = 0.2;
-constexpr double kLongestSettleInWindows = 24;
 
 double read_clock(clockid_t clock) {
   timespec time{};
@@ -114,11 +113,10 @@ void Bench::fill(const std::string& name, const Dataset& dataset, std::int64_t c
   });
 }
 
-void Bench::settle(double quiet_seconds) const {
+void Bench::settle(double quiet_seconds, double longest_in_rows) const {
   const double window = std::min(quiet_seconds, seconds());
-  const double longest = std::max(2 * seconds(), kLongestSettleInWindows * window);
   const Clock::time_point start = Clock::now();
-  while (seconds_since(start) < longest) {
+  while (seconds_since(start) < longest_in_rows * seconds()) {
     const double before = server_cpu_seconds().value_or(0);
     std::this_thread::sleep_for(std::chrono::duration<double>(window));
     if (server_cpu_seconds().value_or(0) - before < kQuietShareOfCore * window) return;
@@ -177,7 +175,8 @@ Timed Bench::run_while(const Load& load, std::vector<Worker>& workers,
 }
 
 Timed Bench::repeat(const Load& load, FunctionRef<void(Worker&)> operation) {
-  std::vector<Worker> workers = make_workers(load);
+  std::vector<Worker> workers =
+      make_workers({load.collection, settings_.clients.value_or(load.clients)});
   settle();
   // Opens the connections, the router's to the shards included.
   const Timed warm_up = run(load, workers, kWarmUpShare * seconds(), operation);

@@ -67,8 +67,9 @@ struct Cost {
 class Bench {
  public:
   struct Settings {
-    double seconds = 3;  // Of each timed row.
-    double scale = 1;    // Of every data set.
+    double seconds = 3;          // Of each timed row.
+    double scale = 1;            // Of every data set.
+    std::optional<int> clients;  // For repeat(), in place of each row's own number.
   };
   // Servers that this program started, and so can watch.
   struct Owned {
@@ -103,7 +104,7 @@ class Bench {
             DocumentView key = Document{{"_id", "hashed"}});
 
   // Waits, within a bound, until the servers have done no background work for `quiet_seconds`.
-  void settle(double quiet_seconds = 0.25) const;
+  void settle(double quiet_seconds = 0.25, double longest_in_rows = 2) const;
   // Settles, warms up, then has each client call `operation` in a loop for the set time.
   Timed repeat(const Load& load, FunctionRef<void(Worker&)> operation);
   // The same, for as long as `disturbance` runs, which gets a client of its own.

@@ -35,7 +35,8 @@ constexpr Bench::Settings kSmokeSettings{.seconds = 0.1, .scale = 0.005};
 constexpr double kSurveySeconds = 0.15;
 constexpr double kSurveySmokeSeconds = 0.001;
 constexpr int kScaleOutShards[] = {1, 2, 4, 8};
-constexpr char kTargetedRows[] = "point-read,insert,update,hot-computed";
+constexpr int kClientsForEachShard = 8;
+constexpr char kTargetedRows[] = "point-read,insert,update";
 
 struct Family {
   std::string_view name;
@@ -234,15 +235,23 @@ bool run_shape(const Options& options, std::optional<Cluster::Shape> shape) {
   return report(options, systems);
 }
 
-bool run_scale_out(const Options& options) {
+// Requests that reach a shard together share its system calls and log syncs, so the cost also
+// depends on whether the clients grow with the cluster.
+bool run_scale_out(Options options) {
   bool right = true;
   for (const Programs& programs : systems_of(options)) {
-    std::map<int, Results> by_shards;
-    for (const int shards : kScaleOutShards) {
-      by_shards[shards] = run_system(options, programs, Cluster::Shape{.shards = shards});
-      right = right && by_shards[shards].failures.empty();
+    for (const bool clients_grow : {true, false}) {
+      std::map<int, Results> by_shards;
+      for (const int shards : kScaleOutShards) {
+        options.settings.clients =
+            clients_grow ? std::optional(kClientsForEachShard * shards) : std::nullopt;
+        by_shards[shards] = run_system(options, programs, Cluster::Shape{.shards = shards});
+        right = right && by_shards[shards].failures.empty();
+      }
+      print_scale_out(clients_grow ? fmt::format("{} clients for each shard", kClientsForEachShard)
+                                   : "the same clients for any number of shards",
+                      options.rows, by_shards);
     }
-    print_scale_out(options.rows, by_shards);
   }
   return right;
 }

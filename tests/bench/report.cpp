@@ -96,8 +96,9 @@ void print_report(const std::vector<const Row*>& rows, const std::vector<Results
   std::fflush(stdout);
 }
 
-void print_scale_out(const std::vector<const Row*>& rows, const std::map<int, Results>& by_shards) {
-  fmt::print("\n## {}: server CPU/op\n\n| Shards |", by_shards.begin()->second.system);
+void print_scale_out(std::string_view load, const std::vector<const Row*>& rows,
+                     const std::map<int, Results>& by_shards) {
+  fmt::print("\n## {}: server CPU/op, {}\n\n| Shards |", by_shards.begin()->second.system, load);
   for (const Row* row : rows) fmt::print(" {} |", row->name);
   fmt::print("\n| ---: |");
   for (std::size_t i = 0; i < rows.size(); ++i) fmt::print(" ---: |");
@@ -110,6 +111,9 @@ void print_scale_out(const std::vector<const Row*>& rows, const std::map<int, Re
     }
   }
   fmt::print("\n");
+  for (const auto& [shards, results] : by_shards) {
+    if (!results.failures.empty()) print_notes(results);
+  }
 }
 
 }  // namespace ostraca::test

@@ -29,6 +29,7 @@ std::string format_value(const Row& row, const Measurement& measured);
 void print_report(const std::vector<const Row*>& rows, const std::vector<Results>& systems);
 
 // Prints one system's server CPU for each operation, by the number of shards.
-void print_scale_out(const std::vector<const Row*>& rows, const std::map<int, Results>& by_shards);
+void print_scale_out(std::string_view load, const std::vector<const Row*>& rows,
+                     const std::map<int, Results>& by_shards);
 
 }  // namespace ostraca::test

@@ -1,5 +1,6 @@
 #include "server/query/text/schema.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "proto/error.h"
@@ -49,6 +50,15 @@ TermScores Schema::score_terms(DocumentView document) const {
   TermScores scores;
   for_each_passage(document, [&](const Passage& passage) { add_scores(passage, scores); });
   return scores;
+}
+
+bool Schema::depends_on(FunctionRef<bool(std::string_view)> may_change) const {
+  const auto is_changed = [may_change](const auto& weighted) {
+    const std::string_view path = weighted.first;
+    return may_change(path.substr(0, path.find('.')));
+  };
+  return has_every_field_ || may_change(language_field_) ||
+         std::ranges::any_of(weights_, is_changed);
 }
 
 const Language& Schema::language_of(DocumentView document, const Language& outer) const {

@@ -32,6 +32,8 @@ class Schema {
   void for_each_passage(DocumentView document, FunctionRef<void(const Passage&)> visit) const;
   // A document's score is the sum of these over the terms that are sought.
   TermScores score_terms(DocumentView document) const;
+  // Whether those may differ after a change to only the top-level fields for which this is true.
+  bool depends_on(FunctionRef<bool(std::string_view)> may_change) const;
 
  private:
   using Visit = FunctionRef<void(const Passage&)>;

@@ -7,6 +7,7 @@ namespace ostraca::test {
 namespace {
 
 constexpr double kQuietSeconds = 0.03;
+constexpr double kLongestWaitInRows = 60;
 
 std::uint64_t hash_text(std::string_view text) { return std::hash<std::string_view>()(text); }
 
@@ -45,7 +46,7 @@ void drop_collection(Bench& bench, const std::string& name) {
   bench.client().run(kBenchDatabase, Document{{"drop", name}});
 }
 
-void wait_for_quiet(Bench& bench) { bench.settle(kQuietSeconds); }
+void wait_for_quiet(Bench& bench) { bench.settle(kQuietSeconds, kLongestWaitInRows); }
 
 Cost time_writes(Bench& bench, const Load& load, std::int64_t count,
                  FunctionRef<void(Worker&, std::int64_t)> operation) {

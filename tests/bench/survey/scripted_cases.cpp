@@ -154,7 +154,7 @@ class Script {
                        [this](Worker& worker, std::int64_t number) { send(worker, number); });
   }
 
-  // The best of as many passes as there is time for.
+  // The best of as many passes as there is time for, and at least two: the first may fill caches.
   Cost read() {
     const auto pass = [this] {
       return bench_.share(load_, std::ssize(commands_),
@@ -163,7 +163,9 @@ class Script {
     wait_for_quiet(bench_);
     const auto start = std::chrono::steady_clock::now();
     Cost best = pass();
-    while (seconds_since(start) < bench_.seconds()) best = least_of(best, pass());
+    do {
+      best = least_of(best, pass());
+    } while (seconds_since(start) < bench_.seconds());
     return best;
   }
 
