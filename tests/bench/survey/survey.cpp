@@ -17,8 +17,7 @@ namespace {
 std::optional<std::string> find_mongorestore(const Survey& survey) {
   if (!survey.tools.empty()) return survey.tools + "/mongorestore";
   for (const Programs& programs : survey.systems) {
-    const auto path =
-        std::filesystem::path(programs.shard.front()).replace_filename("mongorestore");
+    auto path = std::filesystem::path(programs.shard.front()).replace_filename("mongorestore");
     if (std::filesystem::exists(path)) return path;
   }
   return std::nullopt;
