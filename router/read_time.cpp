@@ -14,6 +14,8 @@ using cluster::ReadState;
 
 bool has_error(const RemoteReply& reply) { return reply.error.has_value(); }
 
+bool found_view(const RemoteReply& reply) { return reply.body.has(ResolvedView::kField); }
+
 }  // namespace
 
 ClusterTime time_covering(std::span<const Target> targets, DocumentView read_preference) {
@@ -61,7 +63,9 @@ void reconcile(Errand errand, std::span<const Target> targets, std::vector<Remot
 }
 
 std::optional<Error> check_partition(std::span<const RemoteReply> replies) {
-  if (std::ranges::any_of(replies, has_error)) return std::nullopt;
+  if (std::ranges::any_of(replies, has_error) || std::ranges::any_of(replies, found_view)) {
+    return std::nullopt;
+  }
   KeyRanges owned;
   bool overlap = false;
   for (const RemoteReply& reply : replies) {
@@ -96,6 +100,7 @@ void require_same_database(RoutingCache& cache, const RoutingTable* table, const
     // A shard does not read a collection that it has dropped since.
     if (!reply.failed_with(ErrorCode::kQueryPlanKilled)) {
       reply.require_ok();
+      ResolvedView::raise_if_in(reply.body);
       if (cluster::OwnedRanges::of_reply(reply.body).ranges.empty()) continue;
     }
     fail(ErrorCode::kSnapshotUnavailable, "{} has been dropped or moved since the time to read at",

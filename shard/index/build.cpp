@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <map>
 #include <set>
 
 #include "server/log.h"
@@ -60,6 +61,33 @@ class Claim {
 
   std::vector<Key> keys_;
 };
+
+// The builds whose requests were cut off, as by a router's death, while this member stayed primary.
+class Abandoned {
+ public:
+  // `added` is the write that put the indexes in the catalog.
+  void add(const Engine& engine, Stamp added) {
+    const std::lock_guard lock(mutex_);
+    stamps_.emplace(&engine, added);
+    changed_.notify_all();
+  }
+
+  Stamp take(const Engine& engine) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, [&] { return stamps_.contains(&engine); });
+    return stamps_.extract(&engine).mapped();
+  }
+
+ private:
+  std::mutex mutex_;
+  net::Condition changed_;
+  std::multimap<const Engine*, Stamp> stamps_;
+};
+
+Abandoned& abandoned() {
+  static Abandoned builds;
+  return builds;
+}
 
 // An interrupted task cannot wait, so its clean-up needs a task of its own.
 void run_uninterrupted(FunctionRef<void()> work) {
@@ -259,7 +287,9 @@ IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace&
       outlast_step_down(engine, [&build] { build.finish(); });
     }
   } catch (const Error& error) {
-    if (!is_retryable(error.code()) && !addition.added.empty()) {
+    if (is_retryable(error.code())) {
+      if (!addition.awaited.empty()) abandoned().add(engine, last_write);
+    } else if (!addition.added.empty()) {
       Build build(engine, last_write, name, addition.added);
       run_uninterrupted([&] { outlast_step_down(engine, [&build] { build.remove(); }); });
     }
@@ -271,13 +301,14 @@ IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace&
 void resume_index_builds(Engine& engine) {
   while (true) {
     try {
-      return resume_all(engine);
+      resume_all(engine);
+      engine.wait(abandoned().take(engine));
     } catch (const Error& error) {
       // Writes are also refused for a while by a step-down that then fails. After a real one, the
       // duty is interrupted, and the sleep throws.
       if (!is_retryable(error.code())) throw;
+      net::sleep_for(kResumeRetryDelay);
     }
-    net::sleep_for(kResumeRetryDelay);
   }
 }
 

@@ -19,13 +19,14 @@ struct IndexesCreated {
 
 // Takes normalised specs, creates the collection if there is none, and returns once all are ready.
 // It joins a running build of the same index. A failure or an interruption removes the indexes
-// that were being built, unless this member is no longer primary: the next one finishes them.
+// that were being built, unless the caller may retry: then the primary finishes them by itself.
 // A transaction may add indexes only to a collection that it has created and that is empty.
 IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                              const std::vector<Document>& specs, Precondition precondition,
                              Transaction* transaction = nullptr);
 
-// Finishes the builds that an earlier primary left. For Engine::add_primary_duty().
+// Finishes the builds that an earlier primary or a lost caller left. For
+// Engine::add_primary_duty().
 void resume_index_builds(Engine& engine);
 
 }  // namespace ostraca::shard

@@ -54,8 +54,10 @@ struct Engine::Impl {
     const std::string primary = replica->primary_address();
     if (primary.empty()) return;
     try {
-      net::call(net::Address::parse(primary), Document{{"_advanceTime", time}, {"$db", "admin"}},
-                net::Clock::now() + kAdvanceTimeout);
+      const Document command{{"_advanceTime", time},
+                             {"$db", "admin"},
+                             {"$clusterTime", Document{{"own", clock.latest()}}}};
+      net::call(net::Address::parse(primary), command, net::Clock::now() + kAdvanceTimeout);
     } catch (const Error& error) {
       if (!is_retryable(error.code())) throw;
       log::debug("The primary did not advance the time: {}", error.what());

@@ -10,6 +10,7 @@ namespace {
 // Beyond a lease, beyond the history that is kept, beyond a session's life, and absurd.
 constexpr int kClockErrorsSeconds[] = {3, 90, 1700, 400 * 86'400};
 constexpr int kElectionMillis[] = {300, 600, 1000, 1500};
+constexpr const char* kDamagedFiles[] = {".log", ".sst", "MANIFEST", "identity"};
 constexpr const char* kCommitSteps[] = {"_coordinateCommit", "_prepareTransaction",
                                         "_decideTransaction", "_askDecision"};
 constexpr const char* kMoveSteps[] = {
@@ -227,12 +228,27 @@ void change_members(Strike& strike) {
   reconfigure(set, change);
 }
 
-void wipe_member(Strike& strike) {
+// One whose data its set can do without, or null.
+Node* expendable_member(Strike& strike) {
   Set& set = strike.any_set();
   Node& member = strike.any_of(set.nodes);
-  if (set.nodes.size() < 3 || set.was_wiped || set.was_reconfigured) return;
+  if (set.nodes.size() < 3 || set.was_wiped || set.was_reconfigured) return nullptr;
   set.was_wiped = true;
-  named(strike, member).wipe();
+  return &named(strike, member);
+}
+
+void wipe_member(Strike& strike) {
+  if (Node* member = expendable_member(strike)) member->wipe();
+}
+
+void flip_bit(Strike& strike) {
+  const char* files = kDamagedFiles[strike.random() % std::size(kDamagedFiles)];
+  const std::uint64_t seed = strike.random();
+  Node* member = expendable_member(strike);
+  if (member == nullptr) return;
+  // A clean stop leaves tables to damage.
+  seed % 2 == 0 ? member->stop() : member->kill();
+  strike.describe("  " + member->flip_bit(seed, files));
 }
 
 constexpr Fault kFaults[] = {
@@ -248,6 +264,7 @@ constexpr Fault kFaults[] = {
     {"full-disk", fill_disk},
     {"slow-disk", stall_disk},
     {"failed-sync", fail_sync},
+    {"flipped-bit", flip_bit},
     {"isolate", isolate},
     {"isolate-set", isolate_set},
     {"depose", cut_primary_from_its_set},

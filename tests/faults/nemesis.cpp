@@ -45,8 +45,8 @@ void make_trouble(Strike& strike, Run& run, std::span<const Fault* const> faults
     for (int left = kFaultsAtOnce[strike.random() % std::size(kFaultsAtOnce)]; left > 0; --left) {
       const Fault& fault = *faults[strike.random() % faults.size()];
       strike.describe(fmt::format("{}:", fault.name));
-      fault.strike(strike);
       run.count(fmt::format("fault: {}", fault.name));
+      fault.strike(strike);
       strike.pause(left == 1 ? kMostFaultMillis : kMostFaultMillis / 4);
     }
     strike.describe("heal");

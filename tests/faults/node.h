@@ -34,9 +34,12 @@ class Node {
   void fill_disk() { disk_.set_full(true); }
   void stall_disk() { disk_.stall(std::chrono::hours(1)); }
   void fail_next_sync();  // Which may end it.
+  // In one of the files whose path contains `name`. Gives that path, if there is one.
+  std::string flip_bit(std::uint64_t seed, const char* name) { return disk_.flip_bit(seed, name); }
   void set_clock_offset(std::chrono::seconds offset);
 
-  // Mends its disk, and thaws or starts it without waiting. Throws if it has ended for no reason of ours.
+  // Mends its disk, and thaws or starts it without waiting. Throws if it has ended for no reason of
+  // ours.
   void revive();
   void wait_until_listening() { server_.wait_until_listening(); }
   void save_log(const std::string& folder) const;

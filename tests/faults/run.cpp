@@ -11,9 +11,10 @@ constexpr int kMostPauseMicros = 40'000;
 // Besides the retryable ones and those with a label.
 constexpr ErrorCode kExplainedByFaults[] = {
     ErrorCode::kFailedToSatisfyReadPreference,
-    ErrorCode::kCursorNotFound,  // Its process was restarted.
+    ErrorCode::kCursorNotFound,   // Its process was restarted.
+    ErrorCode::kQueryPlanKilled,  // Its index was dropped, or its collection resharded.
     ErrorCode::kOutOfDiskSpace,
-    ErrorCode::kUnknownError,    // The driver's own, for a server that it has lost.
+    ErrorCode::kUnknownError,  // The driver's own, for a server that it has lost.
 };
 
 }  // namespace

@@ -25,7 +25,8 @@ TEST_CASE("a retry is applied once, though the clock has jumped past its session
   client.collection("db", "other").insert_one(Document{});
   node.stop();  // Which flushes, and so sweeps the outcomes.
   testbed.restore();
-  poll_until("the driver to reconnect", [&] { return client.admin(Document{{"ping", 1}}).has("ok"); });
+  poll_until("the driver to reconnect",
+             [&] { return client.admin(Document{{"ping", 1}}).has("ok"); });
   CHECK(send() == 1);
 }
 
@@ -49,6 +50,20 @@ TEST_CASE("a primary whose clock was a year ahead leaves the cluster working") {
   write_and_read();
   wrong.set_clock_offset({});
   write_and_read();
+}
+
+TEST_CASE("a secondary reads at a time that another shard's wrong clock has made") {
+  Testbed testbed({.routers = 1, .shard_members = {1, 2}});
+  Client client(testbed.patient_uri());
+  for (const char* shard : {"shard0", "shard1"}) {
+    client.admin(Document{{"enableSharding", shard}, {"primaryShard", shard}});
+    client.collection(shard, "c").insert_one(Document{});
+  }
+  testbed.nodes().front().set_clock_offset(kYear);
+  Session session = client.start_session();
+  client.collection("shard0", "c").insert_one(Document{}, session.options());
+  Collection other = client.collection("shard1", "c", ReadPreference::kSecondary);
+  CHECK(other.find({}, session.options()).size() == 1);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // registers: {_id, slot, value}. versions: {_id, slot, version}.
 #include "tests/faults/checkers/register.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -20,6 +21,8 @@ constexpr int kSpacing = 10;  // Between their keys, to leave room for chunks.
 constexpr int kKeyLimit = kRegisters * kSpacing;
 constexpr int kLagMillis = 500;  // For which a secondary may keep a causal read waiting.
 constexpr std::chrono::milliseconds kPollInterval{40};
+constexpr ErrorCode kTimeRefusals[] = {ErrorCode::kInvalidOptions,
+                                       ErrorCode::kClusterTimeFailsRateLimiter};
 
 Document keys_of(int index) {
   return {{"_id", index * kSpacing}, {"slot", kKeyLimit - 1 - index * kSpacing}};
@@ -142,6 +145,22 @@ class Registers final : public Workload {
     return false;
   }
 
+  // A server does not take a client's word for a time far ahead of its own clock.
+  void attempt_causally(const char* activity, FunctionRef<void()> operation) {
+    const auto unless_too_far_ahead = [&] {
+      try {
+        operation();
+      } catch (const Error& error) {
+        if (run_.count_of("fault: clocks") == 0 ||
+            std::ranges::count(kTimeRefusals, error.code()) == 0) {
+          throw;
+        }
+        run_.count("register: a session's time was refused");
+      }
+    };
+    attempt(run_, activity, unless_too_far_ahead, {ErrorCode::kMaxTimeMSExpired});
+  }
+
   void be_causal(Client& client, Random& random) {
     std::optional<Session> session;
     insist("a session", [&] { return (session = client.start_session()).has_value(); });
@@ -168,8 +187,8 @@ class Registers final : public Workload {
         }
         for (const Document& row : rows) record(row, false);
       };
-      if (one_in(random, 2)) attempt(run_, "register: a causal write", write);
-      attempt(run_, "register: a causal read", read, {ErrorCode::kMaxTimeMSExpired});
+      if (one_in(random, 2)) attempt_causally("register: a causal write", write);
+      attempt_causally("register: a causal read", read);
     }
     report(run_, "a causal session", check_session(steps));
   }
