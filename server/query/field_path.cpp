@@ -227,14 +227,18 @@ bool FieldPath::any_value_below(Value first, LeafArray leaf, Visitor visit) cons
 std::uint32_t for_each_key(DocumentView document, std::span<const FieldPath> paths,
                            FunctionRef<void(std::span<const Value>)> visit) {
   INVARIANT(paths.size() <= kMaxKeyFields);
-  if (paths.size() == 1 && paths[0].is_top_level()) {
-    const Value value = document[paths[0].front()];
-    if (!value.is_array()) {
-      visit({&value, 1});
-      return 0;
-    }
+  // Most keys are a few top-level fields that hold no array, and need no search.
+  constexpr std::size_t kFewFields = 4;
+  std::array<Value, kFewFields> values;
+  std::size_t plain = 0;
+  for (; paths.size() <= kFewFields && plain < paths.size(); ++plain) {
+    if (!paths[plain].is_top_level()) break;
+    values[plain] = document[paths[plain].front()];
+    if (values[plain].is_array()) break;
   }
-  return KeySearch(paths, visit).run(document);
+  if (plain < paths.size()) return KeySearch(paths, visit).run(document);
+  visit({values.data(), plain});
+  return 0;
 }
 
 }  // namespace ostraca::query

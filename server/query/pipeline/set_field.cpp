@@ -1,21 +1,21 @@
 #include "server/query/pipeline/set_field.h"
 
-#include <utility>
-
 namespace ostraca::query {
 namespace {
 
 struct FieldSetter {
   void copy_fields(DocumentView document, std::size_t depth) const {
-    bool written = false;
+    const char* const first = document.data() + sizeof(std::uint32_t);
+    const char* const end = document.data() + document.byte_size() - 1;
     for (auto field = document.begin(); field != document.end(); ++field) {
-      if (field->name == path[depth] && !std::exchange(written, true)) {
-        write(field->value, depth);
-      } else {
-        out.add_raw(field.raw());
-      }
+      if (field->name != path[depth]) continue;
+      out.add_raw({first, field.raw().begin()});
+      write(field->value, depth);
+      out.add_raw({field.raw().end(), end});
+      return;
     }
-    if (!written) write({}, depth);
+    out.add_all(document);
+    write({}, depth);
   }
 
   void write(Value old, std::size_t depth) const {
