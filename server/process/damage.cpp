@@ -1,7 +1,10 @@
 #include "server/process/damage.h"
 
+#include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <mutex>
+#include <system_error>
 
 #include "proto/error.h"
 #include "server/log.h"
@@ -12,10 +15,20 @@
 namespace ostraca::disk {
 namespace {
 
+constexpr int kDamageErrors[] = {EIO, EBADMSG, EUCLEAN};
+
 std::mutex mutex;  // The first to report keeps it, and so holds up any others.
 std::string watched_folder;
 
 }  // namespace
+
+bool is_damage(int read_error) { return std::ranges::count(kDamageErrors, read_error) != 0; }
+
+bool names_damage(std::string_view message) {
+  return std::ranges::any_of(kDamageErrors, [message](int error) {
+    return message.find(std::generic_category().message(error)) != message.npos;
+  });
+}
 
 void report_damage(Damaged part, std::string_view reason) {
   const std::lock_guard lock(mutex);

@@ -14,6 +14,12 @@ enum class Damaged {
   kUnconfirmed,  // Something that every start checks anyway. It needs no note.
 };
 
+// Whether a read that failed with this errno tells of the data: a bad sector, or a file system's
+// own checksum. Any other, as for want of memory or from a file server, leaves the files worth
+// keeping.
+bool is_damage(int read_error);
+bool names_damage(std::string_view message);  // The same, by the errno's text within it.
+
 // Any thread. `reason` names the file. Before watch_for_damage() it throws Error(ChecksumMismatch).
 [[noreturn]] void report_damage(Damaged part, std::string_view reason);
 

@@ -15,6 +15,7 @@
 
 #include "proto/error.h"
 #include "server/log.h"
+#include "server/process/damage.h"
 #include "server/process/disk_space.h"
 
 namespace ostraca::replication {
@@ -38,7 +39,7 @@ void File::read(std::uint64_t offset, std::span<char> into) const {
   while (!into.empty()) {
     const ssize_t count =
         ::pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno != EIO) fail_with_errno("read", path_);
+    if (count < 0 && !disk::is_damage(errno)) fail_with_errno("read", path_);
     if (count <= 0) fail(ErrorCode::kChecksumMismatch, "{} cannot be read at {}", path_, offset);
     into = into.subspan(static_cast<std::size_t>(count));
     offset += static_cast<std::uint64_t>(count);

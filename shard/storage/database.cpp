@@ -160,7 +160,8 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
 // RocksDB has no code for a read that the disk has failed.
 void report_if_damage(const rocksdb::Status& status) {
   const std::string text = status.ToString();
-  if (status.IsCorruption() || (status.IsIOError() && text.find("While pread") != text.npos)) {
+  const bool is_failed_read = status.IsIOError() && text.find("While pread") != text.npos;
+  if (status.IsCorruption() || (is_failed_read && disk::names_damage(text))) {
     disk::report_damage(disk::Damaged::kStore, text);
   }
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <mutex>
 #include <optional>
@@ -42,6 +43,7 @@ void read_start(const std::string& path, std::uint64_t bytes,
   for (std::uint64_t at = 0; at < bytes;) {
     const std::size_t wanted = std::min<std::uint64_t>(piece.size(), bytes - at);
     const ssize_t count = ::pread(file.get(), piece.data(), wanted, static_cast<off_t>(at));
+    if (count < 0 && !disk::is_damage(errno)) fail_with_errno("read", path);
     if (count <= 0) report(path, "cannot be read as far as its seal says");
     take({piece.data(), static_cast<std::size_t>(count)});
     at += static_cast<std::uint64_t>(count);

@@ -102,10 +102,10 @@ bool Device::strikes(Fault fault, const std::string& path) {
   return path.find(control_.fault_name.data()) != std::string::npos && --control_.countdown == 0;
 }
 
-bool Device::fails_read(int descriptor) {
-  if (control_.countdown <= 0) return false;
+int Device::fail_read(int descriptor) {
+  if (control_.countdown <= 0) return 0;
   const std::optional<std::string> path = path_of(descriptor);
-  return path && strikes(Fault::kFailRead, *path);
+  return path && strikes(Fault::kFailRead, *path) ? fail_with(control_.read_error) : 0;
 }
 
 std::unique_lock<std::mutex> Device::begin_change(const std::string& path) {

@@ -22,7 +22,7 @@ class Device {
   std::optional<std::string> path_of(int folder, const char* name) const;
 
   bool is_full() const { return control_.is_full; }
-  bool fails_read(int descriptor);
+  int fail_read(int descriptor);  // Zero if the read is to go ahead.
 
   int open(const std::string& path, int flags, mode_t mode);
   ssize_t write(int descriptor, const std::string& path, const void* bytes, std::size_t count,

@@ -31,6 +31,7 @@ struct Control {
   std::atomic<int> countdown;  // Of the calls that the fault applies to. It strikes on the last.
   std::atomic<Fault> fault;
   std::array<char, 128> fault_name;
+  std::atomic<int> read_error;  // The errno of a read that fails.
 };
 
 // Monotonic, whatever another preloaded library does to the clocks.

@@ -87,11 +87,8 @@ int fcntl(int file, int command, ...) {
 }
 
 ssize_t pread(int file, void* bytes, size_t count, off_t offset) {
-  if (device == nullptr || !device->fails_read(file)) {
-    return ::syscall(SYS_pread64, file, bytes, count, offset);
-  }
-  errno = EIO;
-  return -1;
+  if (device != nullptr && device->fail_read(file) != 0) return -1;
+  return ::syscall(SYS_pread64, file, bytes, count, offset);
 }
 
 ssize_t pwrite(int file, const void* bytes, size_t count, off_t offset) {

@@ -121,7 +121,8 @@ void SimulatedDisk::fail_next_write(std::string_view name) {
   arm(*control_, Fault::kFailWrite, 1, name);
 }
 
-void SimulatedDisk::fail_next_read(std::string_view name) {
+void SimulatedDisk::fail_next_read(std::string_view name, int error) {
+  control_->read_error = error;
   arm(*control_, Fault::kFailRead, 1, name);
 }
 

@@ -51,7 +51,7 @@ class SimulatedDisk {
   // As on Linux, the file's unsynced pages then stay readable, and no later sync writes them.
   void fail_next_sync(std::string_view name = "");
   void fail_next_write(std::string_view name = "");
-  void fail_next_read(std::string_view name = "");
+  void fail_next_read(std::string_view name, int error);
   // The server gets SIGKILL instead of making its `count`th change or sync from now.
   void kill_at(int count, std::string_view name = "");
   bool is_fault_pending() const;

@@ -1,5 +1,6 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+#include <cerrno>
 #include <thread>
 
 #include "tests/cluster/seeds.h"
@@ -55,9 +56,28 @@ TEST_CASE("a read that the disk fails counts as damage", "[failure]") {
   Machine& machine = rack.secondary();
   machine.server.restart();
   rack.start_all();
-  machine.disk.fail_next_read(".sst");
+  machine.disk.fail_next_read(".sst", EIO);
   registers.check();
   CHECK(machine.files("/reason").size() == 1);
+}
+
+TEST_CASE("a read that fails for another reason is no damage", "[failure]") {
+  Rack rack(3, 0);
+  Registers registers(rack);
+  registers.write(kWritesBeyondTheLog);
+  registers.check();
+  Machine& machine = rack.secondary();
+  for (const char* name : {".sst", "MANIFEST", ".log"}) {
+    CAPTURE(name);
+    machine.server.stop();
+    machine.disk.fail_next_read(name, ENOMEM);
+    machine.server.launch();
+    machine.await_start();
+    REQUIRE_FALSE(machine.disk.is_fault_pending());
+    REQUIRE_FALSE(machine.has_logged("damage"));
+    rack.start_all();
+  }
+  registers.check();
 }
 
 TEST_CASE("a disk that fills and empties at any moment stops no member", "[failure]") {
