@@ -27,13 +27,14 @@ void govern(const std::stop_token& stop, rocksdb::Cache& cache, CacheGovernor::S
   std::unique_lock lock(mutex);
   for (auto pause = kShortestPause; !stop.stop_requested();) {
     const std::size_t before = std::exchange(sizes.resident, resident_bytes());
+    const bool moved =
+        std::max(before, sizes.resident) - std::min(before, sizes.resident) >= kStepBytes;
     sizes.cached = cache.GetUsage();
     const std::size_t capacity = CacheGovernor::choose_capacity(sizes);
     if (capacity != cache.GetCapacity()) cache.SetCapacity(capacity);
-    // Or the next look would count what was just evicted.
-    if (cache.GetUsage() + kStepBytes < sizes.cached) return_freed_memory();
-    const bool moved =
-        std::max(before, sizes.resident) - std::min(before, sizes.resident) >= kStepBytes;
+    // Or the next look would count what was just evicted, or what large requests have freed.
+    if (cache.GetUsage() + kStepBytes < sizes.cached || (moved && capacity < sizes.full_cache / 2))
+      return_freed_memory();
     pause = moved ? kShortestPause : std::min(2 * pause, kLongestPause);
     stopped.wait_for(lock, stop, pause, [] { return false; });
   }

@@ -28,6 +28,7 @@ namespace {
 constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 constexpr std::size_t kUnreachedBufferBytes = 64 * 1024 * kMebibyte;  // The most it accepts.
 constexpr int kWriteBuffers = 3;
+constexpr std::size_t kLargestWriteBuffer = 64 * kMebibyte;
 constexpr std::size_t kTimeSize = sizeof(std::uint64_t);
 // Less than this of a dropped table is left for compactions that happen anyway.
 constexpr std::int64_t kWorthReclaimingBytes = 4 * kMebibyte;
@@ -121,7 +122,9 @@ rocksdb::Options make_options(std::shared_ptr<rocksdb::Cache> cache,
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;
-  options.max_background_jobs = 3;
+  // One flushes. A compaction holds a block of each of its files, and a document is never split
+  // between blocks, so a small node affords only one.
+  options.max_background_jobs = write_buffer_limit < kLargestWriteBuffer ? 2 : 3;
   options.bytes_per_sync = kMebibyte;
   options.allow_fallocate = false;
 
@@ -232,7 +235,7 @@ class Database::FlushListener final : public rocksdb::EventListener {
 
 Database::Database(std::string directory, std::size_t memory_bytes)
     : directory_(std::move(directory)),
-      write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, 64 * kMebibyte)),
+      write_buffer_limit_(std::clamp(memory_bytes / 12, 2 * kMebibyte, kLargestWriteBuffer)),
       cache_(make_cache(memory_bytes, write_buffer_limit_)),
       governor_(cache_, memory_bytes),
       rows_(cache_) {

@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 
 constexpr int kPeriods = 10;
 constexpr int kThreads = 8;
-constexpr Tolerance kCpuTolerance{1.5, 10};
+// On an idle machine a server polls for up to 300 us after each request, and on a busy one yields.
+constexpr Tolerance kCpuTolerance{1.5, 300};
 constexpr double kLongestRestartSeconds = 5;
 
 // Half are in one database, and the others ten to a database.
@@ -64,20 +65,18 @@ void push(Collection queue, int first) {
   queue.insert_many(jobs);
 }
 
-// Each queue gets some jobs, and gives up as many of those before.
-void turn_over(Trial& trial, int first, std::span<std::vector<double>> milliseconds) {
-  for (std::size_t at = 0; at < std::size(kQueues); ++at) {
-    Collection queue = trial.collection(kQueues[at].collection);
-    push(queue, first + kJobsInPush);
-    const Document filter = parse_json(kQueues[at].filter);
-    const Document pop{{"remove", true}, {"sort", parse_json(kQueues[at].order)}};
+// The queue gets some jobs, and gives up as many of those before. Returns the CPU seconds of that.
+double turn_over(Trial& trial, const Queue& kind, int first) {
+  Collection queue = trial.collection(kind.collection);
+  push(queue, first + kJobsInPush);
+  const Document filter = parse_json(kind.filter);
+  const Document pop{{"remove", true}, {"sort", parse_json(kind.order)}};
+  return trial.cpu_taken([&] {
     for (int id = first; id < first + kJobsInPush; ++id) {
-      Document reply;
-      milliseconds[at].push_back(
-          1000 * seconds_taken([&] { reply = queue.find_and_modify(filter, pop); }));
+      const Document reply = queue.find_and_modify(filter, pop);
       trial.expect("next job", reply["value"].as_document()["_id"].to_long(), id);
     }
-  }
+  });
 }
 
 }  // namespace
@@ -115,28 +114,23 @@ void endless_queue(Trial& trial) {
   std::vector<std::vector<double>> pops(std::size(kQueues));
   std::vector<double> disk(kPeriods);
   int first = 0;
-  std::vector<double> micros;
   for (double& peak : disk) {
-    const double cpu_before = cpu_seconds(trial.deployment().servers());
-    std::vector<std::vector<double>> milliseconds(std::size(kQueues));
+    std::vector<std::vector<double>> micros(pops.size());
     for (int turn = 0; turn < turns_in_period; ++turn, first += kJobsInPush) {
       const Clock::time_point next = Clock::now() + turn_length;
-      turn_over(trial, first, milliseconds);
+      for (std::size_t at = 0; at < pops.size(); ++at) {
+        micros[at].push_back(1e6 * turn_over(trial, kQueues[at], first) / kJobsInPush);
+      }
       peak = std::max(peak, disk_space(trial.primary()));
       std::this_thread::sleep_until(next);
     }
-    const double jobs = 1.0 * turns_in_period * kJobsInPush * std::size(kQueues);
-    micros.push_back(1e6 * (cpu_seconds(trial.deployment().servers()) - cpu_before) / jobs);
-    for (std::size_t at = 0; at < pops.size(); ++at) {
-      pops[at].push_back(quantile(milliseconds[at], 0.25));
-    }
+    for (std::size_t at = 0; at < pops.size(); ++at) pops[at].push_back(quantile(micros[at], 0.25));
   }
   for (std::size_t at = 0; at < pops.size(); ++at) {
-    trial.time_levels_off(fmt::format("pop of {}: lower quartile, ms", kQueues[at].collection),
-                          pops[at], {2, 0.1});
+    trial.time_levels_off(fmt::format("CPU for a pop of {}, us", kQueues[at].collection), pops[at],
+                          kCpuTolerance);
   }
-  trial.time_levels_off("CPU for a job, us", micros, kCpuTolerance);
-  if (!trial.is_small()) trial.size_levels_off("disk MiB", disk, {1.2});
+  if (!trial.is_small()) trial.size_levels_off("disk MiB", disk, {1.5});
   trial.judge();
 }
 
@@ -214,7 +208,8 @@ void many_series(Trial& trial) {
              trial.cpu_taken([&] { share_out(trial.pool(), 4, kReadings * batches, write); }));
   trial.expect("measurements", trial.collection("readings").count(),
                std::int64_t{kReadings} * batches * kInBatch);
-  trial.judge();
+  // The cache is left full of tiny rows, and counts them without what the allocator adds.
+  trial.judge(trial.memory_mebibytes() / 8.0);
 }
 
 }  // namespace ostraca::test

@@ -12,6 +12,9 @@ constexpr int kPeriods = 10;
 constexpr std::chrono::seconds kSampleInterval{3};
 // History lasts a minute and compactions come minutes apart, so a shorter run is still filling up.
 constexpr std::chrono::minutes kShortestJudged{20};
+// Other work on the machine spares the quickest steps most.
+constexpr double kJudgedQuantile = 0.05;
+constexpr double kControlStepsPerSecond = 5;
 constexpr Tolerance kLatencyTolerance{2, 0.2};
 constexpr Tolerance kCpuTolerance{1.5};
 
@@ -25,7 +28,7 @@ constexpr Gauge kGauges[] = {
     {"resident MiB", resident_memory, {1.15, 4}},
     {"MiB beside caches", memory_beside_caches, {1.1, 4}},
     {"descriptors", descriptors, {1.1, 10}},
-    {"disk MiB", disk_space, {1.2, 16}},
+    {"disk MiB", disk_space, {1.5, 16}},
 };
 
 using Periods = std::vector<double>;
@@ -89,10 +92,14 @@ class Soak {
       }
     }
     verdict.time_levels_off("CPU of all servers for a step, us", cpu_micros_, kCpuTolerance);
+    Verdict::show("any step: median, ms", usual_milliseconds_);
     Verdict::show("any step: 99th percentile, ms", slow_milliseconds_);
+    Verdict::show("control: 5th percentile, ms", control_latencies_);
+    const Tolerance tolerance{kLatencyTolerance.factor * slowdown(control_latencies_),
+                              kLatencyTolerance.slack};
     for (std::size_t at = 0; at < latencies_.size(); ++at) {
-      verdict.time_levels_off(fmt::format("{}: lower quartile, ms", soak_activities()[at].name),
-                              latencies_[at], kLatencyTolerance);
+      verdict.time_levels_off(fmt::format("{}: 5th percentile, ms", soak_activities()[at].name),
+                              latencies_[at], tolerance);
     }
   }
 
@@ -117,8 +124,11 @@ class Soak {
       const Pacer::Tally tally = pacers_[at].take_tally();
       all.insert(all.end(), tally.milliseconds.begin(), tally.milliseconds.end());
       failures_ += tally.failures;
-      latencies_[at].push_back(quantile(tally.milliseconds, 0.25));
+      latencies_[at].push_back(quantile(tally.milliseconds, kJudgedQuantile));
     }
+    control_latencies_.push_back(
+        quantile(control_pacer_.take_tally().milliseconds, kJudgedQuantile));
+    usual_milliseconds_.push_back(quantile(all, 0.5));
     slow_milliseconds_.push_back(quantile(all, 0.99));
     return static_cast<double>(all.size());
   }
@@ -132,7 +142,14 @@ class Soak {
   std::deque<Pacer> pacers_;
   std::vector<Periods> latencies_{soak_activities().size()};
   Periods cpu_micros_;
-  Periods slow_milliseconds_;  // Only shown: on a shared machine they tell of the others.
+  // These two are only shown: on a shared machine they tell of the other work.
+  Periods usual_milliseconds_;
+  Periods slow_milliseconds_;
+  // A server of its own with next to nothing to do. What slows it too is not the soak's doing.
+  Single control_{small_programs()};
+  Pool control_pool_{control_.uri()};
+  Pacer control_pacer_{control_pool_, "The control", kControlStepsPerSecond, stand_by};
+  Periods control_latencies_;
   int failures_ = 0;
 };
 

@@ -37,16 +37,6 @@ std::unique_ptr<Deployment> deploy(Shape shape, const Programs& programs, Server
   return cluster;
 }
 
-void stand_by(Client& client, int round) {
-  Collection own = client.collection("bystander", "own");
-  const Document id{{"_id", 0}};
-  own.replace_one(id, Document{{"round", round}}, Document{{"upsert", true}});
-  const std::optional<Document> read = own.find_one(id);
-  if (!read || (*read)["round"].to_long() != round) {
-    fail(ErrorCode::kInternalError, "the write of round {} is not there", round);
-  }
-}
-
 }  // namespace
 
 Trial::Trial(Shape shape, int memory_mebibytes, bool is_small)

@@ -24,6 +24,14 @@ std::string format_periods(std::span<const double> figures) {
   return text;
 }
 
+double median(std::span<const double> figures) {
+  return quantile({figures.begin(), figures.end()}, 0.5);
+}
+double early_median(std::span<const double> times) { return median(times.first(times.size() / 2)); }
+double late_best(std::span<const double> times) {
+  return std::ranges::min(times.last(times.size() / 3));
+}
+
 }  // namespace
 
 void Verdict::show(std::string_view what, std::span<const double> figures) {
@@ -50,18 +58,18 @@ void Verdict::at_most(std::string_view what, double figure, double limit) {
 
 void Verdict::size_levels_off(std::string_view what, std::span<const double> peaks,
                               Tolerance tolerance) {
-  const std::size_t third = peaks.size() / 3;
-  const double late = std::ranges::max(peaks.last(third));
-  const double limit = tolerance.above(std::ranges::max(peaks.first(peaks.size() - third)));
+  const double late = median(peaks.last(peaks.size() / 3));
+  const double limit = tolerance.above(std::ranges::max(peaks.first(peaks.size() / 2)));
   judge(what, peaks, late, limit);
 }
 
 void Verdict::time_levels_off(std::string_view what, std::span<const double> times,
                               Tolerance tolerance) {
-  const double late = std::ranges::min(times.last(times.size() / 3));
-  const std::span<const double> early = times.first(times.size() / 2);
-  const double limit = tolerance.above(quantile({early.begin(), early.end()}, 0.5));
-  judge(what, times, late, limit);
+  judge(what, times, late_best(times), tolerance.above(early_median(times)));
+}
+
+double slowdown(std::span<const double> times) {
+  return std::max(1.0, late_best(times) / early_median(times));
 }
 
 }  // namespace ostraca::test

@@ -25,7 +25,8 @@ class Verdict {
               std::int64_t expected);  // Silent if equal.
 
   // These take a figure for each period of a steady load. The first few may be a warm-up.
-  // For sizes, which rise and fall in cycles: the last third's highest is no higher than before.
+  // For sizes, which rise and fall in cycles, and leap when other work starves a compaction: the
+  // last third's median is no higher than the first half's highest.
   void size_levels_off(std::string_view what, std::span<const double> peaks, Tolerance tolerance);
   // For times, which other work on the machine can only lengthen: the last third's best is no
   // worse than is usual in the first half.
@@ -38,5 +39,8 @@ class Verdict {
 
   std::atomic<bool> passed_ = true;
 };
+
+// By how much these times have grown, as time_levels_off() sees it. At least 1.
+double slowdown(std::span<const double> times);
 
 }  // namespace ostraca::test

@@ -57,6 +57,16 @@ void insert_noise(Collection collection, int first, int end, int bytes_each) {
   }
 }
 
+void stand_by(Client& client, int round) {
+  Collection own = client.collection("bystander", "own");
+  const Document id{{"_id", 0}};
+  own.replace_one(id, Document{{"round", round}}, Document{{"upsert", true}});
+  const std::optional<Document> read = own.find_one(id);
+  if (!read || (*read)["round"].to_long() != round) {
+    fail(ErrorCode::kInternalError, "the write of round {} is not there", round);
+  }
+}
+
 void share_out(const Pool& pool, int threads, int count, FunctionRef<void(Client&, int)> step) {
   std::atomic<int> next = 0;
   const auto work = [&] {

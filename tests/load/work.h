@@ -25,6 +25,9 @@ int random_below(int bound);
 // Inserts {_id, key: a random number, noise} for each _id from `first` up to `end`.
 void insert_noise(Collection collection, int first, int end, int bytes_each);
 
+// Writes one small document, and checks that it reads back.
+void stand_by(Client& client, int round);
+
 // Calls step(client, number) for each number below `count`, from several threads. Rethrows the
 // first failure.
 void share_out(const Pool& pool, int threads, int count, FunctionRef<void(Client&, int)> step);
