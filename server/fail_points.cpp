@@ -101,7 +101,7 @@ constexpr Named kFailPoints[] = {
 Document run_configure_fail_point(Server&, Context&, const Arguments& args) {
   const std::string_view name = args.string(args.name());
   const auto* named = std::ranges::find(kFailPoints, name, &Named::name);
-  if (named == std::end(kFailPoints)) unsupported(fmt::format("The fail point {}", name));
+  if (named == std::end(kFailPoints)) unsupported(fmt::format("the fail point {}", name));
   const DocumentView data = args.document_or_empty("data");
   named->check(Fields(data, "data"));
   return {{"count", named->point->configure(args["mode"], data)}};

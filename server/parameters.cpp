@@ -141,7 +141,7 @@ void set_mechanisms(Parameters& parameters, Value list) {
   parameters.mechanisms = 0;
   for (const std::string& name : names) {
     const std::optional<auth::Mechanism> mechanism = auth::find_mechanism(name);
-    if (!mechanism) unsupported(fmt::format("The authentication mechanism '{}'", name));
+    if (!mechanism) unsupported(fmt::format("the authentication mechanism '{}'", name));
     parameters.mechanisms |= bit_of(*mechanism);
   }
 }

@@ -30,7 +30,7 @@ void require_written(DocumentView reply) {
 void log_in(const Uri& uri, auth::Exchange exchange) {
   const std::optional<auth::Mechanism> mechanism = auth::find_mechanism(uri.auth_mechanism);
   if (!mechanism && !uri.auth_mechanism.empty()) {
-    unsupported(fmt::format("The authMechanism {}", uri.auth_mechanism));
+    unsupported(fmt::format("the authMechanism {}", uri.auth_mechanism));
   }
   if (mechanism == auth::Mechanism::kX509) return auth::log_in_with_certificate(exchange);
   if (uri.user.empty()) return;

@@ -27,7 +27,7 @@ constexpr std::string_view kRefusedCommands[] = {
 
 void refuse_command(std::string_view name) {
   if (std::ranges::find(kRefusedCommands, name) != std::end(kRefusedCommands)) {
-    unsupported(fmt::format("The command {}", name));
+    unsupported(fmt::format("the command {}", name));
   }
   fail(ErrorCode::kCommandNotFound, "no such command: '{}'", name);
 }

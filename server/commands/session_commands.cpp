@@ -103,7 +103,7 @@ Document run_kill_sessions_by_pattern(Server& server, Context& context, const Ar
   for (const DocumentView pattern : patterns) {
     const Fields fields(pattern, args.name());
     fields.allow_only({"lsid", "uid", "users", "roles"});
-    if (fields.has("users") || fields.has("roles")) unsupported("Killing sessions as other users");
+    if (fields.has("users") || fields.has("roles")) unsupported("killing sessions as other users");
     if (fields.has("lsid")) {
       ids.push_back(id_of(context, fields.document("lsid")));
     } else if (fields.has("uid") && !read_uid(fields).empty()) {

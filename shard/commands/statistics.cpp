@@ -146,7 +146,7 @@ void add_storage_stats(Builder& out, const Engine& engine, const ReadView& view,
 
 // Of the documents from "min" up to "max" in an index that starts with "keyPattern".
 Sizes measure_range(const ReadView& view, const Arguments& args, bool only_owned) {
-  if (view.entry.collection->series) unsupported("The size of a range of a time-series collection");
+  if (view.entry.collection->series) unsupported("the size of a range of a time-series collection");
   const DocumentView min = args.document("min");
   Builder ascending;
   for (const Element& field : min) ascending.add(field.name, 1);

@@ -81,7 +81,7 @@ void check_size_and_nesting(DocumentView document, std::size_t omitted_bytes) {
 
 void require_owned(const CatalogEntry& entry, DocumentView document) {
   if (is_owned(entry, document)) return;
-  unsupported("Writing a document to a shard that does not own its shard key");
+  unsupported("writing a document to a shard that does not own its shard key");
 }
 
 }  // namespace ostraca::shard

@@ -84,7 +84,7 @@ void require_plain_scan(const query::ScanRequest& request) {
     fail(ErrorCode::kBadValue, "A tailable cursor takes neither $text nor $near");
   }
   if (request.metadata != 0 || !request.min.empty() || !request.max.empty()) {
-    unsupported("A tailable cursor with min, max, showRecordId, returnKey or $meta");
+    unsupported("a tailable cursor with min, max, showRecordId, returnKey or $meta");
   }
 }
 

@@ -40,9 +40,9 @@ MemberConfig parse_member(DocumentView document) {
   const Fields fields(document, "MemberConfig");
   fields.allow_only({"_id", "host", "arbiterOnly", "buildIndexes", "hidden", "priority", "tags",
                      "secondaryDelaySecs", "votes", "horizons"});
-  if (fields.flag("arbiterOnly")) unsupported("An arbiter (arbiterOnly)");
+  if (fields.flag("arbiterOnly")) unsupported("an arbiter (arbiterOnly)");
   if (bounded(fields, "secondaryDelaySecs", 0, 0) != 0) {
-    unsupported("A delayed member (secondaryDelaySecs)");
+    unsupported("a delayed member (secondaryDelaySecs)");
   }
   if (!fields.flag("buildIndexes", true)) unsupported("buildIndexes: false");
   if (fields.has("horizons")) unsupported("horizons");
@@ -85,7 +85,7 @@ void parse_settings(DocumentView document, SetConfig& config) {
   for (const auto& [name, value] : fields.document_or_empty("getLastErrorDefaults")) {
     const auto number = value.to_exact_long();
     if ((name == "w" && number == 1) || (name == "wtimeout" && number == 0)) continue;
-    unsupported("A custom settings.getLastErrorDefaults");
+    unsupported("a custom settings.getLastErrorDefaults");
   }
 }
 

@@ -64,7 +64,7 @@ CatalogUse& Writer::Impl::use_spelling(const Namespace& name) {
 
 void Writer::Impl::require_creatable(const Namespace& name) {
   name.require_creatable();
-  if (name.database() == "local") unsupported("The unreplicated database \"local\"");
+  if (name.database() == "local") unsupported("the unreplicated database \"local\"");
   use_spelling(name).changed |= !engine.catalog().has_database(name.database());
   if (const auto variant = engine.catalog().find_case_variant(name.database())) {
     fail(ErrorCode::kDatabaseDifferCase,

@@ -13,6 +13,7 @@ constexpr ErrorCode kExplainedByFaults[] = {
     ErrorCode::kFailedToSatisfyReadPreference,
     ErrorCode::kCursorNotFound,   // Its process was restarted.
     ErrorCode::kQueryPlanKilled,  // Its index was dropped, or its collection resharded.
+    ErrorCode::kSnapshotTooOld,   // A restarted member's history begins at its last flush.
     ErrorCode::kOutOfDiskSpace,
     ErrorCode::kUnknownError,  // The driver's own, for a server that it has lost.
 };

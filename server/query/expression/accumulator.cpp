@@ -351,7 +351,7 @@ const AccumulatorType& find_accumulator(std::string_view name) {
   for (const AccumulatorType& type : kAccumulators) {
     if (type.name == name) return type;
   }
-  if (name == "$accumulator") unsupported("Server-side JavaScript ($accumulator)");
+  if (name == "$accumulator") unsupported("server-side JavaScript ($accumulator)");
   fail(ErrorCode{15952}, "unknown group operator '{}'", name);
 }
 

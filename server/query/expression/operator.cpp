@@ -39,7 +39,7 @@ const OperatorTable& operator_table() {
 const Operator& find_operator(std::string_view name) {
   const OperatorTable& table = operator_table();
   if (const auto found = table.find(name); found != table.end()) return *found->second;
-  if (is_operator_name(name)) unsupported(fmt::format("The expression {}", name));
+  if (is_operator_name(name)) unsupported(fmt::format("the expression {}", name));
   fail(ErrorCode::kInvalidPipelineOperator, "Unrecognized expression '{}'", name);
 }
 

@@ -14,7 +14,7 @@ bool parse_annotation(SchemaRule& rule, const SchemaSource&) {
 }
 
 bool refuse_encryption(SchemaRule& rule, const SchemaSource&) {
-  unsupported(fmt::format("The $jsonSchema keyword '{}'", rule.keyword->name));
+  unsupported(fmt::format("the $jsonSchema keyword '{}'", rule.keyword->name));
 }
 
 bool parse_schemas(SchemaRule& rule, const SchemaSource& source) {

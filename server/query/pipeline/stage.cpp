@@ -110,7 +110,7 @@ const StageType& find_stage_type(std::string_view name) {
     if (type.name == name) return type;
   }
   for (const std::string_view known : kUnsupportedStages) {
-    if (name == known) unsupported(fmt::format("The stage {}", name));
+    if (name == known) unsupported(fmt::format("the stage {}", name));
   }
   fail(ErrorCode{40324}, "Unrecognized pipeline stage name: '{}'", name);
 }
