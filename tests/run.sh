@@ -26,5 +26,6 @@ if [[ tests/clients/package-lock.json -nt tests/clients/node_modules/.package-lo
 fi
 
 deploy/build.sh --tests "$preset"
+export TSAN_OPTIONS="suppressions=$PWD/tests/tsan.supp ${TSAN_OPTIONS:-}"
 # One at a time: the cluster tests measure how long a failover takes.
 ctest --test-dir "$folder" --output-on-failure --no-tests=error "$@"
