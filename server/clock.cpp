@@ -60,8 +60,8 @@ void ClusterClock::observe_gossip(ClusterTime time) {
 ClusterTime ClusterClock::wall_time() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
-  return {static_cast<std::uint32_t>(now.tv_sec),
-          static_cast<std::uint32_t>(now.tv_nsec / 1000) << kTickBits};
+  return {static_cast<std::uint32_t>(now.tv_sec), static_cast<std::uint32_t>(now.tv_nsec / 1000)
+                                                      << kTickBits};
 }
 
 Date ClusterClock::to_date(ClusterTime time) {

@@ -14,11 +14,12 @@ class ClusterClock {
   ClusterTime latest() const { return ClusterTime::from_bits(latest_.load()); }
   // A time above every earlier one.
   ClusterTime tick();
-  // For a time from the log or from another node. There is no limit: a primary whose clock was wrong
-  // has committed such times, and to refuse them would cut off its shard until they came true.
+  // For a time from the log or from another node. There is no limit: a primary whose clock was
+  // wrong has committed such times, and to refuse them would cut off its shard until they came
+  // true.
   void advance(ClusterTime time);
-  // For a time that a client may have chosen. Throws Error(ClusterTimeFailsRateLimiter) if it is too
-  // far ahead.
+  // For a time that a client may have chosen. Throws Error(ClusterTimeFailsRateLimiter) if it is
+  // too far ahead.
   void observe(ClusterTime time);
   // For a client's $clusterTime, which is passed over if it is too far ahead: an honest client may
   // have it from such a primary.
