@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include <csignal>
 #include <cstdlib>
 
@@ -83,6 +85,11 @@ void Server::wait_until_listening() {
 void Server::start() {
   launch();
   wait_until_listening();
+  if (is_mongodb_ || std::ranges::count(command_, "--replSet") != 0) return;
+  // A lone member listens while it replays its log.
+  poll_until(address() + " to take writes", [this] {
+    return !running() || client().admin(Document{{"hello", 1}})["isWritablePrimary"].truthy();
+  });
 }
 
 void Server::stop() { process_.reset(); }
