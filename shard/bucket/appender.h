@@ -9,7 +9,8 @@
 
 namespace ostraca::shard {
 
-// Gathers one step's new measurements by series, and writes each series' as fresh buckets.
+// Gathers one step's new measurements by series, and writes each series' as fresh buckets. A step
+// adds documents or buckets, and not both.
 class Appender {
  public:
   // The entry is the step's, and has a time-series collection.
@@ -17,6 +18,9 @@ class Appender {
 
   // The document must last until finish(). Throws Error(BadValue) if it has no time.
   void add(DocumentView document);
+  // The meta value must last likewise. The bucket may keep its kind if its series is new, or is
+  // `continued`: one whose head the caller will write, and that has no later sealed bucket or tail.
+  void add(Value meta, PackedBucket bucket, std::optional<SeriesId> continued);
   // Change streams hear of a client's inserts.
   void finish(Origin origin);
 
@@ -26,9 +30,11 @@ class Appender {
     Measurements rows;
     std::string name;
     std::vector<PackedBucket> buckets;
+    std::optional<SeriesId> continued;
   };
 
-  void write(const Addition& addition, Origin origin);
+  Addition& addition_for(Value meta);
+  void write(Addition& addition, Origin origin);
   std::optional<SeriesId> claim(const std::string& name);
   SeriesId create(const Addition& addition);
 
@@ -43,14 +49,5 @@ class Appender {
 
 // Writes a series' head as a new edition. The caller holds its lock.
 void put_head(Writer& writer, const Collection& collection, Series series);
-
-// How an event of kind kInsertBucket says to read its bucket.
-struct BucketDescription {
-  static BucketDescription decode(DocumentView encoded);
-  Document encode() const;
-
-  SpecialFields fields;
-  Value meta;
-};
 
 }  // namespace ostraca::shard

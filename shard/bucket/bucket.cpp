@@ -1,9 +1,11 @@
 #include "shard/bucket/bucket.h"
 
 #include <algorithm>
+#include <bitset>
 #include <limits>
 
 #include "server/query/field_path.h"
+#include "server/query/needed_fields.h"
 #include "shard/bucket/codec/column.h"
 #include "shard/bucket/codec/dictionary.h"
 #include "shard/bucket/codec/layout.h"
@@ -90,6 +92,30 @@ void Bucket::decode(std::size_t column, Column& out) const {
   codec::require_intact(entry.count > 0 && entry.count <= rows_);
   codec::get_column(entry.column, entry.count, out);
   if (entry.count < rows_) spread(body.shapes, column, entry.count, rows_, out);
+}
+
+Buffer Bucket::resized(std::int64_t document_bytes) const {
+  Buffer out;
+  codec::put_header(out, rows_, first_time_, last_time_, document_bytes);
+  out.append(bytes_);
+  return out;
+}
+
+Buffer Bucket::excerpt(const query::NeededFields& needed) const {
+  Buffer out;
+  codec::put_header(out, rows_, first_time_, last_time_, document_bytes_);
+  codec::Body body(bytes_);
+  codec::put_section(out, body.shapes);
+  codec::put_section(out, body.strays);
+  codec::put_varint(out, body.field_count);
+  std::bitset<codec::kMaxFields> kept;
+  for (std::size_t field = 0; field < body.field_count; ++field) {
+    const FieldEntry entry = FieldEntry::get(body.fields);
+    kept[field] =
+        entry.parent == codec::kNoField ? needed.overlaps(entry.name) : kept[entry.parent];
+    (kept[field] ? entry : FieldEntry{entry.parent, entry.flags, entry.name}).put(out);
+  }
+  return out;
 }
 
 }  // namespace ostraca::shard

@@ -92,6 +92,11 @@ class Bucket {
   std::optional<query::NumberRun> summary(std::size_t column) const;
   void decode(std::size_t column, Column& out) const;
 
+  // These copy it without decoding. The first is for a meta value that gives the rows this size.
+  Buffer resized(std::int64_t document_bytes) const;
+  // The copy can only be read by BucketRows, and only for those fields.
+  Buffer excerpt(const query::NeededFields& needed) const;
+
  private:
   friend class BucketRows;
 

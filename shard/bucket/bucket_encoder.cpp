@@ -135,14 +135,10 @@ struct BucketEncoder::Impl {
   void put_header(std::span<const DocumentView> rows, Buffer& out) const {
     const std::vector<Value>& times = fields[kTimeField].values;
     INVARIANT(times.size() == rows.size());
-    const std::uint64_t first = times.front().as_date().millis;
     std::size_t document_bytes = 0;
     for (const DocumentView document : rows) document_bytes += document.byte_size();
-    out.put(codec::kFormat);
-    codec::put_varint(out, rows.size());
-    codec::put_signed(out, first);
-    codec::put_varint(out, times.back().as_date().millis - first);
-    codec::put_varint(out, document_bytes);
+    codec::put_header(out, rows.size(), times.front().as_date(), times.back().as_date(),
+                      document_bytes);
   }
 
   void put_shapes(Buffer& out) {

@@ -43,6 +43,13 @@ void unpack(const TimeSeries& definition, const Bucket& bucket, Value meta, Aren
   }
 }
 
+std::string PackedBucket::key(TableId table, SeriesId series, std::uint64_t number,
+                              std::uint64_t unordered) const {
+  if (kind == BucketKey::Kind::kTail) return tail_key(table, series);
+  if (kind == BucketKey::Kind::kSealed) return sealed_key(table, series, times, number);
+  return fresh_key(table, series, number | unordered);
+}
+
 std::vector<PackedBucket> pack(const TimeSeries& definition, std::span<const Measurement> rows,
                                Cut cut) {
   std::vector<PackedBucket> buckets;
@@ -62,6 +69,16 @@ std::vector<PackedBucket> pack(const TimeSeries& definition, std::span<const Mea
     encoder.encode(documents, special_fields(definition), buckets.back().bytes);
   }
   return buckets;
+}
+
+std::optional<PackedBucket> relabel(const Bucket& bucket, Value old_meta, Value new_meta) {
+  // A field that comes or goes changes the shapes of the rows.
+  if (old_meta.is_missing() || new_meta.is_missing()) return std::nullopt;
+  const std::size_t bytes = bucket.document_bytes() - bucket.rows() * old_meta.encoded_size() +
+                            bucket.rows() * new_meta.encoded_size();
+  if (bytes > kMaxBucketBytes) return std::nullopt;
+  return PackedBucket{bucket.resized(static_cast<std::int64_t>(bytes)),
+                      {bucket.first_time().millis, bucket.last_time().millis}};
 }
 
 }  // namespace ostraca::shard

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,12 +30,20 @@ enum class Cut : bool {
 };
 
 struct PackedBucket {
+  // `unordered` is kUnorderedNumber, or zero for a writer that holds the lock of the series' name.
+  std::string key(TableId table, SeriesId series, std::uint64_t number,
+                  std::uint64_t unordered) const;
+
   Buffer bytes;
   TimeRange times;
+  BucketKey::Kind kind = BucketKey::Kind::kSealed;
 };
 
 // The rows are in time order.
 std::vector<PackedBucket> pack(const TimeSeries& definition, std::span<const Measurement> rows,
                                Cut cut = Cut::kFull);
+
+// The bucket for the same rows with another meta value. Empty if they have to be packed anew.
+std::optional<PackedBucket> relabel(const Bucket& bucket, Value old_meta, Value new_meta);
 
 }  // namespace ostraca::shard

@@ -58,8 +58,9 @@ class Merger {
       return false;
     }
     for (const std::string& erased : erased_) writer.erase(erased);
-    for (const auto& [kind, bucket] : added_) {
-      writer.put(key_for(kind, bucket.times, writer.new_record_number(collection_)),
+    for (const PackedBucket& bucket : added_) {
+      const std::uint64_t number = writer.new_record_number(collection_);
+      writer.put(bucket.key(collection_.table, series_.id, number, kUnorderedNumber),
                  bucket.bytes.view());
     }
     put_head(writer, collection_, series_);
@@ -109,16 +110,10 @@ class Merger {
     for (PackedBucket& bucket :
          pack(definition_, rows, kind == Kind::kSealed ? Cut::kEven : Cut::kFull)) {
       bytes_ += bucket.bytes.size();
-      added_.emplace_back(kind == Kind::kTail ? Kind::kSealed : kind, std::move(bucket));
+      if (kind == Kind::kFresh) bucket.kind = kind;
+      added_.push_back(std::move(bucket));
     }
-    if (kind == Kind::kTail) added_.back().first = kind;
-  }
-
-  std::string key_for(BucketKey::Kind kind, TimeRange times, std::uint64_t number) const {
-    const TableId table = collection_.table;
-    if (kind == BucketKey::Kind::kTail) return tail_key(table, series_.id);
-    if (kind == BucketKey::Kind::kSealed) return sealed_key(table, series_.id, times, number);
-    return fresh_key(table, series_.id, number | kUnorderedNumber);
+    if (kind == Kind::kTail) added_.back().kind = kind;
   }
 
   const Collection& collection_;
@@ -126,7 +121,7 @@ class Merger {
   OwnedValue meta_;
   Series series_;
   std::vector<std::string> erased_;
-  std::vector<std::pair<BucketKey::Kind, PackedBucket>> added_;
+  std::vector<PackedBucket> added_;
   std::size_t bytes_ = 0;
   bool is_complete_ = true;
 };

@@ -36,7 +36,7 @@ struct SeriesWriter::Edited {
   BucketCursor cursor;
   std::map<std::string, Loaded, std::less<>> buckets;
   Loaded* latest = nullptr;  // Where the next measurement is likely to be.
-  bool has_dropped = false;
+  bool has_changed = false;  // Besides the loaded buckets.
 };
 
 SeriesWriter::SeriesWriter(Writer& writer, const CatalogEntry& entry, std::string bookmark)
@@ -72,6 +72,16 @@ SeriesWriter::Edited* SeriesWriter::lock_series(SeriesId id) {
   // An open cursor holds on to blocks of the store.
   bytes_ += kFullBytes / kMaxBucketRows;
   return (place->second = std::move(edited)).get();
+}
+
+SeriesWriter::Edited* SeriesWriter::lock_series(Value meta) {
+  identify_meta(meta, scratch_);
+  if (scratch_ != last_meta_) {
+    last_meta_ = scratch_;
+    const bool exists = writer_.read(name_key(collection_.table, last_meta_), scratch_);
+    last_series_ = exists ? lock_series(decode_as<SeriesId>(scratch_)) : nullptr;
+  }
+  return last_series_;
 }
 
 // The bucket that the series' cursor is at.
@@ -129,18 +139,12 @@ bool SeriesWriter::search(Edited& series, std::int64_t time,
 }
 
 std::optional<DocumentView> SeriesWriter::find(DocumentView seen) {
-  identify_meta(definition_.meta_of(seen), scratch_);
-  if (scratch_ != last_meta_) {
-    last_meta_ = scratch_;
-    const bool exists = writer_.read(name_key(collection_.table, last_meta_), scratch_);
-    last_series_ = exists ? lock_series(decode_as<SeriesId>(scratch_)) : nullptr;
-  }
-  if (last_series_ == nullptr) return std::nullopt;
-  Edited& series = *last_series_;
+  Edited* const series = lock_series(definition_.meta_of(seen));
+  if (series == nullptr) return std::nullopt;
   const std::int64_t time = measurement_of(definition_, seen).time;
   const auto is_same = [seen](DocumentView row) { return row.bytes() == seen.bytes(); };
   const auto has_id = [seen](DocumentView row) { return row["_id"].identical(seen["_id"]); };
-  const bool found = search(series, time, is_same) || search(series, time, has_id);
+  const bool found = search(*series, time, is_same) || search(*series, time, has_id);
   return found ? std::optional(found_bucket_->rows[found_row_].document) : std::nullopt;
 }
 
@@ -159,6 +163,43 @@ void SeriesWriter::replace_found(DocumentView document) {
   insert(keep(document));
 }
 
+void SeriesWriter::drop(Edited& series, std::string_view key, const Bucket& bucket) {
+  writer_.erase(key);
+  writer_.count(collection_, -static_cast<std::int64_t>(bucket.rows()), -bucket.document_bytes());
+  series.has_changed = true;
+  bytes_ += kFullBytes / kMaxBucketRows;
+}
+
+bool SeriesWriter::lock_bucket(const SeenBucket& seen) {
+  const Edited* const series = lock_series(BucketKey::parse(seen.key)->series);
+  if (series == nullptr) return false;
+  return series->series.edition == seen.edition ||
+         (series->snapshot.get(seen.key, scratch_) && scratch_ == seen.bytes);
+}
+
+void SeriesWriter::erase_bucket(const SeenBucket& seen) {
+  drop(*lock_series(BucketKey::parse(seen.key)->series), seen.key, Bucket(seen.bytes));
+  bytes_ += seen.bytes.size() + seen.meta.bytes().size();  // For its change event.
+}
+
+bool SeriesWriter::relabel_bucket(const SeenBucket& seen, Value meta) {
+  std::optional<PackedBucket> moved = relabel(Bucket(seen.bytes), seen.meta, meta);
+  if (!moved) return false;
+  erase_bucket(seen);
+  moved->kind = BucketKey::parse(seen.key)->kind;
+  // A long series takes several steps, and should not need sealing again. A transaction would
+  // only risk a conflict by that.
+  const bool may_continue = moved->kind != BucketKey::Kind::kFresh && !writer_.in_transaction();
+  Edited* const target = may_continue ? lock_series(meta) : nullptr;
+  std::optional<SeriesId> continued;
+  if (target != nullptr && !target->cursor.open_sealed_after(target->series, moved->times.first)) {
+    target->has_changed = true;
+    continued = target->series.id;
+  }
+  appender_.add(arena_.copy(meta), std::move(*moved), continued);
+  return true;
+}
+
 std::int64_t SeriesWriter::expire(SeriesId id, std::int64_t cutoff, std::int64_t limit) {
   Edited* const series = lock_series(id);
   if (series == nullptr) return 0;
@@ -168,12 +209,8 @@ std::int64_t SeriesWriter::expire(SeriesId id, std::int64_t cutoff, std::int64_t
     const Bucket& bucket = cursor.bucket();
     const bool is_over = bucket.last_time().millis <= cutoff;
     if (is_over && collection_.rollups.empty()) {
-      const auto rows = static_cast<std::int64_t>(bucket.rows());
-      writer_.erase(cursor.key());
-      writer_.count(collection_, -rows, -bucket.document_bytes());
-      series->has_dropped = true;
-      bytes_ += kFullBytes / kMaxBucketRows;
-      count += rows;
+      drop(*series, cursor.key(), bucket);
+      count += static_cast<std::int64_t>(bucket.rows());
     } else if (is_over || bucket.first_time().millis < limit) {
       Loaded& loaded = load(*series);
       std::size_t row = 0;
@@ -195,7 +232,7 @@ void SeriesWriter::write_back(const Loaded& bucket) {
 void SeriesWriter::finish(Origin origin) {
   for (const auto& [id, edited] : edited_) {
     if (!edited) continue;
-    bool changed = edited->has_dropped;
+    bool changed = edited->has_changed;
     for (const Loaded& bucket : std::views::values(edited->buckets)) {
       if (bucket.erased == 0) continue;
       net::cooperate();

@@ -9,6 +9,7 @@
 
 #include "shard/bucket/appender.h"
 #include "shard/bucket/bucket_cursor.h"
+#include "shard/bucket/description.h"
 
 namespace ostraca::shard {
 
@@ -36,6 +37,14 @@ class SeriesWriter {
   void erase_found();
   void replace_found(DocumentView document);
 
+  // For a step that changes only whole buckets, of a collection without rollups. The first locks
+  // the bucket's series, and says whether it is still as it was seen. The others are for one that
+  // is.
+  bool lock_bucket(const SeenBucket& seen);
+  void erase_bucket(const SeenBucket& seen);
+  // Gives its rows another meta value. False, with nothing done, if that takes the rows.
+  bool relabel_bucket(const SeenBucket& seen, Value meta);
+
   // Erases the series' buckets that end at or before `cutoff`, and cuts those that begin before
   // `limit` down to what is later than `cutoff`. Returns how many measurements went.
   std::int64_t expire(SeriesId id, std::int64_t cutoff, std::int64_t limit);
@@ -49,11 +58,13 @@ class SeriesWriter {
   struct Edited;
 
   Edited* lock_series(SeriesId id);
+  Edited* lock_series(Value meta);
   Loaded& load(Edited& series);
   bool find_in(Loaded& bucket, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
   bool find_at_cursor(Edited& series, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
   bool search(Edited& series, std::int64_t time, FunctionRef<bool(DocumentView)> is_it);
   void erase(Loaded& bucket, std::size_t row);
+  void drop(Edited& series, std::string_view key, const Bucket& bucket);
   void write_back(const Loaded& bucket);
 
   Writer& writer_;

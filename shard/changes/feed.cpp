@@ -6,7 +6,7 @@
 #include "server/commands/change_feed.h"
 #include "server/query/needed_fields.h"
 #include "server/query/pipeline/catalog_stage.h"
-#include "shard/bucket/appender.h"
+#include "shard/bucket/description.h"
 #include "shard/catalog/listing.h"
 #include "shard/changes/history.h"
 #include "shard/changes/rendering.h"
@@ -68,31 +68,60 @@ class LoggedRecord final : public StoredRecord {
   Overlay puts_;  // Once an event has needed one.
 };
 
-// An event of kind kInsertBucket, as an insert for each row. It decodes none until one is shown.
+// An event that stands for one for each row of a bucket. It decodes none until one is shown.
 class LoggedBucket {
  public:
-  LoggedBucket(LoggedEvent event, const Bucket& bucket)
-      : event_(std::move(event)), bucket_(bucket) {
-    event_.kind = EventKind::kInsert;
+  LoggedBucket(LoggedEvent event, LoggedRecord& record)
+      : event_(std::move(event)),
+        description_(BucketDescription::decode(event_.document)),
+        bucket_(event_.kind == EventKind::kInsertBucket
+                    ? record.read_bucket(event_.subject, event_.record)
+                    : Bucket(description_.excerpt)) {
+    event_.kind = kind_of_row(event_.kind);
   }
 
   const LoggedEvent* next() { return given_++ < bucket_.rows() ? &event_ : nullptr; }
 
-  DocumentView document() {
-    if (!rows_) {
-      const auto [fields, meta] = BucketDescription::decode(event_.document);
-      rows_.emplace().open(bucket_, fields, meta, query::NeededFields::everything());
-    }
+  // Of the row that next() gave.
+  void add_documents(EventSetting& setting) {
     arena_.clear();
-    return rows_->build(given_ - 1, arena_);
+    if (event_.kind == EventKind::kUpdate) {
+      setting.new_document = build(new_rows_, event_.new_document[description_.fields.meta]);
+    } else if (event_.kind == EventKind::kInsert) {
+      setting.new_document = build(new_rows_, description_.meta);
+      return;
+    }
+    if (event_.subject.keeps_images) {
+      setting.old_document = build(old_rows_, description_.meta);
+    } else if (event_.kind == EventKind::kDelete) {
+      key_.reset();
+      add_document_key(build(old_rows_, description_.meta), event_.subject.shard_key, key_);
+      setting.old_document = key_.finish_view();
+    }
   }
 
  private:
+  static EventKind kind_of_row(EventKind kind) {
+    if (kind == EventKind::kInsertBucket) return EventKind::kInsert;
+    return kind == EventKind::kUpdateBucket ? EventKind::kUpdate : EventKind::kDelete;
+  }
+
+  DocumentView build(std::optional<BucketRows>& rows, Value meta) {
+    if (!rows) {
+      const bool is_whole = event_.kind == EventKind::kInsert || event_.subject.keeps_images;
+      rows.emplace().open(bucket_, description_.fields, meta, description_.logged_fields(is_whole));
+    }
+    return rows->build(given_ - 1, arena_);
+  }
+
   LoggedEvent event_;
+  BucketDescription description_;
   Bucket bucket_;
   std::size_t given_ = 0;
-  std::optional<BucketRows> rows_;
+  std::optional<BucketRows> old_rows_;
+  std::optional<BucketRows> new_rows_;
   Arena arena_;
+  Builder key_;
 };
 
 // The events of one commit, with their documents.
@@ -109,8 +138,7 @@ class CommitReader {
     while ((event = events_.next()) == nullptr) {
       if (!next_write_set()) return nullptr;
     }
-    if (event->kind != EventKind::kInsertBucket) return event;
-    return bucket_.emplace(*event, record_.read_bucket(event->subject, event->record)).next();
+    return event->kind < EventKind::kInsertBucket ? event : bucket_.emplace(*event, record_).next();
   }
 
   // These are for the event that next() gave.
@@ -118,9 +146,13 @@ class CommitReader {
     return {commit_.time, shard, commit_.logged_at, ordinal_};
   }
   EventSetting setting(const LoggedEvent& event, const ResumeToken& token) {
-    if (bucket_) return {token, commit_.transaction, lsid_, bucket_->document()};
-    if (event.record == RecordId{}) return {token, commit_.transaction, lsid_, event.new_document};
-    return {token, commit_.transaction, lsid_, record_.read(event.subject, event.record)};
+    EventSetting setting{token, commit_.transaction, lsid_, event.new_document, event.document};
+    if (bucket_) {
+      bucket_->add_documents(setting);
+    } else if (event.record != RecordId{}) {
+      setting.new_document = record_.read(event.subject, event.record);
+    }
+    return setting;
   }
 
  private:

@@ -73,8 +73,8 @@ Value post_image(const LoggedEvent& event, DocumentView after, const ChangeStrea
   return spec.matches_uuid ? Value(event.subject.uuid) : Value::null();
 }
 
-void add_document_fields(const LoggedEvent& event, DocumentView after, const ChangeStreamSpec& spec,
-                         Builder& out) {
+void add_document_fields(const LoggedEvent& event, DocumentView before, DocumentView after,
+                         const ChangeStreamSpec& spec, Builder& out) {
   const bool is_update = event.kind == EventKind::kUpdate;
   const bool is_delete = event.kind == EventKind::kDelete;
   if (!is_delete) {
@@ -83,18 +83,19 @@ void add_document_fields(const LoggedEvent& event, DocumentView after, const Cha
   add_namespace(event.subject.name, out);
   out.open_document("documentKey");
   if (is_delete && !event.subject.keeps_images) {
-    out.add_all(event.document);
+    out.add_all(before);
   } else {
-    add_document_key(is_delete ? event.document : after, event.subject.shard_key, out);
+    add_document_key(is_delete ? before : after, event.subject.shard_key, out);
   }
   out.close();
   if (is_update) {
-    query::describe_edits(event.edits, after, spec.expanded,
+    const DocumentView edited = event.new_document.empty() ? after : event.new_document;
+    query::describe_edits(event.edits, edited, spec.expanded,
                           out.open_document("updateDescription"));
     out.close();
   }
   if (event.kind != EventKind::kInsert) {
-    out.add("fullDocumentBeforeChange", image(spec.pre_image, event, event.document, "pre-image"));
+    out.add("fullDocumentBeforeChange", image(spec.pre_image, event, before, "pre-image"));
   }
 }
 
@@ -125,7 +126,7 @@ void render_event(const LoggedEvent& event, const EventSetting& setting,
     out.add("lsid", setting.lsid.empty() ? anonymous.view() : setting.lsid);
   }
   if (event.kind <= EventKind::kDelete) {
-    return add_document_fields(event, setting.new_document, spec, out);
+    return add_document_fields(event, setting.old_document, setting.new_document, spec, out);
   }
   add_namespace(event.subject.name, out);
   if (event.kind != EventKind::kRename) {

@@ -13,6 +13,7 @@ struct EventSetting {
   std::optional<TransactionId> transaction;
   DocumentView lsid;          // Empty unless the transaction has a user.
   DocumentView new_document;  // Of an insert, an update or a replacement.
+  DocumentView old_document;  // If the subject keeps images; or else, of a delete, its key.
 };
 
 bool is_shown(const LoggedEvent& event, const query::ChangeStreamSpec& spec);

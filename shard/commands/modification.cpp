@@ -10,6 +10,7 @@
 #include "shard/commands/storable.h"
 #include "shard/index/documents.h"
 #include "shard/migration/load.h"
+#include "shard/planner/series_scan.h"
 #include "shard/transaction/multi_write_gate.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -130,16 +131,16 @@ void Modification::change_all(StatementResult& result) {
   Ownership ownership;
   std::optional<RecordStream> candidates;
   TableId table{};
-  bool is_series = false;
+  std::shared_ptr<const TimeSeries> series;
   writer_.run([&] {
     candidates.reset();
     open_routed(writer_, command_.context, name_);  // Any range may hold a match.
     const CatalogEntry& entry = command_.open();
     if (!entry.collection) return entry.refuse_view();
     table = entry.collection->table;
-    is_series = entry.collection->series != nullptr;
+    series = entry.collection->series;
     ownership = ownership_for(command_.context, entry);
-    candidates = search(entry, ownership);
+    candidates = search(entry, ownership, series ? find_buckets : find_records);
   });
   if (!candidates) return;
 
@@ -151,35 +152,42 @@ void Modification::change_all(StatementResult& result) {
     return entry;
   };
   // Each batch of measurements rewrites their buckets.
-  const std::size_t at_once = is_series ? kMaxBucketRows : kCandidatesAtOnce;
+  const std::size_t at_once = series ? kMaxBucketRows : kCandidatesAtOnce;
   SeriesBatch measurements{writer_, open};
   for (std::span<const Record> batch; !(batch = candidates->next(at_once)).empty();) {
-    change_batch(batch, open, is_series ? &measurements : nullptr, ownership, result);
+    if (series) {
+      change_measurements(batch, *series, measurements, ownership, result);
+    } else {
+      change_batch(batch, open, nullptr, ownership, result);
+    }
   }
   note_search(*candidates);
 }
 
-void Modification::change_batch(std::span<const Record> batch,
-                                FunctionRef<const CatalogEntry&()> open, SeriesBatch* measurements,
-                                const Ownership& ownership, StatementResult& result) {
-  enum class Effect : char { kNone, kMatched, kChanged };
+std::vector<Modification::Effect> Modification::change_batch(
+    std::span<const Record> batch, FunctionRef<const CatalogEntry&()> open,
+    SeriesBatch* measurements, const Ownership& ownership, StatementResult& result) {
   std::vector<Effect> effects(batch.size());
   Target target(writer_);
   std::optional<Document> unused;
   const auto change_at = [&](const CatalogEntry& entry, std::size_t at) {
-    effects[at] = Effect::kNone;
+    effects[at] = {};
     if (!lock_and_check(*entry.collection, ownership, batch[at], target)) return;
-    effects[at] = change(entry, target, unused) ? Effect::kChanged : Effect::kMatched;
+    effects[at] = {1, change(entry, target, unused)};
   };
   const auto change_measurement = [&](SeriesWriter& series, std::size_t at) {
-    target.series = &series;
-    change_at(series.entry(), at);
+    if (is_bucket(batch[at])) {
+      effects[at] = change_bucket(series, SeenBucket::decode(batch[at].document));
+    } else {
+      target.series = &series;
+      change_at(series.entry(), at);
+    }
   };
   const auto count_effects = [&] {
     const std::size_t done = measurements != nullptr ? measurements->done : writer_.steps_done();
     for (const Effect effect : std::span(effects).first(done)) {
-      result.count += effect != Effect::kNone ? 1 : 0;
-      result.modified += effect == Effect::kChanged && update_ ? 1 : 0;
+      result.count += effect.matched;
+      result.modified += effect.changed && update_ ? effect.matched : 0;
     }
   };
   try {
@@ -193,6 +201,7 @@ void Modification::change_batch(std::span<const Record> batch,
     throw;
   }
   count_effects();
+  return effects;
 }
 
 bool Modification::change(const CatalogEntry& entry, Target& target,

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/query/pipeline/projection.h"
 #include "server/query/pipeline/sort_pattern.h"
@@ -59,16 +60,25 @@ class Modification {
     std::optional<MultiWriteGate::Closure> to_movers;
   };
 
+  // What a write to many did to one candidate, which may be a whole bucket.
+  struct Effect {
+    std::int64_t matched = 0;
+    bool changed = false;
+  };
+
   void parse_sort();
   void forget_id();
   void change_one(StatementResult& result, SeriesTurn& turn);
   void change_all(StatementResult& result);
 
   // `measurements` is null unless the collection is a time series.
-  void change_batch(std::span<const Record> batch, FunctionRef<const CatalogEntry&()> open,
-                    SeriesBatch* measurements, const Ownership& ownership, StatementResult& result);
+  std::vector<Effect> change_batch(std::span<const Record> batch,
+                                   FunctionRef<const CatalogEntry&()> open,
+                                   SeriesBatch* measurements, const Ownership& ownership,
+                                   StatementResult& result);
 
-  RecordStream search(const CatalogEntry& entry, const Ownership& ownership);
+  RecordStream search(const CatalogEntry& entry, const Ownership& ownership,
+                      decltype(find_records)* find);
   bool lock_first_match(const CatalogEntry& entry, Target& target);
   bool lock_and_check(const Collection& collection, const Ownership& ownership,
                       const Record& candidate, Target& target);
@@ -104,6 +114,12 @@ class Modification {
   void prepare_for_many_measurements(SeriesTurn& turn);
   // For an update of one measurement, or in a transaction. Call it with no lock held.
   void prepare_to_move_measurement(const TimeSeries& definition, SeriesTurn& turn);
+  // For a batch from find_buckets().
+  void change_measurements(std::span<const Record> batch, const TimeSeries& definition,
+                           SeriesBatch& steps, const Ownership& ownership, StatementResult& result);
+  // It matches nothing if the bucket has changed since it was seen, or the work takes its rows.
+  Effect change_bucket(SeriesWriter& series, const SeenBucket& seen);
+  bool needs_rows(const CatalogEntry& entry) const;
 
   WriteCommand& command_;
   Writer& writer_;

@@ -53,16 +53,17 @@ std::optional<std::string> Modification::probe() {
   return sort_key;
 }
 
-RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership) {
+RecordStream Modification::search(const CatalogEntry& entry, const Ownership& ownership,
+                                  decltype(find_records)* find) {
   filter_ = with_text_bound(filter_, *entry.collection);  // For the check under the lock.
-  return find_records(writer_.snapshot(), entry.collection,
-                      {.filter = filter_,
-                       .sort = sort_ ? &*sort_ : nullptr,
-                       .hint = hint_,
-                       .ownership = ownership,
-                       .limit = statement_.multi ? std::nullopt : std::optional<std::int64_t>(1),
-                       .collator = environment_.collator,
-                       .omits_long_arrays = true});
+  return find(writer_.snapshot(), entry.collection,
+              {.filter = filter_,
+               .sort = sort_ ? &*sort_ : nullptr,
+               .hint = hint_,
+               .ownership = ownership,
+               .limit = statement_.multi ? std::nullopt : std::optional<std::int64_t>(1),
+               .collator = environment_.collator,
+               .omits_long_arrays = true});
 }
 
 bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
@@ -85,7 +86,7 @@ bool Modification::lock_first_match(const CatalogEntry& entry, Target& target) {
   }
   // A candidate may change before it is locked; the next search then sees that change.
   while (true) {
-    RecordStream candidates = search(entry, ownership);
+    RecordStream candidates = search(entry, ownership, find_records);
     const std::span<const Record> first = candidates.next(1);
     note_search(candidates);
     if (first.empty()) return false;

@@ -5,7 +5,11 @@
 #include <mutex>
 
 #include "server/net/sync.h"
+#include "server/net/task.h"
 #include "shard/commands/modification.h"
+#include "shard/commands/storable.h"
+#include "shard/migration/load.h"
+#include "shard/planner/series_scan.h"
 #include "shard/transaction/sequencer.h"
 #include "shard/transaction/transaction_table.h"
 
@@ -56,6 +60,15 @@ void pass_until_end(Transaction& transaction, const Namespace& name) {
                           gate, name, &transaction)]() mutable { pass.reset(); });
 }
 
+void add_rows(const TimeSeries& definition, const SeenBucket& seen, Arena& arena,
+              std::vector<Record>& records) {
+  net::cooperate();
+  Measurements rows;
+  unpack(definition, Bucket(seen.bytes), seen.meta, arena, rows);
+  const RecordId series = Series{BucketKey::parse(seen.key)->series}.record();
+  for (const Measurement& row : rows) records.push_back({series, row.document});
+}
+
 }  // namespace
 
 void Modification::prepare_to_move_measurement(const TimeSeries& definition, SeriesTurn& turn) {
@@ -85,6 +98,63 @@ void Modification::prepare_for_many_measurements(SeriesTurn& turn) {
   turn.to_movers.emplace(gate_for_movers(), name_);
   // A prepare or a large commit is hidden from writers until it is applied.
   writer_.engine().sequencer().wait_for_stamped(writer_.term());
+}
+
+void Modification::change_measurements(std::span<const Record> batch, const TimeSeries& definition,
+                                       SeriesBatch& steps, const Ownership& ownership,
+                                       StatementResult& result) {
+  std::vector<Record> buckets;
+  std::ranges::copy_if(batch, std::back_inserter(buckets), is_bucket);
+  const std::vector<Effect> effects = change_batch(buckets, steps.open, &steps, ownership, result);
+
+  std::vector<Record> rows;
+  Arena arena;
+  for (auto effect = effects.begin(); const Record& candidate : batch) {
+    if (!is_bucket(candidate)) {
+      rows.push_back(candidate);
+    } else if ((effect++)->matched == 0) {
+      add_rows(definition, SeenBucket::decode(candidate.document), arena, rows);
+    }
+    if (arena.used_bytes() < query::Batch::kTargetBytes && &candidate != &batch.back()) continue;
+    change_batch(rows, steps.open, &steps, ownership, result);
+    rows.clear();
+    arena.clear();
+  }
+}
+
+bool Modification::needs_rows(const CatalogEntry& entry) const {
+  const Collection& collection = *entry.collection;
+  if (entry.frozen() || !collection.rollups.empty()) return true;
+  const bool validates = collection.validation && !command_.request.bypass_validation;
+  return update_ && (validates || update_->needs_position());
+}
+
+Modification::Effect Modification::change_bucket(SeriesWriter& series, const SeenBucket& seen) {
+  const CatalogEntry& entry = series.entry();
+  if (needs_rows(entry) || !series.lock_bucket(seen)) return {};
+  const Collection& collection = *entry.collection;
+  const TimeSeries& definition = *collection.series;
+  const Bucket bucket(seen.bytes);
+  const auto rows = static_cast<std::int64_t>(bucket.rows());
+  // It stands for all the rows: an update of many reads no other field, and a shard key has none.
+  const Document before{{definition.time_field, bucket.first_time()},
+                        {definition.meta_field, seen.meta}};
+  note_touch(entry, before.view());
+  if (!update_) {
+    series.erase_bucket(seen);
+    writer_.events().add_bucket_delete(entry, BucketDescription::of_change(collection, seen));
+    return {rows, true};
+  }
+  const auto [after, changed] = apply_update(before, query::kNoPosition);
+  if (!changed) return {rows, false};
+  check_size_and_nesting(after);
+  if (changes_shard_key(entry, before, after) || edits_.empty() ||
+      !series.relabel_bucket(seen, definition.meta_of(after))) {
+    return {};
+  }
+  writer_.events().add_bucket_update(entry, after, BucketDescription::of_change(collection, seen),
+                                     edits_.view());
+  return {rows, true};
 }
 
 }  // namespace ostraca::shard

@@ -6,6 +6,8 @@
 #include "server/query/match/conjunction.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/sort_pattern.h"
+#include "shard/bucket/description.h"
+#include "shard/planner/runner.h"
 
 namespace ostraca::shard {
 namespace {
@@ -19,8 +21,10 @@ constexpr std::size_t kMaxMergedSeries = 256;
 
 class Unpack final : public Scan {
  public:
-  explicit Unpack(std::unique_ptr<BucketScan> buckets)
-      : Scan("UNPACK_TS_BUCKET"), buckets_(*buckets) {
+  enum class Whole : bool { kUnpacked, kKept };  // For a bucket whose rows all match.
+
+  Unpack(std::unique_ptr<BucketScan> buckets, Whole whole)
+      : Scan("UNPACK_TS_BUCKET"), buckets_(*buckets), whole_(whole) {
     input_ = std::move(buckets);
   }
 
@@ -30,6 +34,7 @@ class Unpack final : public Scan {
       const bool found = buckets_.advance();
       done_ = buckets_.done();
       if (!found) return false;
+      if (whole_ == Whole::kKept && buckets_.selection().is_whole()) return give_bucket();
       given_ = 0;
       wanted_ = buckets_.wanted();
       record_.id = buckets_.series().record();
@@ -44,18 +49,28 @@ class Unpack final : public Scan {
     return true;
   }
 
+  bool give_bucket() {
+    const BucketCursor& cursor = buckets_.cursor();
+    const Series& series = buckets_.series();
+    built_.reset();
+    SeenBucket{cursor.key(), series.edition, series.meta, cursor.bytes()}.encode(built_);
+    record_ = {.document = built_.finish_view()};
+    return true;
+  }
+
   // A search by distance has found the series.
   void add_metadata() {
-    annotated_.reset();
-    query::add_with_metadata(record_.document, query::metadata_of(buckets_.head()), annotated_);
-    record_.document = annotated_.finish_view();
+    built_.reset();
+    query::add_with_metadata(record_.document, query::metadata_of(buckets_.head()), built_);
+    record_.document = built_.finish_view();
   }
 
   BucketScan& buckets_;
+  Whole whole_;
   std::size_t given_ = 0;
   std::size_t wanted_ = 0;
   Arena arena_;
-  Builder annotated_;
+  Builder built_;
 };
 
 // Counting stops above `most`. A filter that few series pass must not make this a second scan, so
@@ -159,7 +174,17 @@ void BucketScan::describe(Builder& out, Verbosity verbosity) const {
 
 std::unique_ptr<Scan> scan_measurements(ScanContext& context,
                                         std::shared_ptr<const SeriesQuery> query) {
-  return std::make_unique<Unpack>(std::make_unique<BucketScan>(context, std::move(query)));
+  return std::make_unique<Unpack>(std::make_unique<BucketScan>(context, std::move(query)),
+                                  Unpack::Whole::kUnpacked);
+}
+
+RecordStream find_buckets(const Snapshot& snapshot, std::shared_ptr<const Collection> collection,
+                          const RecordSearch& search) {
+  auto query = std::make_shared<const SeriesQuery>(snapshot, *collection, search);
+  auto runner = std::make_unique<ScanRunner>(snapshot, std::move(collection));
+  auto buckets = std::make_unique<BucketScan>(runner->context(), std::move(query));
+  runner->start(std::make_unique<Unpack>(std::move(buckets), Unpack::Whole::kKept), std::nullopt);
+  return RecordStream(std::move(runner));
 }
 
 Plan plan_series(std::shared_ptr<const SeriesQuery> query) {

@@ -50,6 +50,7 @@ class BucketScan final : public Scan {
   const SeriesQuery& query() const { return *query_; }
   DocumentView head() const { return input_->record().document; }
   const Series& series() const { return series_; }
+  const BucketCursor& cursor() const { return cursor_; }
   BucketSelection& selection() { return selection_; }
   // How many of the selection's rows are within the query's reach, counted in its order.
   std::size_t wanted() const { return wanted_; }
@@ -74,6 +75,12 @@ std::unique_ptr<Scan> scan_measurements(ScanContext& context,
 // The same in the order of time. It holds a cursor and a bucket for each series.
 std::unique_ptr<Scan> merge_measurements(ScanContext& context,
                                          std::shared_ptr<const SeriesQuery> query);
+
+// As find_records() with no sort and no limit, but a bucket whose rows all match comes as one
+// record, whose document is a SeenBucket.
+RecordStream find_buckets(const Snapshot& snapshot, std::shared_ptr<const Collection> collection,
+                          const RecordSearch& search);
+inline bool is_bucket(const Record& record) { return record.id == RecordId{}; }
 
 Plan plan_series(const Snapshot& snapshot, const Collection& collection,
                  const RecordSearch& search);

@@ -85,6 +85,19 @@ void EventWriter::add_delete(const CatalogEntry& entry, DocumentView old_documen
   bytes_.append(key.finish_view().bytes());
 }
 
+void EventWriter::add_bucket_update(const CatalogEntry& entry, DocumentView new_document,
+                                    DocumentView description, std::string_view edits) {
+  begin(EventKind::kUpdateBucket, entry);
+  bytes_.append(new_document.bytes());
+  bytes_.append(description.bytes());
+  bytes_.put_sized(edits);
+}
+
+void EventWriter::add_bucket_delete(const CatalogEntry& entry, DocumentView description) {
+  begin(EventKind::kDeleteBucket, entry);
+  bytes_.append(description.bytes());
+}
+
 void EventWriter::add_definition(const CatalogEntry& entry, const Collection& next) {
   current_table_.reset();
   if (!reports_definitions(entry)) return;
@@ -222,17 +235,19 @@ const LoggedEvent* EventReader::next() {
                       take_document(),        reader_.get<TableId>()};
     kind = reader_.get<EventKind>();
   }
-  if (kind == EventKind::kSubject || kind > EventKind::kInsertBucket) {
+  if (kind == EventKind::kSubject || kind > EventKind::kDeleteBucket) {
     fail(ErrorCode::kUnsupportedFormat, "The log holds an event of an unknown kind");
   }
   event_.kind = kind;
   const bool names_record = kind < EventKind::kDelete;
   const bool has_image = kind != EventKind::kInsert && event_.subject.keeps_images;
   event_.record = names_record || kind == EventKind::kInsertBucket ? take_record() : RecordId{};
-  const bool is_inline = names_record && event_.record == RecordId{};
+  const bool is_inline =
+      names_record ? event_.record == RecordId{} : kind == EventKind::kUpdateBucket;
   event_.new_document = is_inline ? take_document() : DocumentView();
   event_.document = !names_record || has_image ? take_document() : DocumentView();
-  event_.edits = kind == EventKind::kUpdate ? reader_.get_sized() : std::string_view();
+  const bool has_edits = kind == EventKind::kUpdate || kind == EventKind::kUpdateBucket;
+  event_.edits = has_edits ? reader_.get_sized() : std::string_view();
   return &event_;
 }
 

@@ -37,7 +37,10 @@ enum class EventKind : std::uint8_t {
   kDrop,
   kDropDatabase,
   kRename,
-  kInsertBucket,  // The id of a bucket, and a document that says how to read it. One for each row.
+  // These stand for an event for each row of a bucket (shard/bucket/description.h).
+  kInsertBucket,  // The bucket's id, and its description.
+  kUpdateBucket,  // A document with the new meta value, the description, and the sized edits.
+  kDeleteBucket,  // The description.
 };
 
 struct EventSubject {
@@ -56,7 +59,7 @@ struct LoggedEvent {
   RecordId record{};
   DocumentView document;  // The old one, its key, or the further fields.
   std::string_view edits;
-  DocumentView new_document;  // Of a change with no record, where it follows the id of zero.
+  DocumentView new_document;  // Of a change that names no record. The edits refer to it.
 };
 
 // The shard key's fields and the _id.
@@ -76,6 +79,10 @@ class EventWriter {
   void add_update(const CatalogEntry& entry, DocumentView new_document, DocumentView old_document,
                   std::string_view edits);
   void add_delete(const CatalogEntry& entry, DocumentView old_document);
+  // For all the rows of a bucket, which the description holds as it was.
+  void add_bucket_update(const CatalogEntry& entry, DocumentView new_document,
+                         DocumentView description, std::string_view edits);
+  void add_bucket_delete(const CatalogEntry& entry, DocumentView description);
 
   // Each takes the entry as it was before. Of the shards that make the same change, only the
   // database's primary shard reports it.

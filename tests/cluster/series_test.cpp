@@ -377,6 +377,141 @@ TEST_CASE("a time series has change events, but none for sealing") {
   CHECK(has_field(stream.next(), "documentKey", R"({"_id": 2})"));
 }
 
+// What events say of their documents, whatever their order and their collection.
+std::vector<std::string> essentials(const std::vector<Document>& events) {
+  std::vector<std::string> texts;
+  for (const Document& event : events) {
+    Builder out;
+    for (const char* name : {"operationType", "documentKey", "updateDescription", "fullDocument",
+                             "fullDocumentBeforeChange"}) {
+      out.add(name, event[name]);
+    }
+    texts.emplace_back(out.finish_view().bytes());
+  }
+  std::ranges::sort(texts);
+  return texts;
+}
+
+TEST_CASE("a write to whole buckets has a plain collection's events, and a stream resumes in one") {
+  const bool is_sharded = GENERATE(false, true);
+  const bool keeps_images = GENERATE(false, true);
+  CAPTURE(is_sharded, keeps_images);
+  Client client(is_sharded ? shared_cluster().uri() : shared_single().uri());
+  const std::string database = new_database();
+  const std::string images =
+      fmt::format(R"({{"changeStreamPreAndPostImages": {{"enabled": {}}}}})", keeps_images);
+  Collection series = create_series(client, database, images.c_str());
+  client.run(database, with_fields(Document{{"create", "plain"}}, parse_json(images)));
+  Collection plain = client.collection(database, "plain");
+  if (is_sharded) {
+    for (const char* name : {kCollection, "plain"}) {
+      client.admin(Document{{"shardCollection", database + "." + name},
+                            {"key", Document{{"m.s", 1}, {"t", 1}}}});
+    }
+  }
+  constexpr int kRows = 2200;  // Two sealed buckets, a tail and a fresh one.
+  std::vector<Document> rows;
+  for (int id = 0; id < kRows; ++id) {
+    const Document key{{"part", id}};
+    rows.push_back({{"_id", id % 7 == 0 ? Value(key) : Value(id)},
+                    {"note", std::string(id % 5, 'n')},
+                    {"t", SeriesTwin::time_of(id)},
+                    {"m", Document{{"s", 1}, {"site", "osaka"}, {"tags", Array{1}}}}});
+  }
+  for (Collection* collection : {&series, &plain}) {
+    collection->insert_many(std::span(rows).first(kRows - 10));
+    collection->insert_many(std::span(rows).last(10));
+  }
+  ChangeStream::Request request{
+      .database = database,
+      .options =
+          R"({"fullDocument": "whenAvailable", "fullDocumentBeforeChange": "whenAvailable"})"};
+  ChangeStream stream(client, request);
+  ChangeStream twin(client, {database, "plain", request.options});
+
+  const auto compare = [&](FunctionRef<void(Collection&)> write) {
+    write(series);
+    write(plain);
+    const std::vector<Document> events = stream.take(kRows);
+    const bool is_same = essentials(events) == essentials(twin.take(kRows));
+    CHECK(is_same);
+    // Measurement by measurement, a write set has those of one bucket at most.
+    CHECK(events.front()["clusterTime"].identical(events[kRows - 11]["clusterTime"]));
+    constexpr int kResumed = 1500;
+    request.start = Document{{"resumeAfter", events[kResumed - 1]["_id"]}};
+    const bool resumes = std::ranges::equal(ChangeStream(client, request).take(kRows - kResumed),
+                                            std::span(events).subspan(kResumed), {},
+                                            &Document::bytes, &Document::bytes);
+    CHECK(resumes);
+  };
+  compare([](Collection& collection) {
+    collection.update_many(Document{{"m.site", "osaka"}}, parse_json(R"({"$push": {"m.tags": 2},
+        "$set": {"m.region.name": "kansai"}, "$unset": {"m.site": 1}})"));
+  });
+  compare([](Collection& collection) { collection.delete_many(Document{{"m.s", 1}}); });
+  CHECK_FALSE(stream.try_next());
+}
+
+TEST_CASE("a long series is relabelled in several steps, and needs no sealing afterwards") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  constexpr int kRows = 30'000;
+  std::mt19937_64 random(1);
+  std::vector<Document> rows;
+  for (const Document& row : readings(0, kRows, 1)) {
+    const Document noise{{"noise", fmt::format("{:x}{:x}{:x}", random(), random(), random())}};
+    rows.push_back(with_fields(row, noise));
+  }
+  series.insert_many(rows);
+  client.run(database, Document{{"compact", kCollection}});
+  const auto statistic = [&](std::string_view name) {
+    return find_deep(client.run(database, Document{{"collStats", kCollection}}), name).to_long();
+  };
+  const std::int64_t buckets = statistic("bucketCount");
+  const Document result = series.update_many({}, parse_json(R"({"$set": {"m": "renamed"}})"));
+  CHECK(result["modifiedCount"].to_long() == kRows);
+  CHECK(statistic("numActiveBuckets") == 0);
+  CHECK(statistic("bucketCount") == buckets);
+  CHECK(series.count(Document{{"m", "renamed"}}) == kRows);
+  CHECK(client.run(database, Document{{"validate", kCollection}})["valid"].truthy());
+}
+
+TEST_CASE("an update of whole buckets keeps the rules for each measurement") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection series = create_series(client, database);
+  series.insert_many(readings(0, 1000, 1));
+  const auto code_of = [&](const Document& update) {
+    return thrown_code([&] { series.update_many({}, update); });
+  };
+  const auto set_meta = [](Value meta) { return Document{{"$set", Document{{"m", meta}}}}; };
+
+  SECTION("a validator") {
+    client.run(database, parse_json(R"({"collMod": "c",
+        "validator": {"$or": [{"m": 0}, {"v": {"$lt": 600}}]}})"));
+    CHECK(code_of(set_meta(1)) == ErrorCode::kDocumentValidationFailure);
+    CHECK(series.count(Document{{"m", 1}}) == 600);
+  }
+  SECTION("an index") {
+    client.run(database, parse_json(R"({"createIndexes": "c",
+        "indexes": [{"key": {"m": "hashed"}, "name": "hashed"}]})"));
+    CHECK(code_of(set_meta(Array{1})) != ErrorCode::kOk);
+    CHECK(series.count(Document{{"m", 0}}) == 1000);
+  }
+  SECTION("the size of a bucket") {
+    CHECK(code_of(set_meta(std::string(3000, 'm'))) == ErrorCode::kOk);
+    series.delete_one(Document{{"v", 0}});
+    CHECK(series.find().size() == 999);
+  }
+  SECTION("the place of the meta field") {
+    CHECK(code_of(parse_json(R"({"$unset": {"m": 1}})")) == ErrorCode::kOk);
+    CHECK(code_of(set_meta(1)) == ErrorCode::kOk);
+    const Document expected{{"_id", 5}, {"t", SeriesTwin::time_of(5)}, {"v", 5}, {"m", 1}};
+    CHECK(series.find(Document{{"v", 5}}).at(0).bytes() == expected.bytes());
+  }
+}
+
 TEST_CASE("expired buckets go, and then their series") {
   Client client = shared_single().client();
   const std::string database = new_database();

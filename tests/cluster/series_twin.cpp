@@ -192,6 +192,30 @@ void SeriesTwin::insert(DocumentView options) {
               options);
 }
 
+// The filters match whole buckets, except at the ends of a range of time.
+void SeriesTwin::write_buckets(DocumentView options) {
+  const std::string series = fmt::format(R"("m.s": {})", below(kSensors));
+  const std::string period = fmt::format(R"("t": {{"$lt": {}}})", random_time());
+  const std::string filters[] = {series, series + ", " + period, period, R"("m.site": "odd")", ""};
+  if (below(4) == 0) {
+    const std::string deletes =
+        fmt::format(R"({{"deletes": [{{"q": {{{}}}, "limit": 0}}]}})", filters[below(2)]);
+    return run_on_both("delete", parse_json(deletes), options);
+  }
+  // Series are joined, exchanged, and left as they are, and their measurements grow and shrink.
+  const std::string changes[] = {
+      R"({"$set": {"m.site": "odd"}})",
+      R"({"$set": {"m.site": "somewhere else"}})",
+      R"({"$rename": {"m.site": "m.place"}})",
+      R"({"$bit": {"m.flag": {"xor": 1}}})",
+      keeps_sensors_ ? R"({"$unset": {"m.flag": 1}})" : R"({"$inc": {"m.s": 1}})",
+      keeps_sensors_ ? R"({"$unset": {"m.place": 1}})"
+                     : R"({"$set": {"m": {"s": 0, "site": "even"}}})"};
+  const std::string updates = fmt::format(
+      R"({{"updates": [{{"q": {{{}}}, "u": {}, "multi": true}}]}})", pick(filters), pick(changes));
+  run_on_both("update", parse_json(updates), options);
+}
+
 void SeriesTwin::write(DocumentView options) {
   const auto run = [&](const std::string& name, const std::string& json) {
     run_on_both(name, parse_json(json), options);
@@ -201,7 +225,7 @@ void SeriesTwin::write(DocumentView options) {
   const std::string relabels[] = {
       R"({"$set": {"m.site": "odd"}})", R"({"$unset": {"m.tags": 1}})",
       keeps_sensors_ ? R"({"$set": {"m.tags": [3]}})" : R"({"$bit": {"m.flag": {"xor": 1}}})"};
-  switch (below(8)) {
+  switch (below(10)) {
     case 0:
       return run("delete", fmt::format(R"({{"deletes": [{{"limit": 0, "q": {{"$and": [{},
           {{"_id": {{"$mod": [{}, 0]}}}}]}}}}]}})",
@@ -227,6 +251,8 @@ void SeriesTwin::write(DocumentView options) {
                  fmt::format(R"({{"updates": [{{"upsert": true, "u": {{"$set": {{"n": 0}}}},
           "q": {{"_id": {}, "t": {}, "m.s": 2}}}}]}})",
                              next_id_++, random_time()));
+    case 6:
+    case 7: return write_buckets(options);
     default: return insert(options);
   }
 }
@@ -254,6 +280,11 @@ void SeriesTwin::compare_everything() {
   REQUIRE(is_same);
   REQUIRE(client_.run(database_, Document{{"count", kCollection}})["n"].to_long() ==
           plain_.count());
+  const auto size_of = [this](const char* name) {
+    return client_.run(database_, Document{{"collStats", name}})["size"].to_long();
+  };
+  // A shard's size includes its orphans.
+  if (!keeps_sensors_) REQUIRE(size_of(kCollection) == size_of(kPlain));
   REQUIRE(client_.run(database_, Document{{"validate", kCollection}})["valid"].truthy());
 }
 

@@ -42,6 +42,7 @@ class SeriesTwin {
   std::string random_stages();
   void insert(DocumentView options);
   void write(DocumentView options);
+  void write_buckets(DocumentView options);
   void run_on_both(const std::string& name, DocumentView fields, DocumentView options);
 
   Client& client_;

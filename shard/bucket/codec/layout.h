@@ -23,6 +23,16 @@ inline constexpr std::size_t kMaxFields = kMaxValues;
 inline constexpr std::size_t kMaxDepth = 8;
 inline constexpr std::size_t kNoField = kMaxFields;  // The parent of a top-level field.
 
+inline void put_header(Buffer& out, std::size_t rows, Date first, Date last,
+                       std::uint64_t document_bytes) {
+  const std::uint64_t start = first.millis;
+  out.put(kFormat);
+  put_varint(out, rows);
+  put_signed(out, start);
+  put_varint(out, last.millis - start);
+  put_varint(out, document_bytes);
+}
+
 // One step in writing a row.
 struct Token {
   enum class Kind : std::uint8_t {

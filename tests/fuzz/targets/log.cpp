@@ -14,6 +14,7 @@
 
 #include "server/log.h"
 #include "server/query/update/edits.h"
+#include "shard/bucket/description.h"
 #include "shard/catalog/catalog.h"
 #include "shard/replication/message.h"
 #include "shard/replication/segment.h"
@@ -166,6 +167,10 @@ void add_example_events(shard::EventWriter& events) {
   events.add_update(entry, shard::RecordId::of_key("key"), before, edits.view());
   events.add_update(entry, after, before, edits.view());
   events.add_delete(entry, before);
+  const Document description = shard::BucketDescription{{"t", "m"}, 1, "bucket"}.encode();
+  events.add_insert(entry, shard::RecordId::of_key("key"), description);
+  events.add_bucket_update(entry, after, description, edits.view());
+  events.add_bucket_delete(entry, description);
   events.add_database_drop("db");
 }
 
@@ -186,7 +191,7 @@ void check_events(std::string_view bytes) {
   shard::EventReader reader(bytes);
   while (const shard::LoggedEvent* event = reader.next()) {
     expect(
-        event->kind > shard::EventKind::kSubject && event->kind <= shard::EventKind::kInsertBucket,
+        event->kind > shard::EventKind::kSubject && event->kind <= shard::EventKind::kDeleteBucket,
         "an event is of a known kind");
     expect_sound(event->subject.shard_key);
     expect_sound(event->document);

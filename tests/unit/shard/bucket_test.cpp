@@ -99,10 +99,13 @@ void check_summary(const query::NumberRun& stored, const Column& column) {
 
 void check_path(const Bucket& bucket, const Rows& rows, const FieldPath& path) {
   static BucketRows partial;
+  static BucketRows excerpted;
   static Column column;
   NeededFields needed;
   needed.add(path.dotted());
+  const Buffer excerpt = bucket.excerpt(needed);
   partial.open(bucket, kFields, kMeta, needed);
+  excerpted.open(Bucket(excerpt.view()), kFields, kMeta, needed);
   const Bucket::Place place = bucket.find(path);
   if (place.kind == Kind::kColumn) {
     bucket.decode(place.column, column);
@@ -113,6 +116,7 @@ void check_path(const Bucket& bucket, const Rows& rows, const FieldPath& path) {
   for (std::size_t i = 0; i < rows.views.size(); ++i) {
     const std::vector<Value> expected = values_at(path, rows.views[i]);
     agrees &= all_identical(values_at(path, partial.build(i, arena)), expected);
+    agrees &= excerpted.build(i, arena).bytes() == partial.build(i, arena).bytes();
     if (place.kind == Kind::kRows) continue;
     agrees &= all_identical({place.kind == Kind::kColumn ? column[i] : Value()}, expected);
   }
