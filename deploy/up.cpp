@@ -175,6 +175,9 @@ void announce(const Layout& layout, std::string_view user) {
 }
 
 int run_up(const Arguments& arguments) {
+  if (!arguments.has("auth") && !is_secured({.folder = arguments.folder()})) {
+    refuse_first_user_flags(arguments, "--auth");
+  }
   FirstUser first_user(arguments);
   if (arguments.has("auth") && !Layout::load(arguments.folder())) first_user.ask_for_password();
   const Layout layout = start_cluster(arguments);

@@ -201,6 +201,8 @@ TEST_CASE_METHOD(LocalCluster, "ostraca up grows a running cluster", "[process]"
 TEST_CASE_METHOD(LocalCluster, "a failed ostraca up leaves nothing running", "[process]") {
   check_failure(ostraca("status"), 1, "no cluster");
   check_failure(ostraca("up", {"--members", "0"}), 2, "--members");
+  check_failure(ostraca("up", {"--port", port(), "--username", "ann"}), 2,
+                "--username needs --auth");
   const std::string busy_port = std::to_string(shared_single().server().port());
   check_failure(ostraca("up", {"--port", busy_port}), 1, "needs port " + busy_port);
 
