@@ -96,10 +96,7 @@ Document hashed_bound(const ShardKey& key, DocumentView min, std::int64_t positi
 std::vector<ChunkEntry> plan_first_chunks(const ShardKey& key, const ZoneRanges& zones,
                                           const FirstChunks& options) {
   const bool zoned = !zones.ranges().empty();
-  if (zones.has_misfits()) {
-    fail(ErrorCode::kInvalidOptions, "the collection has zone ranges that do not fit the key {}",
-         describe(key.pattern()));
-  }
+  require_fitting(zones, key);
   if (options.presplit_zones && (!zoned || !key.hashed_field())) {
     fail(ErrorCode::kBadValue,
          "presplitHashedZones needs zone ranges and a key with a hashed field");

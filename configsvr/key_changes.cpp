@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "configsvr/placement.h"
+#include "configsvr/zones.h"
 #include "proto/json.h"
 #include "server/cluster/shard_key.h"
 #include "shard/migration/inspection.h"
@@ -159,11 +160,13 @@ void shard_in_place(Runner& runner, Runner::Turn turn, const CollectionEntry& co
          "{} has a default collation, so its shard key needs the collation {{locale: 'simple'}}",
          collection.ns.full());
   }
-  if (args.optional_count("numInitialChunks") > 1) {
+  if (args.optional_count("numInitialChunks") > 1 || args.flag("presplitHashedZones")) {
     fail(ErrorCode::kInvalidOptions, "a collection that has been moved starts as one chunk");
   }
+  const ShardKey key(args.document("key"));
+  require_fitting(ZoneRanges(runner.cluster().catalog(), collection.ns, key), key);
   runner.run(std::move(turn), kShardInPlace,
-             NewKey{Document(args.document("key")), args.flag("unique")}.encode());
+             NewKey{Document(key.pattern()), args.flag("unique")}.encode());
 }
 
 }  // namespace ostraca::configsvr

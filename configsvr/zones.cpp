@@ -98,6 +98,12 @@ ZoneRanges::Stretch ZoneRanges::stretch_at(std::string_view key) const {
   return {&range, next->max, &range.max};
 }
 
+void require_fitting(const ZoneRanges& zones, const ShardKey& key) {
+  if (!zones.has_misfits()) return;
+  fail(ErrorCode::kInvalidOptions, "the collection has zone ranges that do not fit the key {}",
+       describe(key.pattern()));
+}
+
 void require_valid_bound(const ShardKey& key, DocumentView bound) {
   if (bound.byte_size() > cluster::kMaxBoundBytes) {
     fail(ErrorCode::kBadValue, "the bound of a chunk may have at most {} bytes",

@@ -42,6 +42,8 @@ class ZoneRanges {
   bool has_misfits_ = false;
 };
 
+// For a collection that is about to be sharded. Throws Error(InvalidOptions) if there are misfits.
+void require_fitting(const ZoneRanges& zones, const cluster::ShardKey& key);
 // Throws Error(BadValue) unless a chunk may have this bound.
 void require_valid_bound(const cluster::ShardKey& key, DocumentView bound);
 // Throws Error(ZoneStillInUse) if the zone has ranges, and no other shard that may take chunks.

@@ -346,6 +346,24 @@ TEST_CASE_METHOD(ReshardingFixture, "a moved collection is still an unsharded on
   check_tidy();
 }
 
+TEST_CASE_METHOD(ReshardingFixture, "a moved collection is sharded only as any other could be",
+                 "[resharding]") {
+  collection.insert_one(Document{{"_id", 1}});
+  admin("moveCollection", R"({"toShard": "shard1"})");
+  CHECK(try_admin("shardCollection", R"({"key": {"_id": 1}, "presplitHashedZones": true})") ==
+        ErrorCode::kInvalidOptions);
+
+  router.admin(Document{{"addShardToZone", "shard1"}, {"zone", database}});
+  constexpr std::string_view kRange = R"({{"min": {{"k": 0}}, "max": {{"k": 9}}, "zone": {}}})";
+  admin("updateZoneKeyRange", fmt::format(kRange, '"' + database + '"'));
+  CHECK(try_admin("shardCollection", R"({"key": {"_id": 1}})") == ErrorCode::kInvalidOptions);
+  admin("updateZoneKeyRange", fmt::format(kRange, "null"));
+  router.admin(Document{{"removeShardFromZone", "shard1"}, {"zone", database}});
+
+  admin("shardCollection", R"({"key": {"_id": 1}})");
+  check_tidy();
+}
+
 TEST_CASE_METHOD(ReshardingFixture, "a database moves with its collections and views",
                  "[resharding]") {
   const auto run = [this](const char* json) { return router.run(database, parse_json(json)); };
