@@ -51,8 +51,7 @@ void commit_drop(CatalogEdit& edit, const CatalogView& view, const Operation& op
 void publish_drop(Cluster& cluster, const Operation& operation) {
   const Change change = Change::decode(operation.details);
   const shard::SetCollectionPlacement gone{.ns = operation.ns(), .version = *operation.version};
-  net::run_concurrently(change.others.size(),
-                        [&](std::size_t i) { cluster.ask(change.others[i], gone); });
+  ask_each(cluster, change.others, gone);
   cluster.ask(change.primary, gone);
   erase_matching(cluster.engine, Table::kChunks, Document{{"uuid", change.uuid}});
 }

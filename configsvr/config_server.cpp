@@ -26,7 +26,6 @@
 namespace ostraca::configsvr {
 namespace {
 
-using cluster::ShardingCommand;
 using Handler = Document (*)(Runner&, const Arguments&);
 
 constexpr std::chrono::seconds kUpkeepPeriod{10};
@@ -54,39 +53,46 @@ constexpr const OperationKind* kOperationKinds[] = {&kAddShard,
                                                     &kRefineShardKey,
                                                     &kShardInPlace};
 
-constexpr std::pair<ShardingCommand, Handler> kHandlers[] = {
-    {ShardingCommand::kAddShard, add_shard},
-    {ShardingCommand::kListShards, list_shards},
-    {ShardingCommand::kEnableSharding, enable_sharding},
-    {ShardingCommand::kShardCollection, shard_collection},
-    {ShardingCommand::kReshardCollection, reshard_collection},
-    {ShardingCommand::kUnshardCollection, unshard_collection},
-    {ShardingCommand::kMoveCollection, move_collection},
-    {ShardingCommand::kAbortReshardCollection, abort_reshard_collection},
-    {ShardingCommand::kAbortUnshardCollection, abort_unshard_collection},
-    {ShardingCommand::kAbortMoveCollection, abort_move_collection},
-    {ShardingCommand::kCommitReshardCollection, commit_reshard_collection},
-    {ShardingCommand::kMovePrimary, move_primary},
-    {ShardingCommand::kRefineCollectionShardKey, refine_shard_key},
-    {ShardingCommand::kSplit, split},
-    {ShardingCommand::kMoveChunk, move_chunk},
-    {ShardingCommand::kMoveRange, move_range},
-    {ShardingCommand::kMergeChunks, merge_chunks},
-    {ShardingCommand::kMergeAllChunksOnShard, merge_all_chunks_on_shard},
-    {ShardingCommand::kClearJumboFlag, clear_jumbo_flag},
-    {ShardingCommand::kRemoveShard, remove_shard},
-    {ShardingCommand::kAddShardToZone, add_shard_to_zone},
-    {ShardingCommand::kRemoveShardFromZone, remove_shard_from_zone},
-    {ShardingCommand::kUpdateZoneKeyRange, update_zone_key_range},
-    {ShardingCommand::kConfigureCollectionBalancing, configure_collection_balancing},
+// Of a row in server/cluster/sharding_commands.cpp.
+struct Served {
+  std::string_view name;
+  Handler handler;
+  bool changes_shards = false;
 };
 
-constexpr std::pair<ShardingCommand, Document (Balancer::*)(const Arguments&)> kBalancerHandlers[] =
-    {
-        {ShardingCommand::kBalancerStart, &Balancer::start},
-        {ShardingCommand::kBalancerStop, &Balancer::stop},
-        {ShardingCommand::kBalancerStatus, &Balancer::status},
-        {ShardingCommand::kBalancerCollectionStatus, &Balancer::collection_status},
+constexpr Served kHandlers[] = {
+    {"addShard", add_shard, true},
+    {"listShards", list_shards},
+    {"enableSharding", enable_sharding},
+    {"shardCollection", shard_collection},
+    {"reshardCollection", reshard_collection},
+    {"unshardCollection", unshard_collection},
+    {"moveCollection", move_collection},
+    {"abortReshardCollection", abort_reshard_collection},
+    {"abortUnshardCollection", abort_unshard_collection},
+    {"abortMoveCollection", abort_move_collection},
+    {"commitReshardCollection", commit_reshard_collection},
+    {"movePrimary", move_primary},
+    {"refineCollectionShardKey", refine_shard_key},
+    {"split", split},
+    {"moveChunk", move_chunk},
+    {"moveRange", move_range},
+    {"mergeChunks", merge_chunks},
+    {"mergeAllChunksOnShard", merge_all_chunks_on_shard},
+    {"clearJumboFlag", clear_jumbo_flag},
+    {"removeShard", remove_shard, true},
+    {"addShardToZone", add_shard_to_zone},
+    {"removeShardFromZone", remove_shard_from_zone},
+    {"updateZoneKeyRange", update_zone_key_range},
+    {"configureCollectionBalancing", configure_collection_balancing},
+};
+
+constexpr std::pair<std::string_view, Document (Balancer::*)(const Arguments&)>
+    kBalancerHandlers[] = {
+        {"balancerStart", &Balancer::start},
+        {"balancerStop", &Balancer::stop},
+        {"balancerStatus", &Balancer::status},
+        {"balancerCollectionStatus", &Balancer::collection_status},
 };
 
 // A message's decoder checks its fields.
@@ -138,7 +144,9 @@ ConfigServer::ConfigServer(const Options& options)
                member_.server().background_loop(),
                {member_.server().clock(), member_.server().background_loop()}},
       runner_(cluster_, kOperationKinds) {
-  cluster::add_sharding_commands(member_.server().commands(), *this);
+  cluster::add_sharding_commands(
+      member_.server().commands(),
+      [this](const cluster::ShardingCommand& command) { return handler_for(command.name); });
   member_.server().commands().add(kRouterCommands, runner_);
   add_surveys(member_.server(), cluster_);
   member_.engine().add_primary_duty(cluster_.loop, [this] { runner_.lead(); });
@@ -156,18 +164,21 @@ ConfigServer::ConfigServer(const Options& options)
 
 ConfigServer::~ConfigServer() { member_.stop(); }
 
-Document ConfigServer::run(ShardingCommand command, Context& /*context*/, const Arguments& args) {
-  for (const auto& [served, handler] : kBalancerHandlers) {
-    if (served == command) return (balancer_.*handler)(args);
+cluster::ShardingHandler ConfigServer::handler_for(std::string_view command) {
+  for (const auto& [name, serve] : kBalancerHandlers) {
+    if (name != command) continue;
+    return [this, serve](Context&, const Arguments& args) { return (balancer_.*serve)(args); };
   }
-  const auto* row = std::ranges::find(kHandlers, command, [](const auto& it) { return it.first; });
-  INVARIANT(row != std::end(kHandlers));
-  Document reply = row->second(runner_, args);
-  if (command == ShardingCommand::kAddShard || command == ShardingCommand::kRemoveShard) {
-    balancer_.wake();
-    settings_.spread();
-  }
-  return reply;
+  const auto* served = std::ranges::find(kHandlers, command, &Served::name);
+  INVARIANT(served != std::end(kHandlers));
+  return [this, served](Context&, const Arguments& args) {
+    Document reply = served->handler(runner_, args);
+    if (served->changes_shards) {
+      balancer_.wake();
+      settings_.spread();
+    }
+    return reply;
+  };
 }
 
 }  // namespace ostraca::configsvr

@@ -10,13 +10,13 @@ namespace ostraca::configsvr {
 
 // All of ostraca-configsvr: a member of a replica set, whose primary keeps the cluster's catalog.
 // It serves from construction to destruction.
-class ConfigServer final : private cluster::ShardingService {
+class ConfigServer {
  public:
   explicit ConfigServer(const Options& options);
-  ~ConfigServer() override;
+  ~ConfigServer();
 
  private:
-  Document run(cluster::ShardingCommand command, Context& context, const Arguments& args) override;
+  cluster::ShardingHandler handler_for(std::string_view command);
 
   shard::Member member_;
   Cluster cluster_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "configsvr/placement.h"
+#include "configsvr/shards.h"
 #include "configsvr/zones.h"
 #include "server/cluster/shard_key.h"
 #include "shard/index/spec.h"
@@ -117,8 +118,7 @@ class Check {
     const Document details{
         {"shard", shard}, {"localUUID", local.uuid}, {"numDocs", item.documents}};
     if (const std::optional<CollectionEntry> collection = view_.collection(local.name)) {
-      if (std::ranges::count(shards_of(*collection), shard) == 0)
-        report(kMisplaced, local.name.full(), details);
+      if (!version_on(*collection, shard)) report(kMisplaced, local.name.full(), details);
     } else if (item.entry.tracked() || item.entry.frozen()) {
       report(kPlacementDiffers, local.name.full(), details);
     } else if (shard::is_name_of_copy(local.name) ||
@@ -199,15 +199,13 @@ class Check {
                       {"numDocs", item.documents}});
       return false;
     }
-    const auto listed =
-        std::ranges::find(collection.shard_versions, shard, &cluster::ShardVersion::shard);
     const shard::Placement placement =
         item.entry.placement ? *item.entry.placement : shard::Placement();
     const bool same_key = collection.unsplittable
                               ? placement.unsplittable
                               : placement.key == cluster::ShardKey(collection.key);
-    if (listed == collection.shard_versions.end() || placement.version != listed->version ||
-        !same_key || placement.owned != owned || placement.frozen) {
+    if (version_on(collection, shard) != placement.version || !same_key ||
+        placement.owned != owned || placement.frozen) {
       report(
           kPlacementDiffers, ns,
           Document{
@@ -289,11 +287,8 @@ std::set<std::string> all_databases(Cluster& cluster) {
   for (const Document& stored : view.find(Table::kCollections))
     names.emplace(CollectionEntry::decode(stored).ns.database());
   for (const ShardEntry& shard : view.shards()) {
-    const Document reply =
-        cluster.shard(shard.name)
-            .run(Document{{"listDatabases", 1}, {"nameOnly", true}, {"$db", "admin"}});
-    for (const DocumentView listed : Fields(reply, "listDatabases").documents("databases")) {
-      names.emplace(Fields(listed, "databases").string("name"));
+    for (std::string& name : user_databases_of(cluster.shard(shard.name))) {
+      names.insert(std::move(name));
     }
   }
   return names;

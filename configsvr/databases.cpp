@@ -53,8 +53,7 @@ void publish_drop(Cluster& cluster, const Operation& operation) {
   const Removal removal = Removal::decode(operation.details);
   const shard::SetDatabasePlacement gone{operation.name, *operation.version, false};
   // The primary shard tells change streams of the drop, which must follow the others' last writes.
-  net::run_concurrently(removal.shards.size() - 1,
-                        [&](std::size_t i) { cluster.ask(removal.shards[i + 1], gone); });
+  ask_each(cluster, std::span(removal.shards).subspan(1), gone);
   cluster.ask(removal.shards.front(), gone);
   for (const Element& uuid : removal.uuids.view()) {
     erase_matching(cluster.engine, Table::kChunks, Document{{"uuid", uuid.value}});
@@ -184,9 +183,7 @@ Document drop_database(Runner& runner, const Arguments& args) {
   Builder uuids;
   for (const CollectionEntry& collection : view.collections_of(name)) {
     uuids.push(collection.uuid);
-    for (std::string& shard : shards_of(collection)) {
-      if (std::ranges::count(shards, shard) == 0) shards.push_back(std::move(shard));
-    }
+    add_missing(shards, shards_of(collection));
   }
   runner.run(std::move(turn), kDropDatabase, Removal{shards, uuids.finish_array()}.encode());
   return {};

@@ -46,10 +46,7 @@ class Cutter {
 };
 
 ShardNames members_of(const std::vector<ShardEntry>& shards, const std::string& zone) {
-  ShardNames members;
-  for (const ShardEntry& shard : shards) {
-    if (std::ranges::count(shard.zones, zone) > 0) members.push_back(shard.name);
-  }
+  ShardNames members = members_of_zone(shards, zone);
   if (members.empty()) fail(ErrorCode::kInvalidOptions, "the zone {} has no shard", zone);
   return members;
 }

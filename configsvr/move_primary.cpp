@@ -86,20 +86,13 @@ Document prepare(Cluster& cluster, const Operation& operation) {
   return database.adoption().encode();
 }
 
-bool lists(const CollectionEntry& collection, const cluster::ShardVersion& wanted) {
-  return std::ranges::any_of(
-      collection.shard_versions, [&wanted](const cluster::ShardVersion& listed) {
-        return listed.shard == wanted.shard && listed.version == wanted.version;
-      });
-}
-
 void commit(CatalogEdit& edit, const CatalogView& view, const Operation& operation) {
   const Move move = Move::decode(operation.details);
   set_primary(edit, view, operation.name, operation.failure ? move.from : move.to,
               *operation.version);
   if (operation.failure) return;
   for (CollectionEntry& collection : view.collections_of(operation.name)) {
-    if (std::ranges::count(shards_of(collection), move.to) != 0) continue;
+    if (version_on(collection, move.to)) continue;
     raise_versions(collection, {move.to}, *operation.version);
     edit.set(Table::kCollections, collection.encode());
   }
@@ -109,7 +102,7 @@ void publish_move(Cluster& cluster, const Operation& operation, const Move& move
   fail_points::at_resharding_phase("committed", [] {});
   // First, or the new primary shard would take these names for those of unsharded collections.
   for (const CollectionEntry& collection : cluster.catalog().collections_of(operation.name)) {
-    if (!lists(collection, {move.to, *operation.version})) continue;
+    if (version_on(collection, move.to) != operation.version) continue;
     publish_placement(
         cluster, {move.to},
         {.ns = collection.ns, .definition = fetch_definition(cluster, collection.ns, move.from)});
@@ -131,7 +124,7 @@ void publish(Cluster& cluster, const Operation& operation) {
   } else {
     publish_move(cluster, operation, move);
   }
-  ask_each(cluster, {move.from, move.to},
+  ask_each(cluster, ShardNames{move.from, move.to},
            shard::DiscardCopies{.database = operation.name, .version = *operation.version});
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "configsvr/placement.h"
 #include "proto/fields.h"
 
 namespace ostraca::configsvr {
@@ -18,9 +19,7 @@ std::string Operation::id() const {
 Document Operation::encode() const {
   Builder out;
   out.add("_id", id()).add("name", name).add("kind", kind->name).add("details", details);
-  out.add("fence", fence).open_array("shards");
-  for (const std::string& shard : shards) out.push(shard);
-  out.close();
+  out.add("fence", fence).add("shards", encode_names(shards));
   if (version) out.add("version", *version).add("prepared", prepared);
   if (failure) {
     failure->append_to(out.open_document("failure"));
@@ -37,10 +36,9 @@ Operation Operation::decode(DocumentView stored, std::span<const OperationKind* 
   Operation operation{.kind = *kind,
                       .name = std::string(fields.string("name")),
                       .details = Document(fields.document("details")),
+                      .shards = decode_names(stored, "shards"),
                       .fence = fields.time("fence"),
                       .prepared = Document(fields.document_or_empty("prepared"))};
-  for (const std::string_view shard : fields.strings("shards"))
-    operation.shards.emplace_back(shard);
   if (fields.has("version")) operation.version = fields.time("version");
   if (fields.has("failure")) operation.failure = Error::from_reply(fields.document("failure"));
   return operation;

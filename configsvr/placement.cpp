@@ -30,6 +30,25 @@ ShardNames shards_of(const CollectionEntry& collection) {
   return names;
 }
 
+ShardNames shards_with(const CatalogView& view, const Namespace& ns) {
+  ShardNames shards{view.require_database(ns.database()).primary};
+  if (const auto collection = view.collection(ns)) add_missing(shards, shards_of(*collection));
+  return shards;
+}
+
+std::optional<ClusterTime> version_on(const CollectionEntry& collection, std::string_view shard) {
+  const auto listed = std::ranges::find(collection.shard_versions, shard, &ShardVersion::shard);
+  return listed == collection.shard_versions.end() ? std::nullopt : std::optional(listed->version);
+}
+
+ShardNames members_of_zone(std::span<const ShardEntry> shards, std::string_view zone) {
+  ShardNames members;
+  for (const ShardEntry& shard : shards) {
+    if (std::ranges::count(shard.zones, zone) != 0) members.push_back(shard.name);
+  }
+  return members;
+}
+
 void add_missing(ShardNames& shards, const ShardNames& more) {
   for (const std::string& shard : more) {
     if (std::ranges::count(shards, shard) == 0) shards.push_back(shard);
@@ -83,12 +102,12 @@ shard::SetCollectionPlacement placement_on(Cluster& cluster, const CatalogView& 
                                            const CollectionEntry& collection,
                                            std::string_view shard,
                                            shard::SetCollectionPlacement base) {
-  const auto listed = std::ranges::find(collection.shard_versions, shard, &ShardVersion::shard);
-  if (listed == collection.shard_versions.end()) {
+  const std::optional<ClusterTime> version = version_on(collection, shard);
+  if (!version) {
     fail(ErrorCode::kShardNotFound, "{} does not list the shard {}", collection.ns.full(), shard);
   }
   base.ns = collection.ns;
-  base.version = listed->version;
+  base.version = *version;
   base.key = collection.key;
   base.unsplittable = collection.unsplittable;
   cluster.chunk_lists.visit(view, collection,
@@ -117,8 +136,9 @@ shard::SetCollectionPlacement placement_of_name(Cluster& cluster, const CatalogV
                                                 const Namespace& ns, std::string_view shard,
                                                 ClusterTime version) {
   const std::optional<CollectionEntry> collection = view.collection(ns);
-  const bool listed = collection && std::ranges::count(shards_of(*collection), shard) != 0;
-  if (listed) return placement_on(cluster, view, *collection, shard);
+  if (collection && version_on(*collection, shard)) {
+    return placement_on(cluster, view, *collection, shard);
+  }
   return {.ns = ns, .version = version};
 }
 

@@ -12,6 +12,11 @@ using cluster::kMaxBoundBytes;
 using ShardNames = std::vector<std::string>;
 
 ShardNames shards_of(const CollectionEntry& collection);
+// The database's primary shard, and then the collection's others, if it has any.
+ShardNames shards_with(const CatalogView& view, const Namespace& ns);
+// Empty if the collection does not list the shard.
+std::optional<ClusterTime> version_on(const CollectionEntry& collection, std::string_view shard);
+ShardNames members_of_zone(std::span<const ShardEntry> shards, std::string_view zone);
 void add_missing(ShardNames& shards, const ShardNames& more);
 Array encode_names(const ShardNames& names);
 ShardNames decode_names(DocumentView details, std::string_view field);
@@ -48,7 +53,7 @@ void publish_name(Cluster& cluster, const Namespace& ns, const ShardNames& shard
                   ClusterTime version);
 
 template <class Message>
-void ask_each(Cluster& cluster, const ShardNames& shards, const Message& message) {
+void ask_each(Cluster& cluster, std::span<const std::string> shards, const Message& message) {
   net::run_concurrently(shards.size(), [&](std::size_t i) { cluster.ask(shards[i], message); });
 }
 

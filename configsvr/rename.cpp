@@ -28,12 +28,6 @@ struct Renaming {
   }
 };
 
-ShardNames shards_with(const CatalogView& view, const Namespace& ns) {
-  ShardNames shards{view.require_database(ns.database()).primary};
-  if (const auto collection = view.collection(ns)) add_missing(shards, shards_of(*collection));
-  return shards;
-}
-
 // No router can reach either collection from here until its shard has been told the outcome.
 Document prepare(Cluster& cluster, const Operation& operation) {
   const auto [request, source_shards, target_shards, replaced] =
@@ -96,8 +90,7 @@ void publish(Cluster& cluster, const Operation& operation) {
   add_missing(shards, renaming.target_shards);
   // The primary shard tells change streams, which must hear of it before any write to the new name.
   cluster.ask(shards.front(), finish);
-  net::run_concurrently(shards.size() - 1,
-                        [&](std::size_t i) { cluster.ask(shards[i + 1], finish); });
+  ask_each(cluster, std::span(shards).subspan(1), finish);
   if (!renaming.replaced) return;
   erase_matching(cluster.engine, Table::kChunks, Document{{"uuid", *renaming.replaced}});
 }

@@ -60,11 +60,9 @@ struct Target {
         ns(user_collection(args)),
         turn(runner.wait_turn(ns.full())),
         view(runner.cluster().catalog()),
-        resharding{.command = own_fields(args.all()),
-                   .shards = {view.require_database(ns.database()).primary}} {
+        resharding{.command = own_fields(args.all()), .shards = shards_with(view, ns)} {
     const std::optional<CollectionEntry> collection = view.collection(ns);
     resharding.donors = collection ? owners_of(view, *collection) : resharding.shards;
-    if (collection) add_missing(resharding.shards, shards_of(*collection));
   }
 
   std::vector<Document> sample(const ShardKey& key, std::int64_t chunks) const {
@@ -168,10 +166,7 @@ void add_zones(const ShardKey& key, const Arguments& args, Target& target, Layou
   for (const DocumentView listed : args.documents("zones")) {
     const Fields fields(listed, "zones");
     const std::string_view zone = fields.allow_only({"zone", "min", "max"}).string("zone");
-    ShardNames members;
-    for (const ShardEntry& shard : shards) {
-      if (std::ranges::count(shard.zones, zone) != 0) members.push_back(shard.name);
-    }
+    ShardNames members = members_of_zone(shards, zone);
     if (members.empty()) fail(ErrorCode::kZoneNotFound, "no shard is in the zone {}", zone);
     const Rule& rule = rules.emplace_back(parse_rule(key, fields, std::move(members)));
     target.resharding.zones.push_back({{"min", rule.min}, {"max", rule.max}, {"tag", zone}});

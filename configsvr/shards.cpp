@@ -72,19 +72,6 @@ void announce_addition(Cluster& cluster) {
   cluster.ask(chosen == shards.end() ? shards.front().name : chosen->name, news);
 }
 
-// Those with user data, whose primary shard the set becomes.
-std::vector<std::string> databases_of(Cluster& cluster, const ConnectionString& seeds) {
-  cluster::ReplicaSetClient candidate(seeds.set_name, seeds, cluster.engine.clock(), cluster.loop);
-  const Document reply =
-      candidate.run(Document{{"listDatabases", 1}, {"nameOnly", true}, {"$db", "admin"}});
-  std::vector<std::string> names;
-  for (const DocumentView listed : Fields(reply, "listDatabases").documents("databases")) {
-    const std::string_view name = Fields(listed, "database").string("name");
-    if (!is_internal_database(name)) names.emplace_back(name);
-  }
-  return names;
-}
-
 void refuse_known_databases(const CatalogView& view, const std::vector<std::string>& names) {
   for (const DatabaseEntry& known : view.databases()) {
     if (std::ranges::count(names, fold_case(known.name), fold_case) == 0) continue;
@@ -149,7 +136,10 @@ Document add_shard(Runner& runner, const Arguments& args) {
   std::vector<std::string> databases;
   if (!already_added()) {
     check_seeds(seeds);
-    databases = databases_of(cluster, seeds);
+    // The set becomes their primary shard.
+    cluster::ReplicaSetClient candidate(seeds.set_name, seeds, cluster.engine.clock(),
+                                        cluster.loop);
+    databases = user_databases_of(candidate);
   }
   // No other operation may create one of those databases in the meantime.
   Runner::Turn turn = runner.wait_turn(databases.empty() ? kShardsLock : kClusterLock);
@@ -167,6 +157,17 @@ Document list_shards(Runner& runner, const Arguments& /*args*/) {
   reply.open_array("shards");
   for (const Document& shard : runner.cluster().catalog().find(Table::kShards)) reply.push(shard);
   return reply.close().finish();
+}
+
+std::vector<std::string> user_databases_of(cluster::ReplicaSetClient& set) {
+  const Document reply =
+      set.run(Document{{"listDatabases", 1}, {"nameOnly", true}, {"$db", "admin"}});
+  std::vector<std::string> names;
+  for (const DocumentView listed : Fields(reply, "listDatabases").documents("databases")) {
+    const std::string_view name = Fields(listed, "database").string("name");
+    if (!is_internal_database(name)) names.emplace_back(name);
+  }
+  return names;
 }
 
 void follow_shards(Cluster& cluster) {

@@ -11,6 +11,9 @@ extern const OperationKind kAddShard;
 Document add_shard(Runner& runner, const Arguments& args);
 Document list_shards(Runner& runner, const Arguments& args);
 
+// As the set itself lists them, without admin, config and local.
+std::vector<std::string> user_databases_of(cluster::ReplicaSetClient& set);
+
 // Follows every shard and no removed one, and writes changes of their members to config.shards, so
 // that a router that starts later can still find them.
 void follow_shards(Cluster& cluster);

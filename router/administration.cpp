@@ -16,17 +16,9 @@ std::vector<RemoteReply> ask_once(std::span<const Target> targets, DocumentView 
 // The first set's reply, and all of them as "all.raw".
 Document combine(Context& context, std::span<const Target> targets,
                  std::span<const RemoteReply> replies) {
-  Builder out;
-  out.add_all(relay(context, replies.front())).open_document("all").open_document("raw");
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    out.open_document(targets[i].shard->connection_string().to_string());
-    out.add_all(relay(context, replies[i])).add("ok", 1.0).close();
-  }
-  return out.close().close().finish();
-}
-
-Document ask_config_servers(RoutingCache& cache, Context& context, const Arguments& args) {
-  return relay(context, Errand::write(context, args.all(), Retry::kAlways).ask({&cache.config()}));
+  const std::vector<Document> answers = relay_all(context, replies);
+  const Document all{{"raw", by_address(targets, answers)}};
+  return Builder().add_all(answers.front()).add("all", all).finish();
 }
 
 }  // namespace
@@ -71,15 +63,15 @@ Document RouterAdministration::fsync_unlock(Context& context, const Arguments& a
 }
 
 Document RouterAdministration::get_default_concerns(Context& context, const Arguments& args) {
-  return ask_config_servers(cache_, context, args);
+  return relay_to_config(cache_.config(), context, args.all());
 }
 
 Document RouterAdministration::set_default_concerns(Context& context, const Arguments& args) {
-  return ask_config_servers(cache_, context, args);
+  return relay_to_config(cache_.config(), context, args.all());
 }
 
 Document RouterAdministration::set_write_block(Context& context, const Arguments& args) {
-  return ask_config_servers(cache_, context, args);
+  return relay_to_config(cache_.config(), context, args.all());
 }
 
 Document RouterAdministration::data_size(Context& context, const Arguments& args) {
@@ -87,17 +79,10 @@ Document RouterAdministration::data_size(Context& context, const Arguments& args
   const net::Deadline began = net::Clock::now();
   std::int64_t bytes = 0;
   std::int64_t documents = 0;
-  for (Routing routing(cache_, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
-       routing.refresh()) {
-    const std::vector<RemoteReply> replies =
-        Errand::read(args.all(), context.read_preference).ask_all(routing.table()->targets());
-    if (any_stale(replies)) continue;
-    for (const RemoteReply& reply : replies) {
-      const Document part = relay(context, reply);
-      bytes += Fields(part, args.name()).integer("size");
-      documents += Fields(part, args.name()).integer("numObjects");
-    }
-    break;
+  Routing routing(cache_, ns, IfNoDatabase::kReturnNull);
+  for (const Document& part : relay_to_holders(routing, context, args)) {
+    bytes += Fields(part, args.name()).integer("size");
+    documents += Fields(part, args.name()).integer("numObjects");
   }
   return {{"size", bytes},
           {"numObjects", documents},

@@ -12,30 +12,18 @@ std::vector<Document> list_on_primary_shard(RoutingCache& cache, std::string_vie
                                             DocumentView options, DocumentView read_preference) {
   const Document command =
       Builder().add("listCollections", 1).add_all(options).add("$db", database).finish();
-  for (Routing routing(cache, database, {}, IfNoDatabase::kReturnNull); routing.table() != nullptr;
-       routing.refresh()) {
-    const Target& target = routing.table()->any_owner();
-    RemoteReply reply = Errand::read(command, read_preference).ask(target);
-    if (!is_stale(reply)) return drain(target, std::move(reply));
-  }
-  return {};
-}
-
-std::vector<Document> read_config(RoutingCache& cache, std::string_view collection,
-                                  const Array& pipeline) {
-  const Target config{&cache.config()};
-  const Document command{
-      {"aggregate", collection}, {"pipeline", pipeline}, {"cursor", Document{}}, {"$db", "config"}};
-  return drain(config, Errand::read(command, {}).ask(config));
+  Routing routing(cache, database, {}, IfNoDatabase::kReturnNull);
+  std::optional<RemoteReply> reply = Errand::read(command, read_preference).ask_any_owner(routing);
+  if (!reply) return {};
+  return drain(routing.table()->any_owner(), std::move(*reply));
 }
 
 Array owners_of(RoutingCache& cache, Value uuid) {
+  const Array pipeline{Document{{"$match", Document{{"uuid", uuid}}}},
+                       Document{{"$group", Document{{"_id", "$shard"}}}}};
+  const Document command{{"aggregate", "chunks"}, {"pipeline", pipeline}, {"cursor", Document{}}};
   Builder owners;
-  for (const Document& shard : read_config(cache, "chunks",
-                                           {Document{{"$match", Document{{"uuid", uuid}}}},
-                                            Document{{"$group", Document{{"_id", "$shard"}}}}})) {
-    owners.push(shard["_id"]);
-  }
+  for (const Document& shard : read_config(cache, command)) owners.push(shard["_id"]);
   return owners.finish_array();
 }
 
@@ -51,11 +39,11 @@ std::vector<Document> describe_name(RoutingCache& cache, const Namespace& ns,
 std::vector<Document> list_catalog(RoutingCache& cache, const query::NodeSourceRequest& request,
                                    DocumentView read_preference) {
   const query::CatalogSpec spec = query::CatalogSpec::parse(request.spec);
-  std::vector<Document> databases = read_config(cache, "databases", {});
+  std::vector<Document> databases = read_config(cache, Document{{"find", "databases"}});
   for (const char* name : {"admin", "config"})
     databases.push_back({{"_id", name}, {"primary", "config"}});
   std::map<std::string, Document, std::less<>> sharded;
-  for (Document& entry : read_config(cache, "collections", {})) {
+  for (Document& entry : read_config(cache, Document{{"find", "collections"}})) {
     const std::string name(Fields(entry, "collection").string("_id"));
     sharded.emplace(name, std::move(entry));
   }

@@ -226,7 +226,7 @@ class MergedFeed final : public ChangeFeed {
   // False if the removed shard may have further events.
   bool let_go(Lane& lane) {
     const Document filter{{"what", cluster::ShardRemoval::kWhat}, {"details.shard", lane.name}};
-    const std::vector<Document> removals = read_config("changelog", filter, clock_.latest());
+    const std::vector<Document> removals = read_at("changelog", filter, clock_.latest());
     if (removals.empty()) return false;
     const auto removal =
         cluster::ShardRemoval::decode(Fields(removals.back(), "changelog").document("details"));
@@ -267,9 +267,8 @@ class MergedFeed final : public ChangeFeed {
           lanes_.empty() ? net::Clock::now() + kEmptyClusterPoll : net::kNever);
       lock.unlock();
       const ClusterTime time = clock_.latest();
-      const bool is_adding =
-          !read_config("operations", Document{{"kind", "addShard"}}, time).empty();
-      for (const Document& entry : read_config("shards", {}, time)) {
+      const bool is_adding = !read_at("operations", Document{{"kind", "addShard"}}, time).empty();
+      for (const Document& entry : read_at("shards", {}, time)) {
         const std::string name = cluster::ShardEntry::decode(entry).name;
         if (std::ranges::count(lanes_, name, &Lane::name) == 0) add_shard(name);
       }
@@ -280,14 +279,11 @@ class MergedFeed final : public ChangeFeed {
     }
   }
 
-  std::vector<Document> read_config(std::string_view collection, DocumentView filter,
-                                    ClusterTime time) const {
-    const Target config{&cache_.config()};
-    const Document find{{"find", collection},
-                        {"filter", filter},
-                        {"readConcern", Document{{"level", "snapshot"}, {"atClusterTime", time}}},
-                        {"$db", "config"}};
-    return drain(config, Errand::read(find, {}).ask(config));
+  std::vector<Document> read_at(std::string_view collection, DocumentView filter,
+                                ClusterTime time) const {
+    const Document concern{{"level", "snapshot"}, {"atClusterTime", time}};
+    return read_config(
+        cache_, Document{{"find", collection}, {"filter", filter}, {"readConcern", concern}});
   }
 
   std::optional<Target> find_shard(std::string_view name) const {

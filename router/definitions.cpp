@@ -1,8 +1,10 @@
-#include "router/definitions.h"
+// The members of RouterData that make, change, drop and list collections and indexes.
 
 #include "proto/all_but.h"
 #include "router/catalog_listing.h"
+#include "router/data_service.h"
 #include "router/profiling.h"
+#include "router/transactions.h"
 #include "server/cluster/view_messages.h"
 #include "server/commands/rename_request.h"
 #include "server/monitoring/profiler.h"
@@ -32,14 +34,11 @@ std::optional<Document> change_collection(RoutingCache& cache, Context& context,
 
 // Empty if there is no such database.
 std::optional<std::vector<Document>> list(Routing routing, Context& context, DocumentView command) {
-  for (; routing.table() != nullptr; routing.refresh()) {
-    const Target& target = routing.table()->any_owner();
-    RemoteReply reply = Errand::read(command, context.read_preference).ask(target);
-    if (is_stale(reply)) continue;
-    take_note(context, reply);
-    return drain(target, std::move(reply));
-  }
-  return std::nullopt;
+  std::optional<RemoteReply> reply =
+      Errand::read(command, context.read_preference).ask_any_owner(routing);
+  if (!reply) return std::nullopt;
+  take_note(context, *reply);
+  return drain(routing.table()->any_owner(), std::move(*reply));
 }
 
 [[noreturn]] void fail_no_collection(const Namespace& ns) {
@@ -66,31 +65,12 @@ Document run_once(RoutingCache& cache, Context& context, const Arguments& args) 
   fail_no_collection(ns);
 }
 
-// Runs it on each shard of the collection, and gives their replies by their addresses.
-Document run_on_each(RoutingCache& cache, Context& context, const Arguments& args) {
-  const Namespace ns = args.collection();
-  for (Routing routing(cache, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
-       routing.refresh()) {
-    const std::span<const Target> targets = routing.table()->targets();
-    const std::vector<RemoteReply> replies =
-        Errand::read(args.all(), context.read_preference).ask_all(targets);
-    if (any_stale(replies)) continue;
-    Builder raw;
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      raw.open_document(targets[i].shard->connection_string().to_string());
-      raw.add_all(relay(context, replies[i])).add("ok", 1.0).close();
-    }
-    return raw.finish();
-  }
-  fail_no_collection(ns);
-}
-
 // Finishes a shard's change of materialized views, if its reply tells of one.
 Document refresh_views(RoutingCache& cache, Context& context, Document reply) {
   if (!reply.has(cluster::kViewSourcesField)) return reply;
   for (const std::string_view source : Fields(reply, "reply").strings(cluster::kViewSourcesField)) {
     const Document command = cluster::RefreshViews{Namespace::parse(source)}.encode();
-    relay(context, Errand::write(context, command, Retry::kAlways).ask({&cache.config()}));
+    relay_to_config(cache.config(), context, command);
   }
   return all_but(reply, cluster::kViewSourcesField);
 }
@@ -147,114 +127,128 @@ std::optional<Document> try_drop(RoutingCache& cache, Context& context, const Ar
 
 }  // namespace
 
-Document create_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+Document RouterData::create_collection(Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
   ns.require_creatable();
-  if (ns.collection() == Profiler::kCollection) return define_profiles(cache, context, args);
+  if (ns.collection() == Profiler::kCollection) return define_profiles(cache_, context, args);
   // If it is sharded already, any of its shards can say whether the options agree.
-  for (Routing routing(cache, ns, IfNoDatabase::kCreate);; routing.refresh()) {
-    const RemoteReply reply =
-        Errand::write(context, args.all(), Retry::kAlways).ask(routing.table()->any_owner());
-    if (!is_stale(reply)) return refresh_views(cache, context, relay(context, reply));
-  }
+  Document reply;
+  run_statement(context, [&] {
+    Routing routing(cache_, ns, IfNoDatabase::kCreate);
+    const Errand errand = Errand::write(context, args.all(), Retry::kAlways);
+    reply = refresh_views(cache_, context, relay(context, *errand.ask_any_owner(routing)));
+  });
+  return reply;
 }
 
-Document modify_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  return refresh_views(cache, context, change_existing(cache, context, args));
+Document RouterData::modify_collection(Context& context, const Arguments& args) {
+  return refresh_views(cache_, context, change_existing(cache_, context, args));
 }
 
-Document drop_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  if (args.subject().identical(Profiler::kCollection)) return define_profiles(cache, context, args);
+Document RouterData::drop_collection(Context& context, const Arguments& args) {
+  if (args.subject().identical(Profiler::kCollection))
+    return define_profiles(cache_, context, args);
   // Resharding and moveCollection give a collection a new id, perhaps while its drop waits.
   while (true) {
-    std::optional<Document> reply = try_drop(cache, context, args);
-    if (reply) return refresh_views(cache, context, std::move(*reply));
+    std::optional<Document> reply = try_drop(cache_, context, args);
+    if (reply) return refresh_views(cache_, context, std::move(*reply));
   }
 }
 
-Document rename_collection(RoutingCache& cache, Context& context, const Arguments& args) {
+Document RouterData::rename_collection(Context& context, const Arguments& args) {
   const RenameRequest request = RenameRequest::parse(args.all());
   // A cached placement must not be the reason to refuse it.
   if (request.from.database() != request.to.database()) {
-    cache.forget(request.from.database());
-    cache.forget(request.to.database());
+    cache_.forget(request.from.database());
+    cache_.forget(request.to.database());
   }
-  for (Routing source(cache, request.from, IfNoDatabase::kReturnNull); source.table() != nullptr;
+  for (Routing source(cache_, request.from, IfNoDatabase::kReturnNull); source.table() != nullptr;
        source.refresh()) {
-    place_database(cache, request.to.database(), source.table()->any_owner());
-    Routing target(cache, request.to, IfNoDatabase::kCreate);
+    place_database(cache_, request.to.database(), source.table()->any_owner());
+    Routing target(cache_, request.to, IfNoDatabase::kCreate);
     const RemoteReply reply =
-        try_rename(cache, context, args, request.from, *source.table(), *target.table());
+        try_rename(cache_, context, args, request.from, *source.table(), *target.table());
     if (!is_stale(reply)) return relay(context, reply);
     target.refresh();
   }
   fail_no_collection(request.from);
 }
 
-Document cap_collection(RoutingCache& cache, Context& context, const Arguments& args) {
-  return run_once(cache, context, args);
+Document RouterData::convert_to_capped(Context& context, const Arguments& args) {
+  return run_once(cache_, context, args);
 }
 
-Document compact(RoutingCache& cache, Context& context, const Arguments& args) {
+Document RouterData::clone_as_capped(Context& context, const Arguments& args) {
+  return run_once(cache_, context, args);
+}
+
+Document RouterData::compact(Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  Routing routing(cache_, ns, IfNoDatabase::kReturnNull);
+  const std::vector<Document> answers = relay_to_holders(routing, context, args);
+  if (answers.empty()) fail_no_collection(ns);
   const std::string_view field = args.flag("dryRun") ? "estimatedBytesFreed" : "bytesFreed";
   std::int64_t bytes = 0;
-  for (const Element& shard : run_on_each(cache, context, args)) {
-    bytes += shard.value.as_document()[field].to_long();
-  }
+  for (const Document& answer : answers) bytes += answer[field].to_long();
   return {{field, Value::narrowest(bytes)}};
 }
 
-Document validate(RoutingCache& cache, Context& context, const Arguments& args) {
-  const Document raw = run_on_each(cache, context, args);
+Document RouterData::validate(Context& context, const Arguments& args) {
+  const Namespace ns = args.collection();
+  Routing routing(cache_, ns, IfNoDatabase::kReturnNull);
+  const std::vector<Document> answers = relay_to_holders(routing, context, args);
+  if (answers.empty()) fail_no_collection(ns);
   bool valid = true;
-  for (const Element& shard : raw) valid = valid && shard.value.as_document()["valid"].truthy();
+  for (const Document& answer : answers) valid = valid && answer["valid"].truthy();
   Builder out;
-  if (raw.view().count() == 1) {
-    add_all_but(out, all_but(raw.view().front().value.as_document(), "ok"), "valid");
-  }
-  return out.add("raw", raw).add("valid", valid).finish();
+  if (answers.size() == 1) add_all_but(out, answers.front(), "valid");
+  return out.add("raw", by_address(routing.table()->targets(), answers))
+      .add("valid", valid)
+      .finish();
 }
 
-Document drop_database(RoutingCache& cache, Context& context, const Arguments& args) {
+Document RouterData::drop_database(Context& context, const Arguments& args) {
   if (is_internal_database(args.database())) {
     fail(ErrorCode::kIllegalOperation, "Cannot drop the {} database", args.database());
   }
-  cache.forget(args.database());
-  const RoutingCache::Table table = cache.find(args.database(), {}, IfNoDatabase::kReturnNull);
+  cache_.forget(args.database());
+  const RoutingCache::Table table = cache_.find(args.database(), {}, IfNoDatabase::kReturnNull);
   if (table == nullptr) return {};
   const Document command =
       cluster::DropDatabase{std::string(args.database()), *table->any_owner().version}.encode();
-  const RemoteReply reply = Errand::write(context, command, Retry::kAlways).ask({&cache.config()});
-  cache.forget(args.database());
-  if (!reply.error) remove_profiles(cache, args.database());
+  const RemoteReply reply = Errand::write(context, command, Retry::kAlways).ask({&cache_.config()});
+  cache_.forget(args.database());
+  if (!reply.error) remove_profiles(cache_, args.database());
   return relay(context, reply);
 }
 
-Document create_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
-  return *change_collection(cache, context, args, IfNoDatabase::kCreate);
+Document RouterData::create_indexes(Context& context, const Arguments& args) {
+  Document reply;
+  run_statement(context,
+                [&] { reply = *change_collection(cache_, context, args, IfNoDatabase::kCreate); });
+  return reply;
 }
 
-Document drop_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
-  return change_existing(cache, context, args);
+Document RouterData::drop_indexes(Context& context, const Arguments& args) {
+  return change_existing(cache_, context, args);
 }
 
-std::vector<Document> list_collections(RoutingCache& cache, Context& context,
-                                       const Arguments& args) {
+std::vector<Document> RouterData::list_collections(Context& context, const Arguments& args) {
   const Value name = args.document_or_empty("filter")["name"];
   const Document command{{"listCollections", 1},
                          {"filter", Document{{"name", name.is_string() ? name : Value()}}},
                          {"$db", args.database()}};
-  return list(Routing(cache, args.database(), {}, IfNoDatabase::kReturnNull), context, command)
+  return list(Routing(cache_, args.database(), {}, IfNoDatabase::kReturnNull), context, command)
       .value_or(std::vector<Document>());
 }
 
-std::vector<Document> list_indexes(RoutingCache& cache, Context& context, const Arguments& args) {
+std::vector<Document> RouterData::list_indexes(Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
   const Document command{{"listIndexes", ns.collection()},
                          {"includeBuildUUIDs", args["includeBuildUUIDs"]},
                          {"includeIndexBuildInfo", args["includeIndexBuildInfo"]},
                          {"$db", ns.database()}};
-  auto indexes = list(Routing(cache, ns, IfNoDatabase::kReturnNull), context, command);
+  auto indexes = list(Routing(cache_, ns, IfNoDatabase::kReturnNull), context, command);
   if (!indexes) fail_no_collection(ns);
   return std::move(*indexes);
 }

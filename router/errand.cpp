@@ -80,6 +80,14 @@ std::vector<RemoteReply> Errand::ask_all(std::span<const Target> targets) const 
   return replies;
 }
 
+std::optional<RemoteReply> Errand::ask_any_owner(Routing& routing) const {
+  for (; routing.table() != nullptr; routing.refresh()) {
+    RemoteReply reply = ask(routing.table()->any_owner());
+    if (!is_stale(reply)) return reply;
+  }
+  return std::nullopt;
+}
+
 std::vector<Target> every_replica_set(RoutingCache& cache) {
   std::vector<Target> targets = cache.fetch_shards();
   targets.push_back({&cache.config()});
@@ -123,6 +131,35 @@ Document relay(Context& context, const RemoteReply& reply) {
   return own.finish();
 }
 
+std::vector<Document> relay_all(Context& context, std::span<const RemoteReply> replies) {
+  std::vector<Document> answers;
+  for (const RemoteReply& reply : replies) answers.push_back(relay(context, reply));
+  return answers;
+}
+
+Document relay_to_config(cluster::ReplicaSetClient& config, Context& context, DocumentView command,
+                         Retry retry) {
+  return relay(context, Errand::write(context, command, retry).ask({&config}));
+}
+
+std::vector<Document> relay_to_holders(Routing& routing, Context& context, const Arguments& args) {
+  const Errand errand = Errand::read(args.all(), context.read_preference);
+  for (; routing.table() != nullptr; routing.refresh()) {
+    const std::vector<RemoteReply> replies = errand.ask_all(routing.table()->targets());
+    if (!any_stale(replies)) return relay_all(context, replies);
+  }
+  return {};
+}
+
+Document by_address(std::span<const Target> targets, std::span<const Document> answers) {
+  Builder raw;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    raw.open_document(targets[i].shard->connection_string().to_string());
+    raw.add_all(answers[i]).add("ok", 1.0).close();
+  }
+  return raw.finish();
+}
+
 std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target> targets,
                                                          std::vector<RemoteReply> replies,
                                                          bool* cut_short) {
@@ -152,6 +189,12 @@ std::vector<Document> drain(const Target& target, RemoteReply reply) {
   query::for_each_row(*cluster::make_remote_cursor(*target.shard, std::move(reply)),
                       [&](const query::Row& row) { rows.emplace_back(row.document); });
   return rows;
+}
+
+std::vector<Document> read_config(RoutingCache& cache, DocumentView command) {
+  const Target config{&cache.config()};
+  const Document addressed = Builder().add_all(command).add("$db", "config").finish();
+  return drain(config, Errand::read(addressed, {}).ask(config));
 }
 
 }  // namespace ostraca::router

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/cluster/routing_cache.h"
+#include "server/commands/command.h"
 #include "server/commands/context.h"
 #include "server/query/source.h"
 
@@ -32,6 +33,9 @@ struct Errand {
   RemoteReply ask(const Target& target) const;
   // Asks all at once. The replies are in the targets' order.
   std::vector<RemoteReply> ask_all(std::span<const Target> targets) const;
+  // Asks the table's any_owner() until the table is not stale, and leaves the routing at that
+  // table. Empty if there is no such database.
+  std::optional<RemoteReply> ask_any_owner(Routing& routing) const;
 
   DocumentView command;
   std::span<const wire::Sequence> sequences;
@@ -60,6 +64,15 @@ void take_note(Context& context, const RemoteReply& reply);
 [[noreturn]] void throw_error(Context& context, const RemoteReply& reply);
 // Takes note of a reply, and gives its own fields, or throws its error.
 Document relay(Context& context, const RemoteReply& reply);
+std::vector<Document> relay_all(Context& context, std::span<const RemoteReply> replies);
+// Has the config primary run a command for the client, and relays its reply.
+Document relay_to_config(cluster::ReplicaSetClient& config, Context& context, DocumentView command,
+                         Retry retry = Retry::kAlways);
+// Has every shard of the collection run the client's read, and relays their replies in the order of
+// the routing's targets. Empty if there is no such database.
+std::vector<Document> relay_to_holders(Routing& routing, Context& context, const Arguments& args);
+// Relayed replies under their sets' addresses: the field "raw" of mongos.
+Document by_address(std::span<const Target> targets, std::span<const Document> answers);
 
 // The cursors of all the replies, or none if any shard answered StaleConfig. Throws any other
 // error. In both of those cases, the cursors that did open are killed. Raises a view.
@@ -70,5 +83,7 @@ std::vector<std::unique_ptr<query::Source>> open_cursors(std::span<const Target>
 
 // All the rows of a reply's cursor. Throws its error.
 std::vector<Document> drain(const Target& target, RemoteReply reply);
+// All the rows of a find or an aggregate, which has no $db, on the config database.
+std::vector<Document> read_config(RoutingCache& cache, DocumentView command);
 
 }  // namespace ostraca::router

@@ -1,8 +1,9 @@
-#include "router/explain.h"
+// RouterData::explain(): the shards' answers, in the shape that mongos gives them.
 
 #include <algorithm>
 
 #include "proto/all_but.h"
+#include "router/data_service.h"
 #include "router/reads.h"
 #include "server/commands/explain_reply.h"
 
@@ -168,9 +169,9 @@ void add_execution_stats(Builder& out, std::string_view stage, const Query& quer
 
 }  // namespace
 
-Document explain_query(RoutingCache& cache, Context& context, const Arguments& args, Query& query,
-                       Verbosity verbosity) {
-  const Explanation explanation = ask_shards(cache, context, args, query);
+Document RouterData::explain(Context& context, const Arguments& args, Query& query,
+                             Verbosity verbosity) {
+  const Explanation explanation = ask_shards(cache_, context, args, query);
   Builder out;
   if (query.command.view().front().name == "aggregate") {
     add_aggregate(out, query, explanation);

@@ -102,10 +102,9 @@ std::vector<Document> data_distribution(RoutingCache& cache, const NodeSourceReq
   if (request.ns.database() != "admin") {
     fail(ErrorCode::kInvalidNamespace, "{} must be run on the admin database", request.name);
   }
-  const Target config{&cache.config()};
-  const Document find{{"find", "collections"}, {"sort", Document{{"_id", 1}}}, {"$db", "config"}};
+  const Document find{{"find", "collections"}, {"sort", Document{{"_id", 1}}}};
   std::vector<Document> rows;
-  for (const Document& entry : drain(config, Errand::read(find, {}).ask(config))) {
+  for (const Document& entry : read_config(cache, find)) {
     if (entry["unsplittable"].truthy()) continue;
     const Namespace ns = cluster::CollectionEntry::decode(entry).ns;
     Builder shares;

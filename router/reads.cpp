@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "router/change_stream.h"
+#include "router/data_service.h"
 #include "router/node_sources.h"
 #include "router/profiling.h"
 #include "router/read_time.h"
@@ -234,6 +235,15 @@ class QueryRouter final : public query::Collections {
   std::optional<Anchors> anchors_;  // Set if the time is the router's choice.
 };
 
+void open_query(RoutingCache& cache, Context& context, Query& query) {
+  auto owned = std::make_unique<QueryRouter>(cache, context, query);
+  QueryRouter& router = *owned;
+  query.collections = std::move(owned);
+  if (query.pipeline->change_stream() != nullptr) return open_change_stream(cache, context, query);
+  if (query.tailable) return open_tailable(cache, context, query);
+  query.source = router.open_outermost(context);
+}
+
 }  // namespace
 
 ReadPlan::ReadPlan(const RoutingTable& table, const Pipeline& pipeline) {
@@ -244,13 +254,10 @@ ReadPlan::ReadPlan(const RoutingTable& table, const Pipeline& pipeline) {
   split = targets.size() > 1 || !pipeline.other_namespaces().empty();
 }
 
-void open_query(RoutingCache& cache, Context& context, Query& query) {
-  auto owned = std::make_unique<QueryRouter>(cache, context, query);
-  QueryRouter& router = *owned;
-  query.collections = std::move(owned);
-  if (query.pipeline->change_stream() != nullptr) return open_change_stream(cache, context, query);
-  if (query.tailable) return open_tailable(cache, context, query);
-  query.source = router.open_outermost(context);
+void RouterData::open(Context& context, Query& query) {
+  run_statement(context, [&] {
+    open_through_view(context, query, [&](Query& read) { open_query(cache_, context, read); });
+  });
 }
 
 }  // namespace ostraca::router

@@ -5,9 +5,6 @@
 
 namespace ostraca::router {
 
-// DataService::open() on a router.
-void open_query(RoutingCache& cache, Context& context, Query& query);
-
 // How a pipeline that starts with a scan is shared out.
 struct ReadPlan {
   ReadPlan(const RoutingTable& table, const query::Pipeline& pipeline);

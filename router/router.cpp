@@ -2,21 +2,17 @@
 
 #include "router/administration.h"
 #include "router/dashboard/dashboard.h"
-#include "router/definitions.h"
-#include "router/explain.h"
+#include "router/data_service.h"
 #include "router/presence.h"
 #include "router/profiling.h"
-#include "router/reads.h"
 #include "router/router_commands.h"
 #include "router/sessions.h"
 #include "router/snapshots.h"
 #include "router/staging.h"
-#include "router/statistics.h"
+#include "router/transactions.h"
 #include "router/users.h"
-#include "router/writes.h"
 #include "server/cluster/sharding_commands.h"
 #include "server/commands/analyze_shard_key.h"
-#include "server/commands/view_reading.h"
 #include "server/monitoring/monitoring.h"
 
 namespace ostraca::router {
@@ -34,7 +30,7 @@ cluster::ConnectionString config_seeds(const Options& options) {
 
 }  // namespace
 
-class RouterNode final : public Node, DataService, cluster::ShardingService {
+class RouterNode final : public Node {
  public:
   explicit RouterNode(Server& server)
       : server_(server),
@@ -42,7 +38,11 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
         shards_(server.clock(), server.background_loop()),
         cache_(config_, shards_),
         transactions_(server, cache_, shards_) {
-    cluster::add_sharding_commands(server.commands(), *this);
+    cluster::add_sharding_commands(server.commands(), [this](const cluster::ShardingCommand& row) {
+      return [this, retry = row.retry](Context& context, const Arguments& args) {
+        return relay_to_config(config_, context, args.all(), retry);
+      };
+    });
     add_router_commands(server.commands(), cache_);
     add_staging_command(server.commands(), cache_);
     add_transaction_commands(server.commands(), transactions_);
@@ -76,7 +76,7 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
     return {{"configsvrConnectionString", config_.connection_string().to_string()}};
   }
 
-  DataService& data() override { return *this; }
+  DataService& data() override { return data_; }
   Description describe(bool /*handshake*/) override {
     return {.writable = true, .fields = Document{{"msg", "isdbgrid"}}};
   }
@@ -88,92 +88,12 @@ class RouterNode final : public Node, DataService, cluster::ShardingService {
   void conclude(Context& context, Access /*access*/) override { transactions_.conclude(context); }
   ClusterTime operation_time() override { return server_.clock().latest(); }
 
-  void open(Context& context, Query& query) override {
-    run_statement(context, [&] {
-      open_through_view(context, query, [&](Query& read) { open_query(cache_, context, read); });
-    });
-  }
-  Document explain(Context& context, const Arguments& args, Query& query,
-                   query::Verbosity verbosity) override {
-    return explain_query(cache_, context, args, query, verbosity);
-  }
-  WriteResult write(Context& context, const Arguments& args, const WriteRequest& request) override {
-    WriteResult result;
-    run_statement(context,
-                  [&] { result = route_write(cache_, transactions_, context, args, request); });
-    return result;
-  }
-
-  Document create_collection(Context& context, const Arguments& args) override {
-    return define(router::create_collection, context, args);
-  }
-  Document modify_collection(Context& context, const Arguments& args) override {
-    return router::modify_collection(cache_, context, args);
-  }
-  Document drop_collection(Context& context, const Arguments& args) override {
-    return router::drop_collection(cache_, context, args);
-  }
-  Document rename_collection(Context& context, const Arguments& args) override {
-    return router::rename_collection(cache_, context, args);
-  }
-  Document convert_to_capped(Context& context, const Arguments& args) override {
-    return router::cap_collection(cache_, context, args);
-  }
-  Document clone_as_capped(Context& context, const Arguments& args) override {
-    return router::cap_collection(cache_, context, args);
-  }
-  Document compact(Context& context, const Arguments& args) override {
-    return router::compact(cache_, context, args);
-  }
-  Document validate(Context& context, const Arguments& args) override {
-    return router::validate(cache_, context, args);
-  }
-  Document drop_database(Context& context, const Arguments& args) override {
-    return router::drop_database(cache_, context, args);
-  }
-  Document create_indexes(Context& context, const Arguments& args) override {
-    return define(router::create_indexes, context, args);
-  }
-  Document drop_indexes(Context& context, const Arguments& args) override {
-    return router::drop_indexes(cache_, context, args);
-  }
-  Document collection_stats(Context& context, const Arguments& args) override {
-    return router::collection_stats(cache_, context, args);
-  }
-  Document database_stats(Context& context, const Arguments& args) override {
-    return router::database_stats(cache_, context, args);
-  }
-  std::vector<Document> list_databases(Context& context) override {
-    return router::list_databases(cache_, context);
-  }
-  std::vector<Document> list_collections(Context& context, const Arguments& args) override {
-    return router::list_collections(cache_, context, args);
-  }
-  std::vector<Document> list_indexes(Context& context, const Arguments& args) override {
-    return router::list_indexes(cache_, context, args);
-  }
-
-  Document run(cluster::ShardingCommand command, Context& context, const Arguments& args) override {
-    // A second split would cut one of the halves, or fail on the first one's bound.
-    const bool repeatable = command != cluster::ShardingCommand::kSplit;
-    const Errand errand =
-        Errand::write(context, args.all(), repeatable ? Retry::kAlways : Retry::kIfNotRun);
-    return relay(context, errand.ask({&config_}));
-  }
-
-  // For the definitions that a transaction may make.
-  Document define(Document (*command)(RoutingCache&, Context&, const Arguments&), Context& context,
-                  const Arguments& args) {
-    Document reply;
-    run_statement(context, [&] { reply = command(cache_, context, args); });
-    return reply;
-  }
-
   Server& server_;
   cluster::ReplicaSetClient config_;
   cluster::ShardRegistry shards_;
   RoutingCache cache_;
   Transactions transactions_;
+  RouterData data_{cache_, transactions_};
   RouterAdministration administration_{cache_};
   RouterSnapshots snapshots_{cache_};
   net::TaskGroup tasks_;

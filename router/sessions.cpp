@@ -28,9 +28,7 @@ Document kill_command(const SessionSet& sessions) {
 // The ids are final, so the command goes as this node's own, not as the caller's.
 void tell_shards(RoutingCache& cache, DocumentView command) {
   const net::TaskTag nobody({});
-  std::vector<Target> targets = cache.fetch_shards();
-  targets.push_back({&cache.config()});
-  for (const RemoteReply& reply : Errand::read(command, {}).ask_all(targets)) {
+  for (const RemoteReply& reply : Errand::read(command, {}).ask_all(every_replica_set(cache))) {
     reply.require_ok();
   }
 }

@@ -1,7 +1,9 @@
-#include "router/statistics.h"
+// The members of RouterData that add up the shards' figures.
 
 #include <algorithm>
 #include <map>
+
+#include "router/data_service.h"
 
 namespace ostraca::router {
 namespace {
@@ -91,12 +93,6 @@ void add_totals(Builder& out, const std::vector<Document>& answers, std::string_
     out.add("avgObjSize", average_of(parts, "avgObjSize", count_name));
 }
 
-std::vector<Document> relay_all(Context& context, std::span<const RemoteReply> replies) {
-  std::vector<Document> answers;
-  for (const RemoteReply& reply : replies) answers.push_back(relay(context, reply));
-  return answers;
-}
-
 Value count_chunks(RoutingCache& cache, const RoutingTable& table) {
   const std::optional<Uuid> uuid = table.uuid();
   if (!uuid) return 1;
@@ -113,56 +109,47 @@ struct DatabaseSizes {
 
 }  // namespace
 
-Document collection_stats(RoutingCache& cache, Context& context, const Arguments& args) {
+Document RouterData::collection_stats(Context& context, const Arguments& args) {
   const Namespace ns = args.collection();
-  for (Routing routing(cache, ns, IfNoDatabase::kReturnNull); routing.table() != nullptr;
-       routing.refresh()) {
-    const RoutingTable& table = *routing.table();
-    const std::vector<RemoteReply> replies =
-        Errand::read(args.all(), context.read_preference).ask_all(table.targets());
-    if (any_stale(replies)) continue;
-    const std::vector<Document> answers = relay_all(context, replies);
-    Builder out;
-    out.add("sharded", table.key() != nullptr);
-    if (table.key() == nullptr) out.add("primary", table.any_owner().shard->name());
-    add_totals(out, answers, "count");
-    out.add("nchunks", count_chunks(cache, table)).open_document("shards");
-    for (std::size_t i = 0; i < answers.size(); ++i) {
-      out.add(table.targets()[i].shard->name(), answers[i]);
-    }
-    return out.close().finish();
+  Routing routing(cache_, ns, IfNoDatabase::kReturnNull);
+  const std::vector<Document> answers = relay_to_holders(routing, context, args);
+  if (answers.empty()) {
+    // Any node gives the zeros of a collection that does not exist.
+    const Document zeros = relay(context, Errand::read(args.all(), {}).ask({&cache_.config()}));
+    return Builder().add("sharded", false).add_all(zeros).finish();
   }
-  // Any node gives the zeros of a collection that does not exist.
-  const Document zeros = relay(context, Errand::read(args.all(), {}).ask({&cache.config()}));
-  return Builder().add("sharded", false).add_all(zeros).finish();
+  const RoutingTable& table = *routing.table();
+  Builder out;
+  out.add("sharded", table.key() != nullptr);
+  if (table.key() == nullptr) out.add("primary", table.any_owner().shard->name());
+  add_totals(out, answers, "count");
+  out.add("nchunks", count_chunks(cache_, table)).open_document("shards");
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    out.add(table.targets()[i].shard->name(), answers[i]);
+  }
+  return out.close().finish();
 }
 
-Document database_stats(RoutingCache& cache, Context& context, const Arguments& args) {
-  std::vector<Target> targets{{&cache.config()}};
-  if (!is_internal_database(args.database())) targets = cache.fetch_shards();
+Document RouterData::database_stats(Context& context, const Arguments& args) {
+  std::vector<Target> targets{{&cache_.config()}};
+  if (!is_internal_database(args.database())) targets = cache_.fetch_shards();
   const std::vector<Document> answers =
       relay_all(context, Errand::read(args.all(), context.read_preference).ask_all(targets));
   Builder out;
-  out.open_document("raw");
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    out.open_document(targets[i].shard->connection_string().to_string());
-    out.add_all(answers[i]).add("ok", 1.0).close();
-  }
-  out.close();
+  out.add("raw", by_address(targets, answers));
   add_totals(out, answers, "objects");
   return out.finish();
 }
 
-std::vector<Document> list_databases(RoutingCache& cache, Context& context) {
-  std::vector<Target> targets = cache.fetch_shards();
-  targets.push_back({&cache.config()});
+std::vector<Document> RouterData::list_databases(Context& context) {
+  const std::vector<Target> targets = every_replica_set(cache_);
   const Document command{{"listDatabases", 1}, {"$db", "admin"}};
   const std::vector<Document> answers =
       relay_all(context, Errand::read(command, context.read_preference).ask_all(targets));
 
   std::map<std::string_view, DatabaseSizes> by_name{{"admin", {}}, {"config", {}}};
   for (std::size_t i = 0; i < answers.size(); ++i) {
-    const bool from_config = targets[i].shard == &cache.config();
+    const bool from_config = targets[i].shard == &cache_.config();
     for (const DocumentView listed : Fields(answers[i], "listDatabases").documents("databases")) {
       const Fields entry(listed, "databases");
       const std::string_view name = entry.string("name");

@@ -39,23 +39,21 @@ void open_tailable(RoutingCache& cache, Context& context, Query& query) {
   if (context.transaction) {
     fail(ErrorCode::kInvalidOptions, "A transaction cannot have a tailable cursor");
   }
-  for (Routing routing(cache, query.collection(), IfNoDatabase::kReturnNull);
-       routing.table() != nullptr; routing.refresh()) {
-    const Target& target = routing.table()->any_owner();
-    Errand errand = Errand::read(query.command, context.read_preference);
-    errand.route.now = query.now;
-    RemoteReply reply = errand.ask(target);
-    if (is_stale(reply)) continue;
-    take_note(context, reply);
-    reply.require_ok();
-    ResolvedView::raise_if_in(reply.body);
-    auto feed = std::make_unique<RemoteFeed>(*target.shard, std::move(reply),
-                                             query.command["awaitData"].truthy());
-    query.tailed = feed.get();
-    query.source = std::move(feed);
+  Routing routing(cache, query.collection(), IfNoDatabase::kReturnNull);
+  Errand errand = Errand::read(query.command, context.read_preference);
+  errand.route.now = query.now;
+  std::optional<RemoteReply> reply = errand.ask_any_owner(routing);
+  if (!reply) {
+    query.source = query::make_documents_source({});
     return;
   }
-  query.source = query::make_documents_source({});
+  take_note(context, *reply);
+  reply->require_ok();
+  ResolvedView::raise_if_in(reply->body);
+  auto feed = std::make_unique<RemoteFeed>(*routing.table()->any_owner().shard, std::move(*reply),
+                                           query.command["awaitData"].truthy());
+  query.tailed = feed.get();
+  query.source = std::move(feed);
 }
 
 }  // namespace ostraca::router

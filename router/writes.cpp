@@ -1,7 +1,8 @@
-#include "router/writes.h"
+// RouterData::write(): finds the shard of each statement, and gathers the results.
 
 #include <algorithm>
 
+#include "router/data_service.h"
 #include "router/key_change.h"
 #include "router/read_time.h"
 #include "router/scattered_write.h"
@@ -195,16 +196,23 @@ class BatchWrite {
   WriteResult result_;
 };
 
-}  // namespace
-
-WriteResult route_write(RoutingCache& cache, Transactions& transactions, Context& context,
-                        const Arguments& args, const WriteRequest& request) {
-  WriteResult result = BatchWrite(cache, transactions, context, args, request).run();
-  if (!context.transaction) return result;
+// In a transaction, an error that calls for another attempt fails the command, not the statement.
+void note_failures(Context& context, const WriteResult& result) {
   for (const auto& [index, error] : result.failures) {
     if (is_transient_in_transaction(error.code()) || is_retryable(error.code())) throw Error(error);
     context.failure = error.code();
   }
+}
+
+}  // namespace
+
+WriteResult RouterData::write(Context& context, const Arguments& args,
+                              const WriteRequest& request) {
+  WriteResult result;
+  run_statement(context, [&] {
+    result = BatchWrite(cache_, transactions_, context, args, request).run();
+    if (context.transaction) note_failures(context, result);
+  });
   return result;
 }
 

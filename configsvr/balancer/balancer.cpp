@@ -5,6 +5,7 @@
 
 #include "configsvr/balancer/errands.h"
 #include "configsvr/balancer/settings.h"
+#include "configsvr/placement.h"
 #include "server/log.h"
 
 namespace ostraca::configsvr {
@@ -30,10 +31,7 @@ constexpr Table kWatchedTables[] = {Table::kShards, Table::kCollections, Table::
 // Whether the shard had heard of the collection's latest change when it reported.
 bool is_current(const CollectionEntry& collection, std::string_view shard,
                 const CollectionLoad* load) {
-  const auto listed =
-      std::ranges::find(collection.shard_versions, shard, &cluster::ShardVersion::shard);
-  return load == nullptr ||
-         (listed != collection.shard_versions.end() && listed->version == load->version);
+  return load == nullptr || version_on(collection, shard) == load->version;
 }
 
 // What the shards said at the start of a round.

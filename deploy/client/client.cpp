@@ -64,7 +64,6 @@ Cursor::Cursor(std::shared_ptr<Connection> connection, Document first_reply)
   database_ = name.substr(0, dot);
   collection_ = name.substr(dot + 1);
   id_ = cursor.integer("id");
-  if (cursor.has("atClusterTime")) snapshot_time_ = cursor.time("atClusterTime");
 }
 
 Cursor::~Cursor() {

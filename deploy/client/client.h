@@ -26,9 +26,6 @@ class Cursor {
   void for_each(FunctionRef<void(DocumentView)> visit);
   std::vector<Document> to_vector();
 
-  // Of a read with the read concern "snapshot".
-  std::optional<ClusterTime> snapshot_time() const { return snapshot_time_; }
-
  private:
   std::vector<DocumentView> documents_of(std::string_view batch_name);
 
@@ -37,7 +34,6 @@ class Cursor {
   std::string database_;
   std::string collection_;
   std::int64_t id_ = 0;
-  std::optional<ClusterTime> snapshot_time_;
   bool at_first_batch_ = true;
 };
 

@@ -16,7 +16,6 @@ class Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
 
-  const net::Address& address() const { return address_; }
   DocumentView hello() const { return hello_; }
 
   // The command has no $db. Returns the reply, or throws its error or its first write error.

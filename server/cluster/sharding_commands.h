@@ -1,49 +1,26 @@
 #pragma once
 
+#include "proto/function_ref.h"
+#include "server/cluster/replica_set_client.h"
 #include "server/commands/command.h"
 
 namespace ostraca::cluster {
 
-enum class ShardingCommand {
-  kAddShard,
-  kListShards,
-  kEnableSharding,
-  kShardCollection,
-  kReshardCollection,
-  kUnshardCollection,
-  kMoveCollection,
-  kAbortReshardCollection,
-  kAbortUnshardCollection,
-  kAbortMoveCollection,
-  kCommitReshardCollection,
-  kMovePrimary,
-  kRefineCollectionShardKey,
-  kSplit,
-  kMoveChunk,
-  kMoveRange,
-  kBalancerStart,
-  kBalancerStop,
-  kBalancerStatus,
-  kBalancerCollectionStatus,
-  kConfigureCollectionBalancing,
-  kRemoveShard,
-  kMergeChunks,
-  kMergeAllChunksOnShard,
-  kClearJumboFlag,
-  kAddShardToZone,
-  kRemoveShardFromZone,
-  kUpdateZoneKeyRange,
+// A command that manages the cluster. A router passes it to the config primary as it came, with an
+// empty $route.
+struct ShardingCommand {
+  std::string_view name;
+  std::string_view help;
+  Privilege privilege;
+  Access access;
+  std::span<const Field> fields;
+  Retry retry = Retry::kAlways;  // By the router, after a failover.
 };
 
-// The commands that manage a cluster. A router passes them to the config primary as they came, with
-// an empty $route, and after a failover sends all but split again: they must be safe to repeat.
-class ShardingService {
- public:
-  virtual ~ShardingService() = default;
-  // The fields have been checked against the command's row. Returns the reply.
-  virtual Document run(ShardingCommand command, Context& context, const Arguments& args) = 0;
-};
+using ShardingHandler = std::function<Document(Context&, const Arguments&)>;
 
-void add_sharding_commands(CommandTable& table, ShardingService& service);
+// Adds them all. `handler_for` is called once for each, now.
+void add_sharding_commands(CommandTable& table,
+                           FunctionRef<ShardingHandler(const ShardingCommand&)> handler_for);
 
 }  // namespace ostraca::cluster

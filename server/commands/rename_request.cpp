@@ -64,13 +64,16 @@ std::optional<Uuid> expected_uuid(const Fields& command) {
   return uuid_in(command, "collectionUUID");
 }
 
-void require_uuid(const Namespace& name, std::optional<Uuid> expected, std::optional<Uuid> actual) {
-  if (!expected || expected == actual) return;
+void fail_uuid_mismatch(const Namespace& name, const Uuid& expected, Value holder) {
   throw Error(kCollectionUuidMismatch, fmt::format("{} does not have that UUID", name.full()),
               Document{{"db", name.database()},
-                       {"collectionUUID", *expected},
+                       {"collectionUUID", expected},
                        {"expectedCollection", name.collection()},
-                       {"actualCollection", Value::null()}});
+                       {"actualCollection", holder}});
+}
+
+void require_uuid(const Namespace& name, std::optional<Uuid> expected, std::optional<Uuid> actual) {
+  if (expected && expected != actual) fail_uuid_mismatch(name, *expected, Value::null());
 }
 
 }  // namespace ostraca

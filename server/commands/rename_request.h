@@ -25,6 +25,8 @@ struct RenameRequest {
 
 // A command's collectionUUID.
 std::optional<Uuid> expected_uuid(const Fields& command);
+// `holder` is the name of the collection that has that UUID, or null.
+[[noreturn]] void fail_uuid_mismatch(const Namespace& name, const Uuid& expected, Value holder);
 // Throws Error(CollectionUUIDMismatch). `actual` is empty if there is no collection.
 void require_uuid(const Namespace& name, std::optional<Uuid> expected, std::optional<Uuid> actual);
 

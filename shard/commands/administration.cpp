@@ -127,11 +127,11 @@ std::unique_ptr<Administration> add_administration(Server& server, Engine& engin
 
   Monitoring& monitoring = server.monitoring();
   monitoring.idle_transactions = [&engine] { return engine.transactions().census().idle; };
-  monitoring.sections = {
-      {"catalogStats", [&engine] { return catalog_stats(engine); }},
-      {"storageEngine", describe_storage_engine},
-      {"transactions", [&engine] { return describe_transactions(engine.transactions().census()); }},
-  };
+  monitoring.sections.push_back({"catalogStats", [&engine] { return catalog_stats(engine); }});
+  monitoring.sections.push_back({"storageEngine", describe_storage_engine});
+  monitoring.sections.push_back({"transactions", [&engine] {
+                                   return describe_transactions(engine.transactions().census());
+                                 }});
   return administration;
 }
 

@@ -1,6 +1,7 @@
-#include "shard/commands/capping.h"
+// The members of LocalData that make a capped collection of another.
 
 #include "shard/commands/collection_options.h"
+#include "shard/commands/data_service.h"
 #include "shard/commands/routing.h"
 #include "shard/index/capped.h"
 #include "shard/index/documents.h"
@@ -35,14 +36,14 @@ void require_same(const CatalogEntry& entry, const Namespace& name, const Uuid& 
 }  // namespace
 
 // The records stay where they are, so writers need not wait for a copy.
-Document convert_to_capped(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::convert_to_capped(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const std::int64_t bytes = size_asked_for(args);
   if (name.collection().starts_with("system.")) {
     fail(ErrorCode::kBadValue, "The system collection {} cannot be capped", name.full());
   }
   const Uuid uuid = Uuid::generate();
-  Writer writer(engine, context.last_write);
+  Writer writer(engine_, context.last_write);
   writer.run([&] {
     Collection collection = open_source(writer, context, name);
     if (collection.is_clustered()) unsupported("convertToCapped of a clustered collection");
@@ -65,13 +66,13 @@ Document convert_to_capped(Engine& engine, Context& context, const Arguments& ar
   return {};
 }
 
-Document clone_as_capped(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::clone_as_capped(Context& context, const Arguments& args) {
   const Namespace from = args.collection();
   const Namespace to(args.database(), args.string("toCollection"));
   const std::int64_t bytes = size_asked_for(args);
   const Uuid uuid = Uuid::generate();
   std::optional<RecordStream> records;
-  Writer writer(engine, context.last_write);
+  Writer writer(engine_, context.last_write);
   writer.run([&] {
     const Document options = capped_options(open_source(writer, context, from).options, bytes);
     if (open_beside_routed(writer, context, to).collection) {

@@ -9,6 +9,7 @@
 #include "server/server.h"
 #include "shard/catalog/listing.h"
 #include "shard/commands/collection_options.h"
+#include "shard/commands/data_service.h"
 #include "shard/commands/routing.h"
 #include "shard/index/modify.h"
 #include "shard/index/series_rules.h"
@@ -144,10 +145,10 @@ class IndexSelection {
 
 }  // namespace
 
-Document create_collection(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::create_collection(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const Document options = options_for_create(name, args);
-  Writer writer(engine, context.last_write, transaction_of(context));
+  Writer writer(engine_, context.last_write, transaction_of(context));
   writer.run([&] {
     const CatalogEntry& entry = open_routed(writer, context, name);
     if (entry.collection || entry.view) {
@@ -161,17 +162,17 @@ Document create_collection(Engine& engine, Context& context, const Arguments& ar
     writer.set_collection(new_user_collection(writer, name, options));
   });
   ViewSources sources;
-  sources.add(engine.catalog().find(name).view);
-  return sources.finish(engine, context, {});
+  sources.add(engine_.catalog().find(name).view);
+  return sources.finish(engine_, context, {});
 }
 
-Document modify_collection(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::modify_collection(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   ViewSources sources;
   const auto open = [&](Writer& writer) { sources.add(open_routed(writer, context, name).view); };
-  Document reply = modify_collection(engine, context.last_write, name, args.all(), open);
-  sources.add(engine.catalog().find(name).view);
-  return sources.finish(engine, context, std::move(reply));
+  Document reply = shard::modify_collection(engine_, context.last_write, name, args.all(), open);
+  sources.add(engine_.catalog().find(name).view);
+  return sources.finish(engine_, context, std::move(reply));
 }
 
 Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
@@ -201,12 +202,12 @@ Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& n
   return reply;
 }
 
-Document drop_collection(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::drop_collection(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   refuse_catalog(context, name.database());
   Document reply;
   ViewSources sources;
-  Writer writer(engine, context.last_write);
+  Writer writer(engine_, context.last_write);
   writer.run([&] {
     reply = Document();
     const CatalogEntry& entry = open_routed(writer, context, name);
@@ -219,7 +220,7 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
     }
     if (!entry.collection) return;
     if (name.collection() == kViewsCollection) {
-      for (const auto& view : engine.catalog().list_views(name.database())) sources.add(view);
+      for (const auto& view : engine_.catalog().list_views(name.database())) sources.add(view);
       drop_all_views(writer, name.database());
     }
     reply =
@@ -227,14 +228,14 @@ Document drop_collection(Engine& engine, Context& context, const Arguments& args
                  {"ns", name.full()}};
     writer.drop_collection(name);
   });
-  return sources.finish(engine, context, std::move(reply));
+  return sources.finish(engine_, context, std::move(reply));
 }
 
-Document rename_collection(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::rename_collection(Context& context, const Arguments& args) {
   const RenameRequest request = RenameRequest::parse(args.all());
   refuse_catalog(context, request.from.database());
   refuse_catalog(context, request.to.database());
-  Writer writer(engine, context.last_write);
+  Writer writer(engine_, context.last_write);
   writer.run([&] {
     refuse_sharded(open_routed(writer, context, request.from), request.from);
     refuse_sharded(open_beside_routed(writer, context, request.to), request.to);
@@ -244,14 +245,14 @@ Document rename_collection(Engine& engine, Context& context, const Arguments& ar
   return {};
 }
 
-Document drop_database(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::drop_database(Context& context, const Arguments& args) {
   if (args.database() == "admin") {
     fail(ErrorCode::kIllegalOperation, "Dropping the 'admin' database is prohibited.");
   }
   refuse_catalog(context, args.database());
-  const std::vector<CatalogEntry> entries = engine.catalog().list(args.database());
+  const std::vector<CatalogEntry> entries = engine_.catalog().list(args.database());
   for (const CatalogEntry& entry : entries) refuse_sharded(entry, entry.collection->name);
-  Writer writer(engine, context.last_write);
+  Writer writer(engine_, context.last_write);
   writer.run(entries.size(), [&](std::size_t i) {
     const Namespace& name = entries[i].collection->name;
     const CatalogEntry& entry = open_routed(writer, context, name);
@@ -264,10 +265,10 @@ Document drop_database(Engine& engine, Context& context, const Arguments& args) 
   return {};
 }
 
-Document create_indexes(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::create_indexes(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  return create_indexes(
-      engine, context.last_write, name, args.all(),
+  return shard::create_indexes(
+      engine_, context.last_write, name, args.all(),
       [&](Writer& writer) { open_routed(writer, context, name); }, transaction_of(context));
 }
 
@@ -297,10 +298,10 @@ Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name
   return reply.finish();
 }
 
-Document drop_indexes(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::drop_indexes(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  return drop_indexes(engine, context.last_write, name, args.all(),
-                      [&](Writer& writer) { open_routed(writer, context, name); });
+  return shard::drop_indexes(engine_, context.last_write, name, args.all(),
+                             [&](Writer& writer) { open_routed(writer, context, name); });
 }
 
 Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
@@ -325,19 +326,19 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
   return reply.finish();
 }
 
-std::vector<Document> list_collections(Engine& engine, Context& context, const Arguments& args) {
+std::vector<Document> LocalData::list_collections(Context& context, const Arguments& args) {
   // No collection has this name, so it is the database's version that is checked.
-  read_routed(engine, context, {args.database(), "$cmd.listCollections"});
+  read_routed(engine_, context, {args.database(), "$cmd.listCollections"});
   const Value name = args.document_or_empty("filter")["name"];
   if (name.is_string() && Namespace::is_valid_collection_name(name.as_string())) {
-    return describe_name(engine.catalog(), {args.database(), name.as_string()});
+    return describe_name(engine_.catalog(), {args.database(), name.as_string()});
   }
-  return describe_database(engine.catalog(), args.database());
+  return describe_database(engine_.catalog(), args.database());
 }
 
-std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args) {
+std::vector<Document> LocalData::list_indexes(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
-  const CatalogEntry entry = read_routed(engine, context, name).entry;
+  const CatalogEntry entry = read_routed(engine_, context, name).entry;
   const Collection& collection = entry.require_collection(name);
   const bool wrapped = args.flag("includeIndexBuildInfo");
   std::vector<Document> rows;

@@ -7,20 +7,9 @@
 
 namespace ostraca::shard {
 
-// DataService's members of the same names, on a shard.
-Document create_collection(Engine& engine, Context& context, const Arguments& args);
-Document modify_collection(Engine& engine, Context& context, const Arguments& args);
-Document drop_collection(Engine& engine, Context& context, const Arguments& args);
-Document rename_collection(Engine& engine, Context& context, const Arguments& args);
-Document drop_database(Engine& engine, Context& context, const Arguments& args);
-Document create_indexes(Engine& engine, Context& context, const Arguments& args);
-Document drop_indexes(Engine& engine, Context& context, const Arguments& args);
-std::vector<Document> list_collections(Engine& engine, Context& context, const Arguments& args);
-std::vector<Document> list_indexes(Engine& engine, Context& context, const Arguments& args);
-
-// The work of those commands without the check of the route, for DDL that the config server
-// drives. Each takes the client's command and gives its reply. Index builds from specs alone are in
-// shard/index/build.h; to drop a collection, a step calls Writer::drop_collection().
+// collMod, createIndexes and dropIndexes without the check of the route, for DDL that the config
+// server drives. Each takes the client's command and gives its reply. Index builds from specs alone
+// are in shard/index/build.h; to drop a collection, a step calls Writer::drop_collection().
 Document create_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
                         DocumentView command, Precondition precondition,
                         Transaction* transaction = nullptr);

@@ -5,11 +5,13 @@
 #include "proto/digest.h"
 #include "proto/hex.h"
 #include "server/commands/query.h"
+#include "server/monitoring/monitoring.h"
 #include "server/query/match/validator.h"
 #include "server/server.h"
 #include "shard/bucket/sealing.h"
 #include "shard/bucket/series_audit.h"
 #include "shard/catalog/listing.h"
+#include "shard/commands/data_service.h"
 #include "shard/commands/routing.h"
 #include "shard/index/audit.h"
 #include "shard/planner/records.h"
@@ -149,7 +151,7 @@ Document run_db_hash(Engine& engine, Context& context, const Arguments& args) {
     if (view.entry.collection->is_capped()) capped.push(name);
   }
   const std::int64_t millis = (net::Clock::now() - began) / std::chrono::milliseconds(1);
-  return {{"host", fmt::format("{}:{}", net::host_name(), context.server.options().port)},
+  return {{"host", context.server.monitoring().host},
           {"collections", hashes.finish()},
           {"capped", capped.finish_array()},
           {"uuids", uuids.finish()},
@@ -169,11 +171,11 @@ constexpr Command<Engine> kCommands[] = {
 }  // namespace
 
 // It blocks no reads or writes, so `force` has nothing to override.
-Document compact(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::compact(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const std::optional<std::int64_t> target = args.optional_integer("freeSpaceTargetMB");
   if (target && *target < 1) fail(ErrorCode::kBadValue, "freeSpaceTargetMB must be at least 1");
-  const CatalogEntry entry = read_routed(engine, context, name).entry;
+  const CatalogEntry entry = read_routed(engine_, context, name).entry;
   std::vector<TableId> tables{entry.require_collection(name).table,
                               entry.collection->segment_table};
   for (const Index& index : entry.collection->indexes) {
@@ -182,21 +184,21 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
 
   // Records are compressed, so this falls short.
   const std::int64_t stored =
-      engine.approximate_bytes(tables[0]) + engine.approximate_bytes(tables[1]);
+      engine_.approximate_bytes(tables[0]) + engine_.approximate_bytes(tables[1]);
   const bool is_large = stored >= kWorthCompactingBytes;
   const std::int64_t estimate =
       is_large ? std::max<std::int64_t>(stored - entry.collection->totals->bytes, 0) : 0;
   if (args.flag("dryRun")) return {{"estimatedBytesFreed", Value::narrowest(estimate)}};
-  if (entry.collection->series && engine.sequencer().term() != 0) {
-    net::run_blocking([&] { seal_collection(engine, engine.read(name)); });
+  if (entry.collection->series && engine_.sequencer().term() != 0) {
+    net::run_blocking([&] { seal_collection(engine_, engine_.read(name)); });
   }
   std::int64_t freed = 0;
   if (is_large && estimate >> 20 >= target.value_or(0)) {
     // A flush gives up only the history that the one before it has put on disk.
-    flush_store(engine);
-    flush_store(engine);
+    flush_store(engine_);
+    flush_store(engine_);
     net::run_blocking([&] {
-      for (const TableId table : tables) freed += engine.store().compact(table);
+      for (const TableId table : tables) freed += engine_.store().compact(table);
     });
   }
   return {{"bytesFreed", Value::narrowest(freed)}};
@@ -204,10 +206,10 @@ Document compact(Engine& engine, Context& context, const Arguments& args) {
 
 // It reads a snapshot and always checks everything, so `background`, `full` and
 // `checkBSONConformance` ask for what it does anyway.
-Document validate(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::validate(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   check_validate_options(args);
-  const ReadView view = read_routed(engine, context, name);
+  const ReadView view = read_routed(engine_, context, name);
   const Collection& collection = view.entry.require_collection(name);
   const Fields options(collection.options, "options");
   query::Environment environment;

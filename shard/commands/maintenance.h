@@ -6,10 +6,6 @@
 // The commands that look after one member's own copy of the data.
 namespace ostraca::shard {
 
-// DataService's members of the same names.
-Document compact(Engine& engine, Context& context, const Arguments& args);
-Document validate(Engine& engine, Context& context, const Arguments& args);
-
 // dbHash, which routers lack.
 void add_maintenance_commands(CommandTable& table, Engine& engine);
 

@@ -1,6 +1,5 @@
 #include "shard/commands/member_role.h"
 
-#include "shard/commands/data_service.h"
 #include "shard/commands/settings.h"
 #include "shard/commands/transactions.h"
 #include "shard/transaction/engine.h"
@@ -11,7 +10,7 @@ namespace ostraca::shard {
 using replication::MemberState;
 
 MemberRole::MemberRole(Engine& engine, Settings& settings, bool lone)
-    : engine_(engine), settings_(settings), lone_(lone), data_(make_data_service(engine)) {}
+    : engine_(engine), settings_(settings), lone_(lone), data_(engine) {}
 
 Node::Description MemberRole::describe(bool remote_handshake) {
   Description description{.writable = engine_.replica().state() == MemberState::kPrimary};

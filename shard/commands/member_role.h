@@ -1,12 +1,9 @@
 #pragma once
 
-#include <memory>
-
-#include "server/commands/node.h"
+#include "shard/commands/data_service.h"
 
 namespace ostraca::shard {
 
-class Engine;
 class Settings;
 
 // What being a member of a replica set asks of every command: the right role and the lease before
@@ -16,7 +13,7 @@ class MemberRole final : public Node {
   // `lone` is true without --replSet.
   MemberRole(Engine& engine, Settings& settings, bool lone);
 
-  DataService& data() override { return *data_; }
+  DataService& data() override { return data_; }
   Description describe(bool remote_handshake) override;
   void admit(Context& context, Access access) override;
   void conclude(Context& context, Access access) override;
@@ -28,7 +25,7 @@ class MemberRole final : public Node {
   Engine& engine_;
   Settings& settings_;
   bool lone_;
-  std::unique_ptr<DataService> data_;
+  LocalData data_;
 };
 
 }  // namespace ostraca::shard

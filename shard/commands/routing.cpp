@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
+#include "server/commands/rename_request.h"
 #include "shard/transaction/transaction.h"
 
 namespace ostraca::shard {
 namespace {
-
-constexpr ErrorCode kCollectionUuidMismatch{361};
 
 bool is_versioned(const Context& context) { return context.route && context.route->version; }
 
@@ -107,18 +106,12 @@ Ownership ownership_for(const Context& context, const CatalogEntry& entry) {
 
 void require_uuid(Engine& engine, const Namespace& name, const CatalogEntry& entry, Uuid uuid) {
   if (entry.collection && entry.collection->uuid == uuid) return;
-  Builder details;
-  details.add("db", name.database()).add("collectionUUID", uuid);
-  details.add("expectedCollection", name.collection());
   const std::vector<CatalogEntry> entries = engine.catalog().list(name.database());
   const auto holder = std::ranges::find(
       entries, uuid, [](const CatalogEntry& other) { return other.collection->uuid; });
-  details.add("actualCollection", holder == entries.end()
-                                      ? Value::null()
-                                      : Value(holder->collection->name.collection()));
-  throw Error(kCollectionUuidMismatch,
-              fmt::format("{} does not have the UUID that was given", name.full()),
-              details.finish());
+  fail_uuid_mismatch(
+      name, uuid,
+      holder == entries.end() ? Value::null() : Value(holder->collection->name.collection()));
 }
 
 }  // namespace ostraca::shard

@@ -14,6 +14,7 @@
 #include "shard/catalog/listing.h"
 #include "shard/catalog/owning.h"
 #include "shard/catalog/view.h"
+#include "shard/commands/data_service.h"
 #include "shard/commands/routing.h"
 #include "shard/index/spec.h"
 #include "shard/migration/range_search.h"
@@ -182,14 +183,14 @@ double ratio(double amount, std::int64_t divisor) {
 
 }  // namespace
 
-Document collection_stats(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::collection_stats(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const std::int64_t scale = query::parse_scale(args);
-  const ReadView view = read_routed(engine, context, name);
+  const ReadView view = read_routed(engine_, context, name);
   view.entry.refuse_view();
   Builder reply;
   reply.add("ns", name.full());
-  add_storage_stats(reply, engine, view, scale);
+  add_storage_stats(reply, engine_, view, scale);
   return reply.finish();
 }
 
@@ -267,15 +268,15 @@ Document catalog_stats(const Engine& engine) {
           {"internalViews", internal_views}};
 }
 
-Document database_stats(Engine& engine, Context& context, const Arguments& args) {
+Document LocalData::database_stats(Context& context, const Arguments& args) {
   const std::int64_t scale = query::parse_scale(args);
   const auto scaled = [scale](auto bytes) { return ratio(static_cast<double>(bytes), scale); };
-  const std::vector<CatalogEntry> entries = engine.catalog().list(args.database());
-  const Sizes sizes = measure(engine, entries);
+  const std::vector<CatalogEntry> entries = engine_.catalog().list(args.database());
+  const Sizes sizes = measure(engine_, entries);
 
   Builder reply;
   reply.add("db", args.database()).add("collections", std::int64_t{std::ssize(entries)});
-  reply.add("views", std::int64_t{std::ssize(engine.catalog().list_views(args.database()))});
+  reply.add("views", std::int64_t{std::ssize(engine_.catalog().list_views(args.database()))});
   reply.add("objects", sizes.documents);
   reply.add("avgObjSize", ratio(static_cast<double>(sizes.data_bytes), sizes.documents));
   reply.add("dataSize", scaled(sizes.data_bytes)).add("storageSize", scaled(sizes.stored_bytes));
@@ -295,17 +296,17 @@ Document database_stats(Engine& engine, Context& context, const Arguments& args)
   return reply.finish();
 }
 
-std::vector<Document> list_databases(Engine& engine, Context& /*context*/) {
+std::vector<Document> LocalData::list_databases(Context& /*context*/) {
   std::map<std::string, std::vector<CatalogEntry>> databases{
       {"admin", {}}, {"config", {}}, {"local", {}}};
-  for (CatalogEntry& entry : engine.catalog().list()) {
+  for (CatalogEntry& entry : engine_.catalog().list()) {
     const std::string database(entry.collection->name.database());
     databases[database].push_back(std::move(entry));
   }
   std::vector<Document> rows;
   for (const auto& [name, entries] : databases) {
     rows.push_back(Document{{"name", name},
-                            {"sizeOnDisk", measure(engine, entries).total_bytes()},
+                            {"sizeOnDisk", measure(engine_, entries).total_bytes()},
                             {"empty", entries.empty()}});
   }
   return rows;

@@ -1,17 +1,10 @@
 #pragma once
 
-#include <vector>
-
 #include "server/commands/command.h"
 #include "shard/transaction/engine.h"
 
 // Counts and sizes include the documents that the shard holds but does not own.
 namespace ostraca::shard {
-
-// DataService's members of the same names, on a shard.
-Document collection_stats(Engine& engine, Context& context, const Arguments& args);
-Document database_stats(Engine& engine, Context& context, const Arguments& args);
-std::vector<Document> list_databases(Engine& engine, Context& context);
 
 Document data_size(Engine& engine, Context& context, const Arguments& args);
 Document catalog_stats(const Engine& engine);  // For serverStatus.
