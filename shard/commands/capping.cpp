@@ -2,6 +2,7 @@
 
 #include "shard/commands/collection_options.h"
 #include "shard/commands/data_service.h"
+#include "shard/commands/definitions.h"
 #include "shard/commands/routing.h"
 #include "shard/index/capped.h"
 #include "shard/index/documents.h"
@@ -39,6 +40,7 @@ void require_same(const CatalogEntry& entry, const Namespace& name, const Uuid& 
 Document LocalData::convert_to_capped(Context& context, const Arguments& args) {
   const Namespace name = args.collection();
   const std::int64_t bytes = size_asked_for(args);
+  refuse_catalog(context, name.database());
   if (name.collection().starts_with("system.")) {
     fail(ErrorCode::kBadValue, "The system collection {} cannot be capped", name.full());
   }

@@ -39,12 +39,6 @@ void refuse_sharded(const CatalogEntry& entry, const Namespace& name) {
        name.full());
 }
 
-// Nothing could rebuild the cluster's catalog.
-void refuse_catalog(const Context& context, std::string_view database) {
-  if (context.server.options().program != Program::kConfigServer || database != "config") return;
-  fail(ErrorCode::kIllegalOperation, "Cannot drop the config database or its collections");
-}
-
 // A finished index is in the log, so no member can lack it later; a quorum only has to be possible.
 void check_commit_quorum(Engine& engine, Value quorum) {
   if (quorum.is_nullish() || quorum.identical("votingMembers")) return;
@@ -144,6 +138,12 @@ class IndexSelection {
 };
 
 }  // namespace
+
+void refuse_catalog(const Context& context, std::string_view database) {
+  if (context.server.options().program != Program::kConfigServer || database != "config") return;
+  fail(ErrorCode::kIllegalOperation,
+       "Cannot drop, rename or cap the config database or its collections");
+}
 
 Document LocalData::create_collection(Context& context, const Arguments& args) {
   const Namespace name = args.collection();

@@ -18,6 +18,9 @@ Document drop_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
 Document modify_collection(Engine& engine, Stamp& last_write, const Namespace& name,
                            DocumentView command, Precondition precondition);
 
+// Throws if the database holds the cluster's catalog, which nothing could rebuild.
+void refuse_catalog(const Context& context, std::string_view database);
+
 // The specs of the ready indexes, _id_ first.
 std::vector<Document> index_specs(const Collection& collection);
 

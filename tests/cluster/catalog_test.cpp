@@ -207,6 +207,7 @@ TEST_CASE_METHOD(ClusterCase, "clients cannot drop the catalog or edit its opera
   Client direct = cluster.config().primary().client();
   for (Client* client : {&router, &direct}) {
     for (const char* command : {R"({"drop": "chunks"})", R"({"dropDatabase": 1})",
+                                R"({"convertToCapped": "chunks", "size": 1})",
                                 R"({"insert": "operations", "documents": [{}]})"}) {
       CHECK(reply_code(client->try_run("config", parse_json(command))) ==
             ErrorCode::kIllegalOperation);
