@@ -32,7 +32,7 @@ constexpr std::int64_t kLeastNewIterations = 5000;
 constexpr Parameter kParameters[] = {
     {"cursorTimeoutMillis", &Parameters::cursor_timeout_millis, 1},
     {"maxOpenCursors", &Parameters::max_open_cursors, 1},
-    {"slowCommandMillis", &Parameters::slow_command_millis, 0},
+    {"slowCommandMillis", &Parameters::slow_command_millis, INT32_MIN},
     {"transactionLifetimeLimitSeconds", &Parameters::transaction_lifetime_seconds, 1},
     {"localLogicalSessionTimeoutMinutes", &Parameters::session_timeout_minutes, 1,
      kMaxSessionMinutes, true},

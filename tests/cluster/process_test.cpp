@@ -68,6 +68,14 @@ TEST_CASE("a server that cannot start says why", "[process]") {
   running.client().collection(new_database(), kCollection).insert_one(Document{});
 }
 
+TEST_CASE("a server starts with a negative slowms, which chooses every command", "[process]") {
+  Programs programs = Programs::ostraca();
+  programs.shard.emplace_back("--slowms=-1");
+  Single single(programs);
+  const Document setting = single.server().client().admin(Document{{"profile", -1}});
+  CHECK(setting["slowms"].to_long() == -1);
+}
+
 TEST_CASE("a forked server listens when its parent returns, and obeys shutdown", "[process]") {
   const Ports port;
   const TemporaryFolder folder;
