@@ -1,7 +1,5 @@
 #include "shard/catalog/index.h"
 
-#include <chrono>
-
 #include "server/query/collation.h"
 #include "server/query/environment.h"
 #include "server/query/match/filter.h"
@@ -31,8 +29,7 @@ IndexField parse_field(Value kind) {
 
 }  // namespace
 
-IndexUsage::IndexUsage()
-    : since{std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1)} {}
+IndexUsage::IndexUsage() : since(Date::now()) {}
 
 Index::Index(DocumentView spec, TableId table)
     : spec(spec),

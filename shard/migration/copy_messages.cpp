@@ -2,46 +2,17 @@
 
 #include <algorithm>
 
-#include "proto/error.h"
-#include "proto/fields.h"
+#include "shard/migration/message_fields.h"
 
 namespace ostraca::shard {
-namespace {
-
-Builder start(std::string_view name, Value subject) {
-  Builder out;
-  out.add(name, subject).add("$db", "admin");
-  return out;
-}
-
-std::string database_in(const Fields& fields, std::string_view name) {
-  require_valid_database_name(fields.string(name));
-  return std::string(fields.string(name));
-}
-
-template <class Step>
-Step step_in(const Fields& fields, Step last) {
-  const std::int64_t step = fields.integer("step");
-  if (step < 0 || step > static_cast<std::int64_t>(last)) {
-    fail(ErrorCode::kProtocolError, "copying a collection has no step {}", step);
-  }
-  return static_cast<Step>(step);
-}
-
-std::vector<Document> documents_in(const Fields& fields, std::string_view name) {
-  const std::vector<DocumentView> views = fields.documents(name);
-  return {views.begin(), views.end()};
-}
-
-}  // namespace
 
 Document TakeInventory::encode() const {
-  return start(kName, database).add("collection", collection).finish();
+  return start_request(kName, database).add("collection", collection).finish();
 }
 
 TakeInventory TakeInventory::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  return {database_in(fields, kName), std::string(fields.string("collection"))};
+  const MessageFields fields(command, kName);
+  return {fields.database(), std::string(fields.string("collection"))};
 }
 
 // The collections are in the order of their names.
@@ -67,7 +38,7 @@ Document TakeInventory::Reply::encode() const {
 }
 
 TakeInventory::Reply TakeInventory::Reply::decode(DocumentView reply) {
-  const Fields fields(reply, kName);
+  const MessageFields fields(reply, kName);
   Reply decoded{.database = DatabasePlacement::decode(fields.document("database"))};
   for (const DocumentView listed : fields.documents("collections")) {
     const Fields item(listed, "collections");
@@ -85,12 +56,12 @@ TakeInventory::Reply TakeInventory::Reply::decode(DocumentView reply) {
 }
 
 Document SampleKeys::encode() const {
-  return start(kName, ns.full()).add("key", key).add("oneIn", one_in).finish();
+  return start_request(kName, ns).add("key", key).add("oneIn", one_in).finish();
 }
 
 SampleKeys SampleKeys::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  return {Namespace::parse(fields.string(kName)), Document(fields.document("key")),
+  const MessageFields fields(command, kName);
+  return {fields.ns(), Document(fields.document("key")),
           std::max<std::int64_t>(fields.integer("oneIn"), 1)};
 }
 
@@ -101,7 +72,7 @@ Document SampleKeys::Reply::encode() const {
 }
 
 SampleKeys::Reply SampleKeys::Reply::decode(DocumentView reply) {
-  return {documents_in(Fields(reply, kName), "bounds")};
+  return {MessageFields(reply, kName).owned_documents("bounds")};
 }
 
 Document Share::encode() const {
@@ -113,14 +84,14 @@ Document Share::encode() const {
 }
 
 Share Share::decode(DocumentView document) {
-  const Fields fields(document, "share");
+  const MessageFields fields(document, "share");
   return {Namespace::parse(fields.string("ns")), fields.uuid("source"),
           std::string(fields.string("recipient")), Document(fields.document("key")),
-          cluster::KeyRanges::decode(fields.required("ranges", Type::kBinary).bytes())};
+          cluster::KeyRanges::decode(fields.binary("ranges"))};
 }
 
 Document CopyCollection::encode() const {
-  Builder out = start(kName, share.ns.full());
+  Builder out = start_request(kName, share.ns);
   out.add("share", share.encode()).add("definition", definition.encode()).open_array("donors");
   for (const cluster::ShardEntry& donor : donors) out.push(donor.encode());
   out.close().add("recipients", recipients).add("command", command);
@@ -128,13 +99,13 @@ Document CopyCollection::encode() const {
 }
 
 CopyCollection CopyCollection::decode(DocumentView command) {
-  const Fields fields(command, kName);
+  const MessageFields fields(command, kName);
   CopyCollection decoded{.share = Share::decode(fields.document("share")),
                          .definition = Definition::decode(fields.document("definition")),
                          .recipients = std::max<std::int64_t>(fields.integer("recipients"), 1),
                          .command = Document(fields.document("command")),
                          .fence = fields.time("fence"),
-                         .step = step_in(fields, Step::kCatchUp)};
+                         .step = fields.choice("step", Step::kCatchUp)};
   for (const DocumentView donor : fields.documents("donors")) {
     decoded.donors.push_back(cluster::ShardEntry::decode(donor));
   }
@@ -146,70 +117,73 @@ Document CopyCollection::Reply::encode() const {
 }
 
 CopyCollection::Reply CopyCollection::Reply::decode(DocumentView reply) {
-  const Fields fields(reply, kName);
+  const MessageFields fields(reply, kName);
   return {fields.integer("changes"), fields.flag("cloned")};
 }
 
 Document PullCopy::encode() const {
-  Builder out = start(kName, share.ns.full());
+  Builder out = start_request(kName, share.ns);
   out.add("share", share.encode()).add("fence", fence).add("step", static_cast<std::int32_t>(step));
   if (time) out.add("time", *time);
   return out.finish();
 }
 
 PullCopy PullCopy::decode(DocumentView command) {
-  const Fields fields(command, kName);
+  const MessageFields fields(command, kName);
   return {Share::decode(fields.document("share")), fields.time("fence"),
-          step_in(fields, Step::kBatch),
+          fields.choice("step", Step::kBatch),
           fields.has("time") ? std::optional(fields.time("time")) : std::nullopt};
 }
 
 Document SwitchCollection::encode() const {
-  return start(kName, placement.ns.full())
+  return start_request(kName, placement.ns)
       .add("placement", placement.encode())
       .add("event", event)
       .finish();
 }
 
 SwitchCollection SwitchCollection::decode(DocumentView command) {
-  const Fields fields(command, kName);
+  const MessageFields fields(command, kName);
   return {SetCollectionPlacement::decode(fields.document("placement")),
           Document(fields.document("event"))};
 }
 
-Document SuspendDatabase::encode() const { return start(kName, name).add("fence", fence).finish(); }
+Document SuspendDatabase::encode() const {
+  return start_request(kName, name).add("fence", fence).finish();
+}
 
 SuspendDatabase SuspendDatabase::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  return {database_in(fields, kName), fields.time("fence")};
+  const MessageFields fields(command, kName);
+  return {fields.database(), fields.time("fence")};
 }
 
 Document SwitchDatabase::encode() const {
-  Builder out = start(kName, name);
+  Builder out = start_request(kName, name);
   add_array(out, "collections", collections);
   add_array(out, "views", views);
   return out.add("version", version).add("primary", primary).add("release", release).finish();
 }
 
 SwitchDatabase SwitchDatabase::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  const std::vector<std::string_view> collections = fields.strings("collections");
-  return {.name = database_in(fields, kName),
+  const MessageFields fields(command, kName);
+  return {.name = fields.database(),
           .version = fields.time("version"),
           .primary = fields.flag("primary"),
-          .collections = {collections.begin(), collections.end()},
-          .views = documents_in(fields, "views"),
+          .collections = fields.owned_strings("collections"),
+          .views = fields.owned_documents("views"),
           .release = fields.flag("release")};
 }
 
 Document DiscardCopies::encode() const {
-  return start(kName, database).add("collection", collection).add("version", version).finish();
+  return start_request(kName, database)
+      .add("collection", collection)
+      .add("version", version)
+      .finish();
 }
 
 DiscardCopies DiscardCopies::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  return {database_in(fields, kName), std::string(fields.string("collection")),
-          fields.time("version")};
+  const MessageFields fields(command, kName);
+  return {fields.database(), std::string(fields.string("collection")), fields.time("version")};
 }
 
 }  // namespace ostraca::shard

@@ -1,6 +1,5 @@
 #include "shard/migration/inventory.h"
 
-#include "server/clock.h"
 #include "shard/planner/records.h"
 
 namespace ostraca::shard {

@@ -1,6 +1,7 @@
 #include "shard/migration/load_messages.h"
 
-#include "proto/fields.h"
+#include "shard/migration/message_fields.h"
+#include "shard/migration/messages.h"
 
 namespace ostraca::shard {
 
@@ -9,7 +10,7 @@ Document ReportLoad::encode() const {
 }
 
 ReportLoad ReportLoad::decode(DocumentView command) {
-  const Fields fields(command, kName);
+  const MessageFields fields(command, kName);
   if (!fields.has("ns")) return {};
   return {Namespace::parse(fields.string("ns"))};
 }
@@ -19,9 +20,9 @@ Document ReportLoad::Reply::encode() const {
   out.open_array("collections");
   for (const CollectionLoad& load : collections) {
     out.push_document().add("ns", load.ns.full()).add("version", load.version);
-    out.add("bytes", load.bytes).add("heat", load.heat).open_array("touched");
-    for (const Document& bound : load.touched) out.push(bound);
-    out.close().close();
+    out.add("bytes", load.bytes).add("heat", load.heat);
+    add_array(out, "touched", load.touched);
+    out.close();
   }
   return out.close().finish();
 }
@@ -29,37 +30,32 @@ Document ReportLoad::Reply::encode() const {
 ReportLoad::Reply ReportLoad::Reply::decode(DocumentView reply) {
   Reply decoded;
   for (const DocumentView listed : Fields(reply, kName).documents("collections")) {
-    const Fields fields(listed, kName);
-    const std::vector<DocumentView> touched = fields.documents("touched");
+    const MessageFields fields(listed, kName);
     decoded.collections.push_back({.ns = Namespace::parse(fields.string("ns")),
                                    .version = fields.time("version"),
                                    .bytes = fields.integer("bytes"),
                                    .heat = fields.integer("heat"),
-                                   .touched = {touched.begin(), touched.end()}});
+                                   .touched = fields.owned_documents("touched")});
   }
   return decoded;
 }
 
 Document MeasureRange::encode() const {
-  return {{kName, ns.full()},      {"min", Binary{range.min}}, {"max", Binary{range.max}},
-          {"maxBytes", max_bytes}, {"fromTop", from_top},      {"$db", "admin"}};
+  return start_request(kName, ns, range)
+      .add("maxBytes", max_bytes)
+      .add("fromTop", from_top)
+      .finish();
 }
 
 MeasureRange MeasureRange::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  const auto key = [&fields](std::string_view name) {
-    return std::string(fields.required(name, Type::kBinary).bytes());
-  };
-  return {.ns = Namespace::parse(fields.string(kName)),
-          .range = {key("min"), key("max")},
-          .max_bytes = fields.integer("maxBytes"),
-          .from_top = fields.flag("fromTop")};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.range(), fields.integer("maxBytes"), fields.flag("fromTop")};
 }
 
 Document MeasureRange::Reply::encode() const { return {{"bound", bound}, {"bytes", bytes}}; }
 
 MeasureRange::Reply MeasureRange::Reply::decode(DocumentView reply) {
-  const Fields fields(reply, kName);
+  const MessageFields fields(reply, kName);
   return {Document(fields.document("bound")), fields.integer("bytes")};
 }
 

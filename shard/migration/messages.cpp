@@ -1,40 +1,9 @@
 #include "shard/migration/messages.h"
 
-#include "proto/error.h"
-#include "proto/fields.h"
+#include "shard/migration/message_fields.h"
 
 namespace ostraca::shard {
 namespace {
-
-using cluster::KeyRange;
-using cluster::KeyRanges;
-
-// A request about one collection.
-class Request : public Fields {
- public:
-  Request(DocumentView command, std::string_view name) : Fields(command, name), name_(name) {}
-
-  Namespace ns() const { return Namespace::parse(string(name_)); }
-  std::string_view binary(std::string_view name) const {
-    return required(name, Type::kBinary).bytes();
-  }
-  KeyRange range() const { return {std::string(binary("min")), std::string(binary("max"))}; }
-
- private:
-  std::string_view name_;
-};
-
-Builder start(std::string_view name, const Namespace& ns) {
-  Builder out;
-  out.add(name, ns.full()).add("$db", "admin");
-  return out;
-}
-
-Builder start(std::string_view name, const Namespace& ns, const KeyRange& range) {
-  Builder out = start(name, ns);
-  out.add("min", Binary{range.min}).add("max", Binary{range.max});
-  return out;
-}
 
 std::optional<Definition> optional_definition(const Fields& fields) {
   if (!fields.has("definition")) return std::nullopt;
@@ -59,11 +28,9 @@ Document Definition::encode() const {
 }
 
 Definition Definition::decode(DocumentView document) {
-  const Fields fields(document, "definition");
-  Definition decoded{.uuid = fields.uuid("uuid"), .options = Document(fields.document("options"))};
-  for (const DocumentView spec : fields.documents("indexes")) decoded.indexes.emplace_back(spec);
-  for (const DocumentView spec : fields.documents("rollups")) decoded.rollups.emplace_back(spec);
-  return decoded;
+  const MessageFields fields(document, "definition");
+  return {fields.uuid("uuid"), Document(fields.document("options")),
+          fields.owned_documents("indexes"), fields.owned_documents("rollups")};
 }
 
 Document JoinCluster::encode() const {
@@ -74,7 +41,7 @@ Document JoinCluster::encode() const {
 }
 
 JoinCluster JoinCluster::decode(DocumentView command) {
-  const Fields fields(command, kName);
+  const MessageFields fields(command, kName);
   return {.shard = std::string(fields.string(kName)),
           .cluster_id = fields.required("clusterId", Type::kObjectId).as_object_id(),
           .config_servers = std::string(fields.string("configServers"))};
@@ -85,13 +52,12 @@ Document SetDatabasePlacement::encode() const {
 }
 
 SetDatabasePlacement SetDatabasePlacement::decode(DocumentView command) {
-  const Fields fields(command, kName);
-  require_valid_database_name(fields.string(kName));
-  return {std::string(fields.string(kName)), fields.time("version"), fields.flag("primary")};
+  const MessageFields fields(command, kName);
+  return {fields.database(), fields.time("version"), fields.flag("primary")};
 }
 
 Document SetCollectionPlacement::encode() const {
-  Builder out = start(kName, ns);
+  Builder out = start_request(kName, ns);
   out.add("version", version).add("key", key).add("owned", Binary{owned.encode()});
   out.add("unsplittable", unsplittable);
   if (definition) out.add("definition", definition->encode());
@@ -100,43 +66,44 @@ Document SetCollectionPlacement::encode() const {
 }
 
 SetCollectionPlacement SetCollectionPlacement::decode(DocumentView command) {
-  const Request request(command, kName);
-  SetCollectionPlacement decoded{.ns = request.ns(),
-                                 .version = request.time("version"),
-                                 .key = Document(request.document("key")),
-                                 .unsplittable = request.flag("unsplittable"),
-                                 .owned = KeyRanges::decode(request.binary("owned")),
-                                 .definition = optional_definition(request)};
-  if (request.has("keptIndexes")) {
-    const std::vector<std::string_view> names = request.strings("keptIndexes");
-    decoded.kept_indexes.emplace(names.begin(), names.end());
-  }
+  const MessageFields fields(command, kName);
+  SetCollectionPlacement decoded{.ns = fields.ns(),
+                                 .version = fields.time("version"),
+                                 .key = Document(fields.document("key")),
+                                 .unsplittable = fields.flag("unsplittable"),
+                                 .owned = cluster::KeyRanges::decode(fields.binary("owned")),
+                                 .definition = optional_definition(fields)};
+  if (fields.has("keptIndexes")) decoded.kept_indexes = fields.owned_strings("keptIndexes");
   return decoded;
 }
 
 Document Freeze::encode() const {
-  return start(kName, ns).add("fence", fence).add("rename", rename).finish();
+  return start_request(kName, ns).add("fence", fence).add("rename", rename).finish();
 }
 
 Freeze Freeze::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {request.ns(), request.time("fence"), Document(request.document("rename"))};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.time("fence"), Document(fields.document("rename"))};
 }
 
 Document FinishRename::encode() const {
-  return start(kName, ns).add("uuid", uuid).add("to", to.full()).add("version", version).finish();
+  return start_request(kName, ns)
+      .add("uuid", uuid)
+      .add("to", to.full())
+      .add("version", version)
+      .finish();
 }
 
 FinishRename FinishRename::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {request.ns(), request.uuid("uuid"), Namespace::parse(request.string("to")),
-          request.time("version")};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.uuid("uuid"), Namespace::parse(fields.string("to")),
+          fields.time("version")};
 }
 
-Document DescribeCollection::encode() const { return start(kName, ns).finish(); }
+Document DescribeCollection::encode() const { return start_request(kName, ns).finish(); }
 
 DescribeCollection DescribeCollection::decode(DocumentView command) {
-  return {Request(command, kName).ns()};
+  return {MessageFields(command, kName).ns()};
 }
 
 Document DescribeCollection::Reply::encode() const {
@@ -146,12 +113,12 @@ Document DescribeCollection::Reply::encode() const {
 }
 
 DescribeCollection::Reply DescribeCollection::Reply::decode(DocumentView reply) {
-  const Fields fields(reply, kName);
+  const MessageFields fields(reply, kName);
   return {optional_definition(fields), fields.flag("empty"), fields.flag("sharded")};
 }
 
 Document PrepareSharding::encode() const {
-  return start(kName, ns)
+  return start_request(kName, ns)
       .add("fence", fence)
       .add("key", key)
       .add("unique", unique)
@@ -160,21 +127,21 @@ Document PrepareSharding::encode() const {
 }
 
 PrepareSharding PrepareSharding::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {.ns = request.ns(),
-          .fence = request.time("fence"),
-          .key = Document(request.document("key")),
-          .unique = request.flag("unique"),
-          .time_series = Document(request.document_or_empty("timeseries"))};
+  const MessageFields fields(command, kName);
+  return {.ns = fields.ns(),
+          .fence = fields.time("fence"),
+          .key = Document(fields.document("key")),
+          .unique = fields.flag("unique"),
+          .time_series = Document(fields.document_or_empty("timeseries"))};
 }
 
 Document ChangeIndexes::encode() const {
-  return start(kName, ns).add("fence", fence).add("command", command).finish();
+  return start_request(kName, ns).add("fence", fence).add("command", command).finish();
 }
 
 ChangeIndexes ChangeIndexes::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {request.ns(), request.time("fence"), Document(request.document("command"))};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.time("fence"), Document(fields.document("command"))};
 }
 
 Document ChangeIndexes::Reply::encode() const { return {{"reply", reply}}; }
@@ -183,11 +150,11 @@ ChangeIndexes::Reply ChangeIndexes::Reply::decode(DocumentView reply) {
   return {Document(Fields(reply, kName).document("reply"))};
 }
 
-Document FindMedian::encode() const { return start(kName, ns, range).finish(); }
+Document FindMedian::encode() const { return start_request(kName, ns, range).finish(); }
 
 FindMedian FindMedian::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {request.ns(), request.range()};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.range()};
 }
 
 Document FindMedian::Reply::encode() const { return {{"bound", bound}}; }
@@ -196,33 +163,35 @@ FindMedian::Reply FindMedian::Reply::decode(DocumentView reply) {
   return {Document(Fields(reply, kName).document("bound"))};
 }
 
-Document DeleteOrphans::encode() const { return start(kName, ns).finish(); }
+Document DeleteOrphans::encode() const { return start_request(kName, ns).finish(); }
 
-DeleteOrphans DeleteOrphans::decode(DocumentView command) { return {Request(command, kName).ns()}; }
+DeleteOrphans DeleteOrphans::decode(DocumentView command) {
+  return {MessageFields(command, kName).ns()};
+}
 
 Document ReceiveRange::encode() const {
-  Builder out = start(kName, ns, range);
+  Builder out = start_request(kName, ns, range);
   out.add("fence", fence).add("key", key).add("definition", definition.encode());
   return out.add("donor", donor).finish();
 }
 
 ReceiveRange ReceiveRange::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {.ns = request.ns(),
-          .fence = request.time("fence"),
-          .range = request.range(),
-          .key = Document(request.document("key")),
-          .definition = Definition::decode(request.document("definition")),
-          .donor = std::string(request.string("donor"))};
+  const MessageFields fields(command, kName);
+  return {.ns = fields.ns(),
+          .fence = fields.time("fence"),
+          .range = fields.range(),
+          .key = Document(fields.document("key")),
+          .definition = Definition::decode(fields.document("definition")),
+          .donor = std::string(fields.string("donor"))};
 }
 
 Document PullRange::encode() const {
-  return start(kName, ns, range).add("fence", fence).add("batch", batch).finish();
+  return start_request(kName, ns, range).add("fence", fence).add("batch", batch).finish();
 }
 
 PullRange PullRange::decode(DocumentView command) {
-  const Request request(command, kName);
-  return {request.ns(), request.time("fence"), request.range(), request.integer("batch")};
+  const MessageFields fields(command, kName);
+  return {fields.ns(), fields.time("fence"), fields.range(), fields.integer("batch")};
 }
 
 Document PullRange::Reply::encode() const {
@@ -235,12 +204,9 @@ Document PullRange::Reply::encode() const {
 }
 
 PullRange::Reply PullRange::Reply::decode(DocumentView reply) {
-  const Fields fields(reply, kName);
-  const std::int64_t end = fields.integer("end");
-  if (end < 0 || end > static_cast<std::int64_t>(End::kTransfer)) {
-    fail(ErrorCode::kProtocolError, "a batch of a range has the unknown end {}", end);
-  }
-  Reply decoded{.documents = fields.documents("documents"), .end = static_cast<End>(end)};
+  const MessageFields fields(reply, kName);
+  Reply decoded{.documents = fields.documents("documents"),
+                .end = fields.choice("end", End::kTransfer)};
   for (const Element& id : fields.array("deletedIds")) decoded.deleted_ids.push_back(id.value);
   for (const Element& piece : fields.array("outcomes")) {
     decoded.outcomes.push_back(piece.value.bytes());

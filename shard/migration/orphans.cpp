@@ -5,7 +5,6 @@
 #include "shard/bucket/series_writer.h"
 #include "shard/catalog/owning.h"
 #include "shard/index/documents.h"
-#include "shard/migration/placements.h"
 #include "shard/migration/range_search.h"
 #include "shard/planner/records.h"
 

@@ -1,7 +1,6 @@
 #include "shard/migration/renaming.h"
 
-#include <algorithm>
-
+#include "shard/migration/inspection.h"
 #include "shard/migration/placements.h"
 
 namespace ostraca::shard {
@@ -16,7 +15,7 @@ void check_rename(Writer& writer, const RenameRequest& request) {
   const CatalogEntry& target = writer.open(request.to);
   require_uuid(request.from, request.source_uuid, source.uuid());
   require_uuid(request.to, request.target_uuid, target.uuid());
-  if (!std::ranges::all_of(source.require_collection(request.from).indexes, &Index::ready)) {
+  if (has_unready_index(source.require_collection(request.from))) {
     fail(kIndexBuildInProgress, "An index of {} is being built", request.from.full());
   }
   if (target.view || (target.collection && !request.drop_target)) {

@@ -65,14 +65,14 @@ void CommittedLog::wake() {
   changed_.notify_all();
 }
 
-void CommittedLog::add(std::span<const Entry> entries, Index stored) {
+void CommittedLog::add(std::span<const Entry> entries) {
   const std::lock_guard lock(mutex_);
   last_ = entries.back().index;
   const std::size_t limit = subscriptions_ > 0 ? kSubscribedBytes : 0;
-  for (const Entry& entry : entries) {
-    if (limit != 0 || entry.index > stored) newest_bytes_ += newest_.emplace_back(entry).weight();
+  if (limit != 0) {
+    for (const Entry& entry : entries) newest_bytes_ += newest_.emplace_back(entry).weight();
   }
-  while (newest_bytes_ > limit && newest_.front().index <= stored) {
+  while (newest_bytes_ > limit) {
     newest_bytes_ -= newest_.front().weight();
     newest_.pop_front();
   }

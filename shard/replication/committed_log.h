@@ -43,8 +43,8 @@ class CommittedLog {
   bool wait(std::uint64_t seen, net::Deadline deadline);
   void wake();
 
-  // For the member, before it applies the entries. The log on disk is good up to `stored`.
-  void add(std::span<const Entry> entries, Index stored);
+  // For the member, before it applies the entries. They are on its disk.
+  void add(std::span<const Entry> entries);
   // Before a checkpoint replaces the log up to `base`.
   void restart_after(Index base);
 
@@ -57,7 +57,7 @@ class CommittedLog {
   Index last_;
   std::uint64_t generation_ = 0;
   int subscriptions_ = 0;
-  std::deque<Entry> newest_;  // They end at last_, and include all that the disk may lack.
+  std::deque<Entry> newest_;  // They end at last_.
   std::size_t newest_bytes_ = 0;
 };
 

@@ -118,7 +118,6 @@ bool Member::apply_batch(Lock& lock) {
   std::vector<Entry> entries;
   core_->tail().read(first, last, kMaxApplyBytes, entries);
   applying_index_ = entries.empty() ? last : entries.back().index;
-  const Index stored = core_->stored();
   lock.unlock();
   if (entries.empty()) entries = folder_.log().read(first, last, kMaxApplyBytes);
   INVARIANT(!entries.empty());
@@ -130,7 +129,7 @@ bool Member::apply_batch(Lock& lock) {
     committed.push_back({entry.index, entry.kind == EntryKind::kData ? entry.payload : ""});
     unflushed_bytes_ += entry.weight();
   }
-  committed_.add(entries, stored);
+  committed_.add(entries);
   machine_.apply(committed);
   committed_.wake();
   const Index applied = committed.back().index;

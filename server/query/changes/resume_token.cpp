@@ -1,10 +1,10 @@
 #include "server/query/changes/resume_token.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "proto/error.h"
 #include "proto/hex.h"
+#include "server/query/expression/text_encoding.h"
 
 namespace ostraca::query {
 namespace {
@@ -75,11 +75,7 @@ ResumeToken ResumeToken::from_bytes(std::string_view bytes) {
 }
 
 Document ResumeToken::encode() const {
-  std::string hex = std::string(kPrefix) + to_hex(bytes());
-  for (char& digit : hex) {
-    if (digit >= 'a') digit = static_cast<char>(digit - 'a' + 'A');
-  }
-  return {{"_data", hex}};
+  return {{"_data", std::string(kPrefix) + to_upper_hex(bytes())}};
 }
 
 ResumeToken ResumeToken::decode(DocumentView token) {
@@ -90,17 +86,9 @@ ResumeToken ResumeToken::decode(DocumentView token) {
   if (token.has("_typeBits") && token["_typeBits"].type() != Type::kBinary) {
     fail(kBadTypeBits, "Bad resume token: _typeBits must be binary");
   }
-  std::string bytes;
-  for (std::size_t at = 0; at < hex.size(); at += 2) {
-    const std::string_view digits = hex.substr(at, 2);
-    std::uint8_t byte = 0;
-    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
-    if (end - digits.data() != 2) {
-      fail(ErrorCode::kFailedToParse, "resume token string was not a valid hex string");
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return from_bytes(hex.starts_with(kPrefix) ? std::string_view(bytes).substr(1) : "");
+  const std::optional<std::string> bytes = from_hex(hex);
+  if (!bytes) fail(ErrorCode::kFailedToParse, "resume token string was not a valid hex string");
+  return from_bytes(hex.starts_with(kPrefix) ? std::string_view(*bytes).substr(1) : "");
 }
 
 }  // namespace ostraca::query

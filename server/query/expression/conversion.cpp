@@ -1,6 +1,5 @@
 #include "server/query/expression/conversion.h"
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>

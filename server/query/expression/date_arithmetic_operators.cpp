@@ -1,10 +1,10 @@
 // Operators that count in units of time.
-#include <strings.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "server/query/expression/date_arguments.h"
+#include "server/query/expression/date_reading.h"
 
 namespace ostraca::query {
 namespace {
@@ -56,8 +56,8 @@ std::optional<cctz::civil_day> origin_argument(const Call& call, std::size_t ind
   if (value.is_nullish()) return std::nullopt;
   const std::string_view name = call.string(value, 5439015);
   for (int day = 0; day < kDaysPerWeek; ++day) {
-    if ((name.size() == 3 || name.size() == kWeekdays[day].size()) &&
-        ::strncasecmp(name.data(), kWeekdays[day].data(), name.size()) == 0) {
+    if (same_word(name, kWeekdays[day]) ||
+        same_word(name, kWeekdays[day].substr(0, kShortNameSize))) {
       return cctz::next_weekday(kOrigin - 1, static_cast<cctz::weekday>(day));
     }
   }

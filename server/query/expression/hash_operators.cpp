@@ -1,8 +1,8 @@
-#include <openssl/evp.h>
 #include <xxhash.h>
 
 #include <string>
 
+#include "proto/digest.h"
 #include "proto/key.h"
 #include "server/query/expression/operator.h"
 #include "server/query/expression/text_encoding.h"
@@ -10,14 +10,9 @@
 namespace ostraca::query {
 namespace {
 
-template <const EVP_MD* (*kMethod)()>
-std::string openssl_digest(std::string_view bytes) {
-  unsigned char digest[EVP_MAX_MD_SIZE];
-  unsigned size = 0;
-  if (EVP_Digest(bytes.data(), bytes.size(), digest, &size, kMethod(), nullptr) != 1) {
-    fail(ErrorCode::kInternalError, "OpenSSL does not provide that hash on this machine");
-  }
-  return {digest, digest + size};
+template <Digest::Kind kKind>
+std::string digest_of(std::string_view bytes) {
+  return Digest(kKind).add(bytes).finish();
 }
 
 std::string xxh64_digest(std::string_view bytes) {
@@ -32,8 +27,8 @@ struct Algorithm {
 };
 
 constexpr Algorithm kAlgorithms[] = {
-    {"md5", openssl_digest<EVP_md5>},
-    {"sha256", openssl_digest<EVP_sha256>},
+    {"md5", digest_of<Digest::Kind::kMd5>},
+    {"sha256", digest_of<Digest::Kind::kSha256>},
     {"xxh64", xxh64_digest},
 };
 

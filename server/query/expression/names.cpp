@@ -12,7 +12,7 @@ bool is_letter(char c) { return is_lower(c) || (c >= 'A' && c <= 'Z'); }
 
 void require_field_name(std::string_view name) {
   if (name.empty()) fail(ErrorCode{15998}, "FieldPath field names may not be empty strings.");
-  if (name.front() == '$' && name != "$id" && name != "$ref" && name != "$db") {
+  if (name.front() == '$' && !is_reference_field(name)) {
     fail(ErrorCode{16410}, "FieldPath field names may not start with '$', given '{}'.", name);
   }
   for (const char c : name) {

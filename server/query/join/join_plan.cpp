@@ -4,7 +4,6 @@
 #include <span>
 
 #include "server/query/expression/names.h"
-#include "server/query/pipeline/pipeline.h"
 #include "server/query/pipeline/written.h"
 
 namespace ostraca::query {
@@ -14,9 +13,6 @@ using WrittenStages = std::span<const Value>;
 
 constexpr std::string_view kFirstStages[] = {"$documents", "$geoNear", "$collStats", "$indexStats",
                                              "$planCacheStats"};
-// These need the planner's scan, so they cannot run on documents that are already fetched.
-constexpr std::string_view kScanOperators[] = {"$text", "$meta", "$near", "$nearSphere",
-                                               "$geoNear"};
 constexpr std::string_view kExpression[] = {"$expr"};
 constexpr std::string_view kLimit[] = {"$limit"};
 
@@ -42,11 +38,6 @@ Document to_array(WrittenStages stages) {
   Builder array;
   for (const Value stage : stages) array.push(stage);
   return array.finish();
-}
-
-bool is_field_path(Value written) {
-  return written.is_string() && written.as_string().starts_with('$') &&
-         !written.as_string().starts_with("$$");
 }
 
 // Looks among the conjuncts of a filter, or of an expression, for {$eq: ["$field", "$$variable"]}.
@@ -102,7 +93,7 @@ std::optional<JoinPlan> plan_without_key(WrittenStages stages, const JoinSpec& s
   if (!plan.own_stages_vary) return plan;
   // After nothing but filters, an index may serve the stages that vary.
   if (std::all_of(stages.begin(), varying, is_match)) return std::nullopt;
-  if (starts_pipeline(stages.front()) || mentions(spec.stages, kScanOperators)) return std::nullopt;
+  if (starts_pipeline(stages.front()) || needs_scan(spec.stages)) return std::nullopt;
   return plan;
 }
 
@@ -125,7 +116,7 @@ std::optional<JoinPlan> plan_join(const JoinSpec& spec, const Environment& outer
     }
   }
   if (!plan.key_field) return plan_without_key(stages, spec);
-  if (starts_pipeline(spec.stages.front().value) || mentions(spec.stages, kScanOperators)) {
+  if (starts_pipeline(spec.stages.front().value) || needs_scan(spec.stages)) {
     return std::nullopt;
   }
   divide_filters(stages, spec, plan);

@@ -26,10 +26,6 @@ ValueSet::ValueSet(std::vector<Value> values, const Collator* collator)
   values_.erase(std::unique(values_.begin(), values_.end(), same), values_.end());
 }
 
-ValueSet ValueSet::of_elements(DocumentView array, const Collator* collator) {
-  return {elements_of(array), collator};
-}
-
 std::optional<std::size_t> ValueSet::find(Value value) const {
   std::size_t low = 0;
   std::size_t high = values_.size();

@@ -13,7 +13,6 @@ class ValueSet {
  public:
   // Of equal values, such as 1 and 1.0, it keeps the first.
   ValueSet(std::vector<Value> values, const Collator* collator);
-  static ValueSet of_elements(DocumentView array, const Collator* collator);
 
   std::span<const Value> values() const { return values_; }
   // The place of an equal value in values().

@@ -29,7 +29,6 @@ class DistinctSource final : public Source {
           seen(environment.collator) {}
 
     MemoryBudget memory;
-    std::size_t bytes = 0;
     ValueTable seen;
     std::vector<std::pair<std::string_view, Value>> values;  // Each with its key.
     Arena arena;
@@ -60,9 +59,8 @@ class DistinctSource final : public Source {
         return false;
       });
     }
-    table_->is_closed = !input_has_more_ ||
-                        (is_partial_ && table_->bytes > std::min(environment_.memory_budget_bytes,
-                                                                 kMaxPartialTableBytes));
+    const std::size_t enough = std::min(environment_.memory_budget_bytes, kMaxPartialTableBytes);
+    table_->is_closed = !input_has_more_ || (is_partial_ && table_->memory.used_bytes() > enough);
     if (!table_->is_closed || is_partial_) return;
     std::sort(table_->values.begin(), table_->values.end(),
               [](const auto& left, const auto& right) { return left.first < right.first; });
@@ -72,9 +70,7 @@ class DistinctSource final : public Source {
     const auto [number, is_new] = table_->seen.insert(value);
     if (!is_new) return;
     const std::string_view key = table_->seen.key(number);
-    const std::size_t bytes = KeyTable::kBytesPerKey + key.size() + value.bytes().size();
-    table_->memory.charge(bytes);
-    table_->bytes += bytes;
+    table_->memory.charge(KeyTable::kBytesPerKey + key.size() + value.bytes().size());
     table_->values.emplace_back(key, table_->arena.copy(value));
   }
 

@@ -10,7 +10,7 @@
 #include "server/query/expression/expression.h"
 #include "server/query/expression/names.h"
 #include "server/query/geo/near.h"
-#include "server/query/match/searches.h"
+#include "server/query/match/predicate.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/selecting_stages.h"
 #include "server/query/pipeline/set_field.h"

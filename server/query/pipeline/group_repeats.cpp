@@ -1,14 +1,8 @@
 #include "server/query/pipeline/group_repeats.h"
 
+#include "server/query/pipeline/written.h"
+
 namespace ostraca::query {
-namespace {
-
-bool is_field_path(Value expression) {
-  return expression.is_string() && expression.as_string().starts_with('$') &&
-         !expression.as_string().starts_with("$$");
-}
-
-}  // namespace
 
 std::vector<std::string_view> repeats_ignored_by_group(DocumentView spec, bool sorted) {
   for (const auto& [name, output] : spec) {

@@ -1,7 +1,6 @@
 #include "server/query/pipeline/group_stage.h"
 #include "server/query/pipeline/group_repeats.h"
 
-#include "server/query/expression/operator.h"
 #include "server/query/pipeline/group_source.h"
 #include "server/query/pipeline/group_table.h"
 

@@ -17,8 +17,7 @@ constexpr std::pair<std::string_view, Keeping> kAccumulators[] = {
     {"$maxN", Keeping::kGreatest}, {"$top", Keeping::kTop},        {"$topN", Keeping::kTop},
     {"$bottom", Keeping::kBottom}, {"$bottomN", Keeping::kBottom},
 };
-constexpr std::string_view kSearchOperators[] = {"$text", "$near", "$nearSphere", "$geoNear",
-                                                 "$meta"};
+
 constexpr std::string_view kVaryingVariables[] = {"$$NOW", "$$CLUSTER_TIME", "$$USER_ROLES"};
 
 bool is_one_of(std::string_view name, std::span<const std::string_view> names) {
@@ -36,7 +35,7 @@ std::optional<std::string> why_it_varies(Value spec) {
     const std::string_view variable = text.substr(0, text.find('.'));
     if (is_random_operator(at.name)) {
       reason = fmt::format("{} gives another result each time", at.name);
-    } else if (is_one_of(at.name, kSearchOperators)) {
+    } else if (is_scan_operator(at.name)) {
       reason = fmt::format("{} depends on more than the document", at.name);
     } else if (is_one_of(variable, kVaryingVariables)) {
       reason = fmt::format("{} differs from one read to the next", variable);

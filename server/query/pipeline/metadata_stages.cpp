@@ -1,7 +1,5 @@
 #include "server/query/pipeline/metadata_stages.h"
 
-#include <algorithm>
-
 #include "server/query/match/searches.h"
 #include "server/query/metadata.h"
 #include "server/query/pipeline/selecting_stages.h"

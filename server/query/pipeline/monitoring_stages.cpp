@@ -1,7 +1,6 @@
 #include "server/query/pipeline/monitoring_stages.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "proto/error.h"
 #include "server/query/pipeline/stage.h"
@@ -81,13 +80,8 @@ SessionsSpec SessionsSpec::parse(DocumentView spec) {
   return {all_users, std::move(users)};
 }
 
-// A double is cut to a whole number, but a decimal is rounded.
 std::int64_t parse_scale(const Fields& options) {
-  std::int64_t scale = options.optional_integer("scale").value_or(1);
-  if (const Value given = options["scale"]; given.type() == Type::kDecimal) {
-    const bool over_half = compare(given, 0.5) > 0;
-    scale = std::max<std::int64_t>(Value(std::nearbyint(given.to_double())).to_long(), over_half);
-  }
+  const std::int64_t scale = options.optional_integer("scale").value_or(1);
   if (scale < 1) fail(ErrorCode::kBadValue, "scale must be at least 1, not {}", scale);
   return std::min<std::int64_t>(scale, INT32_MAX);
 }

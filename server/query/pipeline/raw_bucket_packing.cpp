@@ -220,7 +220,7 @@ class OpenBucket {
   const TimeSeriesOptions options_;
   const Collator* collator_;
   // Each shard and thread counts from a place of its own.
-  std::uint64_t serial_ = load<std::uint64_t>(Uuid::generate().bytes.data());
+  std::uint64_t serial_ = random_bits();
   std::int64_t start_ = 0;
   OwnedValue meta_;
   std::vector<Column> columns_;

@@ -40,22 +40,33 @@ class Aggregate {
   virtual Value apply(Value result, const Sample& /*current*/, Arena& /*arena*/) { return result; }
 };
 
-using AggregateMaker = std::unique_ptr<Aggregate>(const Function& function, MemoryBudget& memory);
+enum class End : std::uint8_t { kHead, kTail };
+enum class Shape : std::uint8_t { kOne, kArray };  // Of a result.
+enum class RankBy : std::uint8_t { kValue, kValueDescending, kSortKey };
+enum class Items : std::uint8_t { kValues, kElements };
+enum class Total : std::uint8_t { kSum, kMean };
+enum class Of : std::uint8_t { kPopulation, kSample };
+
+template <class... Options>
+using AggregateMaker = std::unique_ptr<Aggregate>(const Function& function, MemoryBudget& memory,
+                                                  Options... options);
 
 // Moves the function's window along a partition.
 std::unique_ptr<Column> make_framed_column(const Function& function, MemoryBudget& memory,
                                            std::unique_ptr<Aggregate> aggregate);
 
 // The accumulator of $group with the function's name, for a window that only grows.
-AggregateMaker make_accumulated;
+AggregateMaker<> make_accumulated;
 
 // Of numbers.
-AggregateMaker make_sum, make_average, make_population_deviation, make_sample_deviation,
-    make_population_covariance, make_sample_covariance, make_derivative, make_integral, make_median,
-    make_percentiles;
-// Of any values. Those in the plural give an array of up to n.
-AggregateMaker make_first, make_last, make_firsts, make_lasts, make_least, make_greatest,
-    make_leasts, make_greatests, make_top, make_bottom, make_tops, make_bottoms, make_push,
-    make_concatenation, make_set, make_union, make_scaler;
+AggregateMaker<Total> make_total;
+AggregateMaker<Of> make_deviation, make_covariance;
+AggregateMaker<Shape> make_percentiles;
+AggregateMaker<> make_derivative, make_integral, make_scaler;
+
+// Of any values. An array holds up to n.
+AggregateMaker<End, Shape> make_outermost;
+AggregateMaker<RankBy, End, Shape> make_ranked;
+AggregateMaker<Items> make_list, make_set;
 
 }  // namespace ostraca::query::window

@@ -147,43 +147,53 @@ void parse_linear_fill(const FunctionSpec& spec, Function& function) {
   function.axis = &spec.sort->paths().front();
 }
 
-template <AggregateMaker* kSliding, AggregateMaker* kGrowing = kSliding>
+template <auto kMake, auto... kOptions>
 std::unique_ptr<Column> framed(const Function& function, MemoryBudget& memory) {
-  AggregateMaker* const make = function.bounds.only_grows() ? kGrowing : kSliding;
-  return make_framed_column(function, memory, make(function, memory));
+  return make_framed_column(function, memory, kMake(function, memory, kOptions...));
 }
 
+// The same, but a window that only grows is left to the accumulator of $group.
+template <auto kMake, auto... kOptions>
+std::unique_ptr<Column> sliding(const Function& function, MemoryBudget& memory) {
+  if (function.bounds.only_grows()) return framed<make_accumulated>(function, memory);
+  return framed<kMake, kOptions...>(function, memory);
+}
+
+using enum End;
+using enum RankBy;
+using enum Shape;
+
 constexpr FunctionType kFunctionTypes[] = {
-    {"$sum", parse_input, framed<make_sum, make_accumulated>},
-    {"$count", parse_count, framed<make_sum>},
-    {"$avg", parse_input, framed<make_average, make_accumulated>},
-    {"$stdDevPop", parse_input, framed<make_population_deviation, make_accumulated>},
-    {"$stdDevSamp", parse_input, framed<make_sample_deviation, make_accumulated>},
-    {"$covariancePop", parse_input, framed<make_population_covariance>},
-    {"$covarianceSamp", parse_input, framed<make_sample_covariance>},
+    {"$sum", parse_input, sliding<make_total, Total::kSum>},
+    {"$count", parse_count, framed<make_total, Total::kSum>},
+    {"$avg", parse_input, sliding<make_total, Total::kMean>},
+    {"$stdDevPop", parse_input, sliding<make_deviation, Of::kPopulation>},
+    {"$stdDevSamp", parse_input, sliding<make_deviation, Of::kSample>},
+    {"$covariancePop", parse_input, framed<make_covariance, Of::kPopulation>},
+    {"$covarianceSamp", parse_input, framed<make_covariance, Of::kSample>},
     {"$derivative", parse_derivative, framed<make_derivative>},
     {"$integral", parse_integral, framed<make_integral>},
-    {"$median", parse_accumulator, framed<make_median>},
-    {"$percentile", parse_accumulator, framed<make_percentiles>},
+    {"$median", parse_accumulator, framed<make_percentiles, kOne>},
+    {"$percentile", parse_accumulator, framed<make_percentiles, kArray>},
     {"$minMaxScaler", parse_scaler, framed<make_scaler>},
-    {"$min", parse_input, framed<make_least, make_accumulated>},
-    {"$max", parse_input, framed<make_greatest, make_accumulated>},
-    {"$minN", parse_accumulator, framed<make_leasts>},
-    {"$maxN", parse_accumulator, framed<make_greatests>},
-    {"$first", parse_input, framed<make_first, make_accumulated>},
-    {"$last", parse_input, framed<make_last, make_accumulated>},
-    {"$firstN", parse_accumulator, framed<make_firsts>},
-    {"$lastN", parse_accumulator, framed<make_lasts>},
-    {"$top", parse_accumulator, framed<make_top>},
-    {"$bottom", parse_accumulator, framed<make_bottom>},
-    {"$topN", parse_accumulator, framed<make_tops>},
-    {"$bottomN", parse_accumulator, framed<make_bottoms>},
-    {"$push", parse_input, framed<make_push>},
-    {"$concatArrays", parse_input, framed<make_concatenation>},
-    {"$addToSet", parse_input, framed<make_set>},
-    {"$setUnion", parse_input, framed<make_union>},
+    {"$min", parse_input, sliding<make_ranked, kValue, kHead, kOne>},
+    {"$max", parse_input, sliding<make_ranked, kValueDescending, kHead, kOne>},
+    {"$minN", parse_accumulator, framed<make_ranked, kValue, kHead, kArray>},
+    {"$maxN", parse_accumulator, framed<make_ranked, kValueDescending, kHead, kArray>},
+    {"$first", parse_input, sliding<make_outermost, kHead, kOne>},
+    {"$last", parse_input, sliding<make_outermost, kTail, kOne>},
+    {"$firstN", parse_accumulator, framed<make_outermost, kHead, kArray>},
+    {"$lastN", parse_accumulator, framed<make_outermost, kTail, kArray>},
+    {"$top", parse_accumulator, framed<make_ranked, kSortKey, kHead, kOne>},
+    {"$bottom", parse_accumulator, framed<make_ranked, kSortKey, kTail, kOne>},
+    {"$topN", parse_accumulator, framed<make_ranked, kSortKey, kHead, kArray>},
+    {"$bottomN", parse_accumulator, framed<make_ranked, kSortKey, kTail, kArray>},
+    {"$push", parse_input, framed<make_list, Items::kValues>},
+    {"$concatArrays", parse_input, framed<make_list, Items::kElements>},
+    {"$addToSet", parse_input, framed<make_set, Items::kValues>},
+    {"$setUnion", parse_input, framed<make_set, Items::kElements>},
     {"$mergeObjects", parse_growing, framed<make_accumulated>},
-    {"$shift", parse_shift, framed<make_first>, kMalformed},
+    {"$shift", parse_shift, framed<make_outermost, kHead, kOne>, kMalformed},
     {"$rank", parse_rank, make_rank, 5371601},
     {"$denseRank", parse_rank, make_dense_rank, 5371601},
     {"$documentNumber", parse_rank, make_document_number, 5371601},

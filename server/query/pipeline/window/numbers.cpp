@@ -1,9 +1,7 @@
 #include "server/query/pipeline/window/numbers.h"
 
 #include <cmath>
-#include <limits>
 
-#include "proto/compare.h"
 #include "proto/decimal.h"
 #include "proto/error.h"
 
@@ -36,53 +34,28 @@ Value difference(Value to, Value from, Arena& arena) {
   return subtract_numbers(to.as_date().millis, from.as_date().millis, arena);
 }
 
-void SlidingSum::Part::change(Value term, int sign) {
-  count += sign;
-  if (count == 0) {
-    sum = {};  // Whatever rounding has left behind goes too.
-  } else if (sign > 0) {
-    sum.add(term);
-  } else if (term.is_integer()) {
-    // In two steps, since the least long has no negative.
-    sum.add(~term.as_long());
-    sum.add(1);
-  } else if (term.type() == Type::kDouble) {
-    sum.add(-term.as_double());
-  } else {
-    sum.add(decimal::multiply(term.as_decimal(), decimal::from_long(-1)));
-  }
-}
-
 void SlidingSum::change(Value number, int sign) {
   count_ += sign;
-  if (number.is_integer()) return integers_.change(number, sign);
   const bool is_decimal = number.type() == Type::kDecimal;
-  if (is_finite(number)) return (is_decimal ? decimals_ : doubles_).change(number, sign);
-  if (is_decimal) decimals_.change(decimal::from_long(0), sign);
-  if (number.is_nan()) {
-    nans_ += sign;
-  } else {
-    (compare(number, 0) > 0 ? positive_infinities_ : negative_infinities_) += sign;
+  if (!is_decimal || !is_finite(number)) {
+    const Value term = is_decimal ? Value(number.to_double()) : number;
+    sign > 0 ? others_.add(term) : others_.remove(term);
   }
-}
+  if (!is_decimal) return;
 
-std::optional<double> SlidingSum::non_finite_total() const {
-  using Limits = std::numeric_limits<double>;
-  if (nans_ > 0 || (positive_infinities_ > 0 && negative_infinities_ > 0)) {
-    return Limits::quiet_NaN();
+  // As in MongoDB, a decimal leaves its places in the total until the last one has gone.
+  decimal_count_ += sign;
+  if (decimal_count_ == 0) {
+    decimals_ = {};
+  } else {
+    const Decimal finite = is_finite(number) ? number.as_decimal() : Decimal();
+    decimals_.add(decimal::multiply(finite, decimal::from_long(sign)));
   }
-  if (positive_infinities_ > 0) return Limits::infinity();
-  if (negative_infinities_ > 0) return -Limits::infinity();
-  return std::nullopt;
 }
 
 Value SlidingSum::total(Arena& arena) const {
-  if (const std::optional<double> special = non_finite_total()) {
-    return decimals_.count > 0 ? decimal_value(decimal::from_double(*special), arena) : *special;
-  }
-  Sum all = integers_.sum;
-  if (doubles_.count > 0) all.add(doubles_.sum.total(arena));
-  if (decimals_.count > 0) all.add(decimals_.sum.total(arena));
+  Sum all = others_;
+  if (decimal_count_ > 0) all.add(decimals_.total(arena));
   const Value total = all.total(arena);
   return total.is_integer() ? Value::narrowest(total.as_long()) : total;
 }

@@ -28,22 +28,11 @@ class SlidingSum {
   Value mean(Arena& arena) const { return quotient(total(arena), count_, arena); }
 
  private:
-  struct Part {
-    void change(Value term, int sign);
-
-    Sum sum;
-    std::int64_t count = 0;
-  };
-
   void change(Value number, int sign);
-  std::optional<double> non_finite_total() const;
 
-  Part integers_;
-  Part doubles_;
-  Part decimals_;
-  std::int64_t nans_ = 0;
-  std::int64_t positive_infinities_ = 0;
-  std::int64_t negative_infinities_ = 0;
+  Sum others_;  // All but the finite decimals.
+  Sum decimals_;
+  std::int64_t decimal_count_ = 0;
   std::int64_t count_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "server/query/expression/quantile_sketch.h"
 #include "server/query/pipeline/window/aggregate.h"
 #include "server/query/pipeline/window/numbers.h"
 
@@ -25,12 +26,14 @@ class Reversible : public Aggregate {
   }
 };
 
-class Total final : public Reversible {
+int lost_degrees(Of of) { return of == Of::kSample ? 1 : 0; }
+
+class Summed final : public Reversible {
  public:
-  explicit Total(bool is_mean) : is_mean_(is_mean) {}
+  explicit Summed(Total total) : total_(total) {}
 
   Value result(Samples, Arena& arena) override {
-    if (!is_mean_) return sum_.total(arena);
+    if (total_ == Total::kSum) return sum_.total(arena);
     return sum_.count() == 0 ? Value::null() : sum_.mean(arena);
   }
 
@@ -39,14 +42,14 @@ class Total final : public Reversible {
     if (value.is_number()) change_sum(sum_, value, sign);
   }
 
-  bool is_mean_;
+  Total total_;
   SlidingSum sum_;
 };
 
 // Youngs and Cramer's update, which runs backwards as well. A sample loses a degree of freedom.
 class Deviation final : public Reversible {
  public:
-  explicit Deviation(int lost_degrees) : lost_degrees_(lost_degrees) {}
+  explicit Deviation(Of of) : lost_degrees_(lost_degrees(of)) {}
 
   Value result(Samples, Arena& arena) override {
     if (non_finite_ > 0 || sum_.count() <= lost_degrees_) return Value::null();
@@ -83,7 +86,7 @@ class Deviation final : public Reversible {
 // Welford's update. Pairs with an infinity or a NaN are kept apart, so that they can leave again.
 class Covariance final : public Reversible {
  public:
-  explicit Covariance(int lost_degrees) : lost_degrees_(lost_degrees) {}
+  explicit Covariance(Of of) : lost_degrees_(lost_degrees(of)) {}
 
   Value result(Samples, Arena& arena) override {
     if (xs_.count() <= lost_degrees_) return Value::null();
@@ -216,15 +219,15 @@ class Integral final : public Aggregate {
 // Keeps the numbers in order, with a marker for each fraction that steps aside as they come and go.
 class Percentiles final : public Reversible {
  public:
-  Percentiles(const Function& function, MemoryBudget& memory, bool as_array)
-      : memory_(memory), as_array_(as_array) {
+  Percentiles(const Function& function, MemoryBudget& memory, Shape shape)
+      : memory_(memory), shape_(shape) {
     for (const double fraction : function.fractions) {
       markers_.push_back({fraction, entries_.end()});
     }
   }
 
   Value result(Samples, Arena& arena) override {
-    if (!as_array_) return read(markers_.front());
+    if (shape_ == Shape::kOne) return read(markers_.front());
     Builder values;
     for (Marker& marker : markers_) values.push(read(marker));
     return arena.copy(Value::array(values.finish_view()));
@@ -260,14 +263,13 @@ class Percentiles final : public Reversible {
 
   Value read(Marker& marker) const {
     if (entries_.empty()) return Value::null();
-    const double reach = std::ceil(marker.fraction * static_cast<double>(entries_.size()));
-    const std::int64_t rank = std::max<std::int64_t>(static_cast<std::int64_t>(reach) - 1, 0);
+    const std::int64_t rank = quantile_rank(marker.fraction, std::ssize(entries_));
     std::advance(marker.at, rank - std::exchange(marker.rank, rank));
     return marker.at->first;
   }
 
   MemoryBudget& memory_;
-  bool as_array_;
+  Shape shape_;
   std::set<Entry> entries_;
   std::vector<Marker> markers_;
   std::int64_t added_ = 0;
@@ -276,28 +278,16 @@ class Percentiles final : public Reversible {
 
 }  // namespace
 
-std::unique_ptr<Aggregate> make_sum(const Function&, MemoryBudget&) {
-  return std::make_unique<Total>(false);
+std::unique_ptr<Aggregate> make_total(const Function&, MemoryBudget&, Total total) {
+  return std::make_unique<Summed>(total);
 }
 
-std::unique_ptr<Aggregate> make_average(const Function&, MemoryBudget&) {
-  return std::make_unique<Total>(true);
+std::unique_ptr<Aggregate> make_deviation(const Function&, MemoryBudget&, Of of) {
+  return std::make_unique<Deviation>(of);
 }
 
-std::unique_ptr<Aggregate> make_population_deviation(const Function&, MemoryBudget&) {
-  return std::make_unique<Deviation>(0);
-}
-
-std::unique_ptr<Aggregate> make_sample_deviation(const Function&, MemoryBudget&) {
-  return std::make_unique<Deviation>(1);
-}
-
-std::unique_ptr<Aggregate> make_population_covariance(const Function&, MemoryBudget&) {
-  return std::make_unique<Covariance>(0);
-}
-
-std::unique_ptr<Aggregate> make_sample_covariance(const Function&, MemoryBudget&) {
-  return std::make_unique<Covariance>(1);
+std::unique_ptr<Aggregate> make_covariance(const Function&, MemoryBudget&, Of of) {
+  return std::make_unique<Covariance>(of);
 }
 
 std::unique_ptr<Aggregate> make_derivative(const Function& function, MemoryBudget&) {
@@ -308,12 +298,9 @@ std::unique_ptr<Aggregate> make_integral(const Function& function, MemoryBudget&
   return std::make_unique<Integral>(function);
 }
 
-std::unique_ptr<Aggregate> make_median(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Percentiles>(function, memory, false);
-}
-
-std::unique_ptr<Aggregate> make_percentiles(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Percentiles>(function, memory, true);
+std::unique_ptr<Aggregate> make_percentiles(const Function& function, MemoryBudget& memory,
+                                            Shape shape) {
+  return std::make_unique<Percentiles>(function, memory, shape);
 }
 
 }  // namespace ostraca::query::window

@@ -13,10 +13,6 @@ namespace {
 
 constexpr std::size_t kBytesPerEntry = 128;
 
-enum class End : std::uint8_t { kHead, kTail };
-enum class Shape : std::uint8_t { kOne, kArray };
-enum class RankBy : std::uint8_t { kValue, kValueDescending, kSortKey };
-
 Value keep_array(Builder& elements, Arena& arena) {
   return arena.copy(Value::array(elements.finish_view()));
 }
@@ -123,7 +119,7 @@ class Ranked final : public Aggregate {
 // Gathers each value, or each element of each.
 class Gathering : public Aggregate {
  public:
-  explicit Gathering(bool flattens) : flattens_(flattens) {}
+  explicit Gathering(Items items) : items_(items) {}
 
   void add(const Sample& sample) final {
     for_each_item(sample.value, [this](Value item) { add_item(item); });
@@ -138,19 +134,19 @@ class Gathering : public Aggregate {
 
   void for_each_item(Value value, FunctionRef<void(Value)> visit) const {
     if (value.is_missing()) return;
-    if (!flattens_) return visit(value);
+    if (items_ == Items::kValues) return visit(value);
     if (!value.is_array()) {
       fail(ErrorCode::kTypeMismatch, "Only arrays can be joined, not {}", type_name(value.type()));
     }
     for (const Element& element : value.as_document()) visit(element.value);
   }
 
-  bool flattens_;
+  Items items_;
 };
 
 class List final : public Gathering {
  public:
-  List(MemoryBudget& memory, bool flattens) : Gathering(flattens), memory_(memory) {}
+  List(MemoryBudget& memory, Items items) : Gathering(items), memory_(memory) {}
 
   Value result(Samples, Arena& arena) override {
     Builder values;
@@ -174,8 +170,8 @@ class List final : public Gathering {
 
 class Set final : public Gathering {
  public:
-  Set(const Function& function, MemoryBudget& memory, bool flattens)
-      : Gathering(flattens), collator_(function.collator), memory_(memory) {}
+  Set(const Function& function, MemoryBudget& memory, Items items)
+      : Gathering(items), collator_(function.collator), memory_(memory) {}
 
   Value result(Samples, Arena& arena) override {
     Builder values;
@@ -215,22 +211,22 @@ class Scaler final : public Aggregate {
  public:
   Scaler(const Function& function, MemoryBudget& memory)
       : function_(function),
-        least_(make_least(function, memory)),
-        greatest_(make_greatest(function, memory)) {}
+        least_(function, memory, RankBy::kValue, End::kHead, Shape::kOne),
+        greatest_(function, memory, RankBy::kValueDescending, End::kHead, Shape::kOne) {}
 
   void add(const Sample& sample) override {
     require_number(sample.value);
-    least_->add(sample);
-    greatest_->add(sample);
+    least_.add(sample);
+    greatest_.add(sample);
   }
   void remove(const Sample& sample) override {
-    least_->remove(sample);
-    greatest_->remove(sample);
+    least_.remove(sample);
+    greatest_.remove(sample);
   }
   Value result(Samples window, Arena& arena) override {
-    const Value least = least_->result(window, arena);
+    const Value least = least_.result(window, arena);
     if (least.is_null()) return least;
-    span_ = subtract_numbers(greatest_->result(window, arena), least, arena);
+    span_ = subtract_numbers(greatest_.result(window, arena), least, arena);
     return least;
   }
   bool reads_current() const override { return true; }
@@ -249,8 +245,8 @@ class Scaler final : public Aggregate {
   }
 
   const Function& function_;
-  std::unique_ptr<Aggregate> least_;
-  std::unique_ptr<Aggregate> greatest_;
+  Ranked least_;
+  Ranked greatest_;
   Value span_;
 };
 
@@ -260,70 +256,22 @@ std::unique_ptr<Aggregate> make_accumulated(const Function& function, MemoryBudg
   return std::make_unique<Accumulated>(function, memory);
 }
 
-std::unique_ptr<Aggregate> make_first(const Function& function, MemoryBudget&) {
-  return std::make_unique<Outermost>(function, End::kHead, Shape::kOne);
+std::unique_ptr<Aggregate> make_outermost(const Function& function, MemoryBudget&, End end,
+                                          Shape shape) {
+  return std::make_unique<Outermost>(function, end, shape);
 }
 
-std::unique_ptr<Aggregate> make_last(const Function& function, MemoryBudget&) {
-  return std::make_unique<Outermost>(function, End::kTail, Shape::kOne);
+std::unique_ptr<Aggregate> make_ranked(const Function& function, MemoryBudget& memory, RankBy by,
+                                       End end, Shape shape) {
+  return std::make_unique<Ranked>(function, memory, by, end, shape);
 }
 
-std::unique_ptr<Aggregate> make_firsts(const Function& function, MemoryBudget&) {
-  return std::make_unique<Outermost>(function, End::kHead, Shape::kArray);
+std::unique_ptr<Aggregate> make_list(const Function&, MemoryBudget& memory, Items items) {
+  return std::make_unique<List>(memory, items);
 }
 
-std::unique_ptr<Aggregate> make_lasts(const Function& function, MemoryBudget&) {
-  return std::make_unique<Outermost>(function, End::kTail, Shape::kArray);
-}
-
-std::unique_ptr<Aggregate> make_least(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kValue, End::kHead, Shape::kOne);
-}
-
-std::unique_ptr<Aggregate> make_greatest(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kValueDescending, End::kHead,
-                                  Shape::kOne);
-}
-
-std::unique_ptr<Aggregate> make_leasts(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kValue, End::kHead, Shape::kArray);
-}
-
-std::unique_ptr<Aggregate> make_greatests(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kValueDescending, End::kHead,
-                                  Shape::kArray);
-}
-
-std::unique_ptr<Aggregate> make_top(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kSortKey, End::kHead, Shape::kOne);
-}
-
-std::unique_ptr<Aggregate> make_bottom(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kSortKey, End::kTail, Shape::kOne);
-}
-
-std::unique_ptr<Aggregate> make_tops(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kSortKey, End::kHead, Shape::kArray);
-}
-
-std::unique_ptr<Aggregate> make_bottoms(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Ranked>(function, memory, RankBy::kSortKey, End::kTail, Shape::kArray);
-}
-
-std::unique_ptr<Aggregate> make_push(const Function&, MemoryBudget& memory) {
-  return std::make_unique<List>(memory, false);
-}
-
-std::unique_ptr<Aggregate> make_concatenation(const Function&, MemoryBudget& memory) {
-  return std::make_unique<List>(memory, true);
-}
-
-std::unique_ptr<Aggregate> make_set(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Set>(function, memory, false);
-}
-
-std::unique_ptr<Aggregate> make_union(const Function& function, MemoryBudget& memory) {
-  return std::make_unique<Set>(function, memory, true);
+std::unique_ptr<Aggregate> make_set(const Function& function, MemoryBudget& memory, Items items) {
+  return std::make_unique<Set>(function, memory, items);
 }
 
 std::unique_ptr<Aggregate> make_scaler(const Function& function, MemoryBudget& memory) {
