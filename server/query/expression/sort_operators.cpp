@@ -1,8 +1,8 @@
 // Operators that order the elements of an array.
 #include <algorithm>
 
+#include "server/query/element_order.h"
 #include "server/query/expression/operator.h"
-#include "server/query/field_path.h"
 #include "server/query/match/value_set.h"
 #include "server/query/stable_sort.h"
 
@@ -11,45 +11,18 @@ namespace {
 
 enum Argument : std::uint8_t { kInput, kSortBy, kCount };
 
-// Unlike $sort, this compares an array as a whole.
-class ElementOrder {
- public:
-  explicit ElementOrder(const Call& call)
-      : frame_(call.frame), order_(call.evaluate_or(kSortBy, 1)) {
-    if (!order_.is_document()) return;
-    for (const Element& field : order_.as_document()) paths_.emplace_back(field.name);
-  }
-
-  int operator()(Value left, Value right) const {
-    frame_.tick();
-    if (order_.is_number()) return directed(order_, left, right);
-    auto direction = order_.as_document().begin();
-    for (const FieldPath& path : paths_) {
-      const int sign = directed(direction->value, field(left, path), field(right, path));
-      if (sign != 0) return sign;
-      ++direction;
-    }
-    return 0;
-  }
-
- private:
-  static Value field(Value value, const FieldPath& path) {
-    const Value found = value.is_document() ? path.lookup(value.as_document()) : Value();
-    return found.is_missing() ? Value::null() : found;
-  }
-  int directed(Value direction, Value left, Value right) const {
-    const int sign = compare(left, right, frame_.collator());
-    return direction.to_double() > 0 ? sign : -sign;
-  }
-
-  Frame& frame_;
-  Value order_;
-  std::vector<FieldPath> paths_;
-};
+auto order_of(const Call& call) {
+  return [&frame = call.frame,
+          order = ElementOrder(call.evaluate_or(kSortBy, 1), call.frame.collator())](Value left,
+                                                                                     Value right) {
+    frame.tick();
+    return order(left, right);
+  };
+}
 
 std::vector<Value> sorted_elements(const Call& call, Value input, int code_if_not_array) {
   std::vector<Value> values = elements_of(call.array(input, code_if_not_array));
-  stable_sort_by(values, ElementOrder(call));
+  stable_sort_by(values, order_of(call));
   return values;
 }
 
@@ -66,7 +39,7 @@ template <End kEnd, int kCodeIfNotArray>
 Value extreme(const Call& call) {
   const Value input = call.evaluate(kInput);
   if (input.is_nullish()) return Value::null();
-  const ElementOrder order(call);
+  const auto order = order_of(call);
   Value best;
   for (const auto& [index, value] : call.array(input, kCodeIfNotArray)) {
     if (best.is_missing() || (kEnd == End::kTop ? order(value, best) : order(best, value)) < 0) {
@@ -89,20 +62,11 @@ Value extremes(const Call& call) {
   return call.frame.keep_values(kEnd == End::kTop ? all.first(count) : all.last(count));
 }
 
-bool is_direction(Value value) { return equal(value, 1) || equal(value, -1); }
-
 void require_array_order(Value order) {
-  if (!order.is_document()) {
-    if (is_direction(order)) return;
-    fail(ErrorCode{order.is_number() ? 2942506 : 2942507}, "sortBy must be 1, -1 or an object");
-  }
-  bool valid = !order.as_document().empty();
-  for (const auto& [name, direction] : order.as_document()) {
-    const bool has_empty_part = name.empty() || name.front() == '.' || name.back() == '.' ||
-                                name.find("..") != std::string_view::npos;
-    valid = valid && !has_empty_part && is_direction(direction);
-  }
-  if (!valid) fail(ErrorCode{2942505}, "sortBy must have field paths, each with 1 or -1");
+  if (ElementOrder::is_valid(order)) return;
+  if (order.is_document())
+    fail(ErrorCode{2942505}, "sortBy must have field paths, each with 1 or -1");
+  fail(ErrorCode{order.is_number() ? 2942506 : 2942507}, "sortBy must be 1, -1 or an object");
 }
 
 NodePtr parse_sorting(const Operator& self, Value spec, Parser& parser) {

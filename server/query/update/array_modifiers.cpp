@@ -3,11 +3,11 @@
 
 #include "proto/error.h"
 #include "proto/json.h"
+#include "server/query/element_order.h"
 #include "server/query/environment.h"
 #include "server/query/match/parser.h"
 #include "server/query/stable_sort.h"
 #include "server/query/update/modifier.h"
-#include "server/query/update/path_tree.h"
 
 namespace ostraca::query {
 namespace {
@@ -44,64 +44,13 @@ Value append(DocumentView array, std::span<const Value> values, const FieldPath&
   return keep_array(elements, application);
 }
 
-// The $sort of a $push: by whole elements, or by fields of theirs.
-class ElementOrder {
- public:
-  ElementOrder(Value spec, const Collator* collator) : collator_(collator) {
-    if (!spec.is_document()) {
-      whole_sign_ = parse_sign(spec);
-      return;
-    }
-    if (spec.as_document().empty()) fail(ErrorCode::kBadValue, "The $sort pattern is empty");
-    for (const auto& [name, direction] : spec.as_document()) {
-      fields_.push_back({FieldPath(name), parse_sign(direction)});
-      if (has_empty_component(fields_.back().path)) {
-        fail(ErrorCode::kBadValue, "The $sort field '{}' has an empty part", name);
-      }
-    }
+ElementOrder parse_order(Value spec, const Collator* collator) {
+  if (!ElementOrder::is_valid(spec)) {
+    fail(ErrorCode::kBadValue, "$sort must be 1, -1 or field paths, each with 1 or -1, not {}",
+         describe(spec));
   }
-
-  int operator()(Value left, Value right) const {
-    if (fields_.empty()) return signed_order(left, right, whole_sign_);
-    for (const auto& [path, sign] : fields_) {
-      const int order = signed_order(field_of(left, path), field_of(right, path), sign);
-      if (order != 0) return order;
-    }
-    return 0;
-  }
-
- private:
-  struct Field {
-    FieldPath path;
-    int sign;
-  };
-
-  static int parse_sign(Value direction) {
-    const std::int64_t sign = direction.to_exact_long().value_or(0);
-    if (sign != 1 && sign != -1) {
-      fail(ErrorCode::kBadValue, "A $sort direction must be 1 or -1, not {}", describe(direction));
-    }
-    return static_cast<int>(sign);
-  }
-
-  // Unlike a query's sort, this one takes arrays whole, and enters them only by position.
-  static Value field_of(Value value, const FieldPath& path) {
-    if (!value.is_document()) return Value::null();
-    for (std::size_t depth = 0; depth < path.size(); ++depth) {
-      if (!value.is_document() && !value.is_array()) return Value::null();
-      value = value.as_document()[path[depth]];
-    }
-    return value.is_missing() ? Value::null() : value;
-  }
-
-  int signed_order(Value left, Value right, int sign) const {
-    return sign > 0 ? compare(left, right, collator_) : compare(right, left, collator_);
-  }
-
-  const Collator* collator_;
-  int whole_sign_ = 1;
-  std::vector<Field> fields_;
-};
+  return {spec, collator};
+}
 
 class Push final : public Modifier {
  public:
@@ -119,7 +68,7 @@ class Push final : public Modifier {
     values_ = elements_of(each.as_document());
     position_ = parse_integer(clauses, "$position");
     slice_ = parse_integer(clauses, "$slice");
-    if (clauses.has("$sort")) order_.emplace(clauses["$sort"], spec.environment.collator);
+    if (clauses.has("$sort")) order_ = parse_order(clauses["$sort"], spec.environment.collator);
     const std::size_t known = 1 + position_.has_value() + slice_.has_value() + order_.has_value();
     if (clauses.count() != known) {
       fail(ErrorCode::kBadValue, "Unrecognized or repeated clause in $push: {}", describe(clauses));

@@ -43,7 +43,7 @@ void SlidingSum::change(Value number, int sign) {
   }
   if (!is_decimal) return;
 
-  // As in MongoDB, a decimal leaves its places in the total until the last one has gone.
+  // A decimal leaves its places in the total until the last one has gone.
   decimal_count_ += sign;
   if (decimal_count_ == 0) {
     decimals_ = {};
