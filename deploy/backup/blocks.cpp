@@ -56,7 +56,6 @@ void BlockWriter::add(DocumentView document) {
 }
 
 void BlockWriter::write_block() {
-  if (block_.empty()) return;
   net::run_blocking([this] {
     const std::size_t room = ZSTD_compressBound(block_.size());
     compressed_.clear();
@@ -75,7 +74,7 @@ void BlockWriter::write_block() {
 }
 
 Extent BlockWriter::end_extent() {
-  write_block();
+  if (!block_.empty()) write_block();
   ended_documents_ += extent_.documents;
   return std::exchange(extent_, {.offset = extent_.offset + extent_.bytes});
 }
@@ -96,6 +95,8 @@ void BlockWriter::abandon_extent() {
 }
 
 FileSummary BlockWriter::close() {
+  // To the zstd program a file with no block is damaged.
+  if (extent_.offset + extent_.bytes == 0) write_block();
   end_extent();
   net::run_blocking([this] {
     if (::fsync(file_.get()) != 0) fail_with_errno("sync", path_);
@@ -134,16 +135,13 @@ void BlockReader::inflate_block() {
     consumed_ = in.pos;
     block_.truncate(filled + out.pos);
   }
-  if (block_.empty()) fail_damaged(path_, "a block is empty");
+  if (block_.empty() && !is_at_end()) fail_damaged(path_, "a block is empty");
 }
 
 std::vector<DocumentView> BlockReader::next() {
   std::vector<DocumentView> documents;
-  if (rest_.bytes == 0 && consumed_ == input_.size()) {
-    if (rest_.documents != 0) fail_damaged(path_, "it has the wrong number of documents");
-    return documents;
-  }
   net::run_blocking([&] {
+    if (is_at_end()) return;
     inflate_block();
     try {
       for (std::string_view rest = block_.view(); !rest.empty();) {
@@ -154,6 +152,9 @@ std::vector<DocumentView> BlockReader::next() {
     }
   });
   rest_.documents -= std::ssize(documents);
+  if (documents.empty() && rest_.documents != 0) {
+    fail_damaged(path_, "it has the wrong number of documents");
+  }
   return documents;
 }
 

@@ -71,6 +71,7 @@ class BlockReader {
 
  private:
   void inflate_block();
+  bool is_at_end() const { return rest_.bytes == 0 && consumed_ == input_.size(); }
   void refill();
 
   std::string path_;

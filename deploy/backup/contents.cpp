@@ -41,15 +41,15 @@ SavedCollection decode_collection(const Fields& fields) {
 
 // The manifest has no checksum of its own, so this is what shows that it lists every file.
 void require_listed(const Contents& contents, const Manifest& manifest, const std::string& folder) {
-  std::map<std::int64_t, std::int64_t> unaccounted;  // Bytes, by file.
+  std::map<std::int64_t, std::int64_t> unaccounted;  // Documents, by file.
   for (std::int64_t i = 0; i < std::ssize(manifest.data); ++i) {
-    unaccounted[i] = manifest.data[i].bytes;
+    unaccounted[i] = manifest.data[i].documents;
   }
   bool known = true;
   for (const SavedCollection& collection : contents.collections) {
     for (const Part& part : collection.parts) {
       known = known && unaccounted.contains(part.file);
-      unaccounted[part.file] -= part.extent.bytes;
+      unaccounted[part.file] -= part.extent.documents;
     }
   }
   if (known && std::ranges::all_of(unaccounted, [](auto file) { return file.second == 0; })) return;

@@ -211,6 +211,17 @@ TEST_CASE("a restore gives back every kind of collection, in its order", "[backu
   CHECK(describe_data(target.client(), true) == expected);
 }
 
+TEST_CASE("a backup of nothing restores, and its files are zstd all the same", "[backup]") {
+  const Single source;
+  source.client().run("empty", Document{{"create", "c"}});
+  const Backup backup;
+  backup.take(source.uri());
+  CHECK(read_file(backup.folder() + "/data-0.bson.zst").starts_with("\x28\xB5\x2F\xFD"));
+  const Single target;
+  backup.restore_to(target.uri());
+  CHECK(describe_data(target.client(), true) == describe_data(source.client(), true));
+}
+
 TEST_CASE("a backup is unmoved by what happens after its time", "[backup]") {
   Cluster cluster({}, with_fail_points());
   Client router = cluster.client();
