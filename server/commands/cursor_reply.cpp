@@ -70,15 +70,23 @@ std::size_t routed_batch_bytes(Server& server) {
   return std::clamp(share, kUncountedMessageBytes, kRoutedBatchBytes);
 }
 
-// Adds up to `rows` rows as the array `name`, and for a router, their sort keys.
-void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, std::int64_t rows,
+struct BatchLimit {
+  std::int64_t rows;
+  std::size_t bytes = kMaxDocumentBytes;  // Of a batch for a client.
+};
+
+// For a getMore that names no size. Pieces that fit the CPU's cache are quicker on both sides.
+constexpr BatchLimit kDefaultNextBatch{.rows = kUnlimitedRows, .bytes = std::size_t{2} << 20};
+
+// Adds rows as the array `name`, and for a router, their sort keys.
+void add_batch(Builder& out, std::string_view name, OpenCursor& cursor, BatchLimit limit,
                Context& context, BatchRoom room) {
   const bool routed = context.route.has_value();
-  std::size_t byte_limit = routed ? kUncountedMessageBytes : kMaxDocumentBytes;
+  std::size_t byte_limit = routed ? kUncountedMessageBytes : limit.bytes;
   std::optional<Builder> sort_keys;
   out.open_array(name);
-  for (std::int64_t taken = 0; taken < rows; ++taken) {
-    const auto wanted = std::min<std::size_t>(rows - taken, query::Batch::kMaxRows);
+  for (std::int64_t taken = 0; taken < limit.rows; ++taken) {
+    const auto wanted = std::min<std::size_t>(limit.rows - taken, query::Batch::kMaxRows);
     if (cursor.tail != nullptr && !cursor.rows.buffered() && !cursor.tail->fetch(wanted)) break;
     const query::Row* row = cursor.rows.peek(wanted);
     if (row == nullptr) break;
@@ -223,7 +231,7 @@ Document reply_with_cursor(Context& context, std::unique_ptr<Query> query, First
   cursor.tail = tail;
   cursor.snapshot_time = context.read_concern.at;
   Builder out;
-  add_batch(out.open_document("cursor"), "firstBatch", cursor, rows, context,
+  add_batch(out.open_document("cursor"), "firstBatch", cursor, {rows}, context,
             {context, batch.is_last});
   // A router's single batch may be larger than the pieces in which it gets it.
   const bool finished = cursor.rows.exhausted() || (batch.is_last && !routed);
@@ -278,8 +286,8 @@ Document reply_with_next_batch(Context& context, const Arguments& args) {
   Builder out;
   try {
     fail_points::after_cursor_checkout(context);
-    add_batch(out.open_document("cursor"), "nextBatch", cursor, asked == 0 ? kUnlimitedRows : asked,
-              context, {context, false});
+    add_batch(out.open_document("cursor"), "nextBatch", cursor,
+              asked == 0 ? kDefaultNextBatch : BatchLimit{asked}, context, {context, false});
   } catch (const Error& error) {
     if (cursor.query->feed != nullptr) label_stream_error(context, error);
     throw;

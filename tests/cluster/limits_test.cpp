@@ -131,6 +131,24 @@ TEST_CASE("a cursor that pauses after each batch keeps its place and its time", 
   CHECK(rows == at_once);
 }
 
+TEST_CASE("a getMore gives 2 MB, or up to 16 MB if it names a size", "[limits]") {
+  Client client = shared_single().client();
+  const std::string database = new_database();
+  Collection collection = client.collection(database, kCollection);
+  for (int id = 0; id < 20; ++id) {
+    collection.insert_one(Document{{"_id", id}, {"pad", std::string(1'000'000, 'x')}});
+  }
+  Session session = client.start_session();
+  const auto run = [&](const Document& command) {
+    return client.run(database, command, ReadPreference::kPrimary, session.options());
+  };
+  const Document first = run({{"find", kCollection}, {"batchSize", 0}});
+  const Document more{{"getMore", first["cursor"].as_document()["id"].to_long()},
+                      {"collection", kCollection}};
+  CHECK(batch_of(run(more)).count() == 2);
+  CHECK(batch_of(run(with_fields(more, Document{{"batchSize", 100}}))).count() == 16);
+}
+
 TEST_CASE("open transactions are bounded in number and in memory", "[limits]") {
   Single single;
   Client client = single.client();
