@@ -1,5 +1,6 @@
 #include "server/net/reactor.h"
 
+#include <algorithm>
 #include <boost/asio/basic_stream_socket.hpp>
 #include <boost/asio/basic_waitable_timer.hpp>
 #include <boost/asio/executor_work_guard.hpp>
@@ -7,6 +8,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <thread>
+#include <utility>
 
 #include "proto/error.h"
 
@@ -25,6 +27,36 @@ constexpr int kThreads = 1;
 // Waking a sleeping core takes longer than a small request does. So while events come closer
 // together than this, a loop polls for the next one, giving way to any thread that has work.
 constexpr Duration kPollTime = std::chrono::microseconds(300);
+// A thread that never sleeps keeps a core that it is given for a whole time slice, whereas a loop
+// that slept would get the core back when woken. So a long wait for the core ends polling for this
+// many times as long.
+constexpr int kRestFactor = 50;
+constexpr Duration kMaxRest = std::chrono::seconds(1);
+
+class Poller {
+ public:
+  // Runs one handler, or none if the context stops.
+  void run_one(asio::io_context& context) {
+    const Deadline idle_since = Clock::now();
+    if (!is_brisk_ || idle_since < rest_until_ || !poll(context, idle_since)) context.run_one();
+    is_brisk_ = Clock::now() - idle_since < kPollTime;
+  }
+
+ private:
+  bool poll(asio::io_context& context, Deadline idle_since) {
+    for (Deadline now = idle_since; now - idle_since < kPollTime;) {
+      if (context.poll_one() != 0) return true;
+      std::this_thread::yield();
+      const Deadline before = std::exchange(now, Clock::now());
+      const Duration away = now - before;
+      if (away > kPollTime) rest_until_ = now + std::min(kRestFactor * away, kMaxRest);
+    }
+    return false;
+  }
+
+  bool is_brisk_ = false;
+  Deadline rest_until_;
+};
 
 }  // namespace
 
@@ -42,18 +74,7 @@ Reactor::~Reactor() = default;
 
 void Reactor::run() {
   const auto keep_running = asio::make_work_guard(impl_->context);
-  asio::io_context& context = impl_->context;
-  bool is_brisk = false;
-  while (!context.stopped()) {
-    const Deadline idle_since = Clock::now();
-    std::size_t handled = 0;
-    while (is_brisk && (handled = context.poll_one()) == 0 &&
-           Clock::now() - idle_since < kPollTime) {
-      std::this_thread::yield();
-    }
-    if (handled == 0) context.run_one();
-    is_brisk = Clock::now() - idle_since < kPollTime;
-  }
+  for (Poller poller; !impl_->context.stopped();) poller.run_one(impl_->context);
 }
 
 void Reactor::stop() { impl_->context.stop(); }

@@ -1,7 +1,6 @@
 #include "server/process/run.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -151,16 +150,6 @@ void leave_terminal(const Options& options, const Descriptor& ready) {
   if (::write(ready.get(), "1", 1) != 1) log::warning("The parent process did not wait");
 }
 
-// By default a thread that is woken takes the core from the one that woke it, serves one request
-// and sleeps again. If it waits its turn instead, it finds a batch; an idle core still takes it at
-// once. Later threads inherit the policy, and one that the operator has chosen is kept.
-void stop_preempting_on_wake() {
-  const sched_param none{};
-  if (::sched_getscheduler(0) == SCHED_OTHER && ::sched_setscheduler(0, SCHED_BATCH, &none) != 0) {
-    log::info("The default scheduling policy stays, so there will be more context switches");
-  }
-}
-
 // `ready` is the pipe to the parent under --fork.
 int serve(const Options& options, FunctionRef<RunningServer(const Options&)> start,
           const Descriptor& ready) {
@@ -179,7 +168,6 @@ int serve(const Options& options, FunctionRef<RunningServer(const Options&)> sta
       log::info("The system's limits on open files and mappings allow {} connections",
                 options.max_connections);
     }
-    stop_preempting_on_wake();
     net::configure_tls(options.tls);
     const RunningServer server = start(options);
     // Only now, so that a second process, which is refused, leaves the first one's file alone.
