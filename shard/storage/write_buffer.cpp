@@ -121,7 +121,9 @@ class Tree {
 
   void insert(const char* entry) {
     const Slice key = compare_.decode_key(entry);
-    const Split split = insert_below(*root_, height_, {head_of(key), entry}, key);
+    const Slot slot{head_of(key), entry};
+    if (try_to_continue_run(slot)) return;
+    const Split split = insert_below(*root_, height_, slot, key);
     if (split.right == nullptr) return;
     Branch* root = make<Branch>();
     root->count = 1;
@@ -164,12 +166,38 @@ class Tree {
     items[index] = item;
   }
 
+  // A write set comes sorted, so a key often belongs right after the one before it. The first key
+  // of the next leaf is the separator that a search would meet.
+  bool try_to_continue_run(const Slot& slot) {
+    if (run_leaf_ == nullptr || run_leaf_->count + 1 == kNodeSlots) return false;
+    const Position following = Position{run_leaf_, run_index_}.moved(1);
+    if (slot.head <= run_leaf_->slots[run_index_].head) return false;
+    if (following.entry() != nullptr && slot.head >= following.leaf->slots[following.index].head) {
+      return false;
+    }
+    insert_at(run_leaf_->slots.data(), run_leaf_->count++, ++run_index_, slot);
+    return true;
+  }
+
+  Split insert_in_leaf(Node& leaf, int index, const Slot& slot) {
+    const bool is_run = &leaf == run_leaf_ && index == run_index_ + 1;
+    insert_at(leaf.slots.data(), leaf.count++, index, slot);
+    run_leaf_ = &leaf;
+    run_index_ = index;
+    if (leaf.count < kNodeSlots) return {};
+    // A run does not come back to the leaves behind it, so they are left full.
+    const int kept = is_run ? std::max(index, kNodeSlots / 2) : kNodeSlots / 2;
+    const Split split = split_leaf(leaf, kept);
+    if (index >= kept) {
+      run_leaf_ = split.right;
+      run_index_ -= kept;
+    }
+    return split;
+  }
+
   Split insert_below(Node& node, int level, const Slot& slot, const Slice& key) {
     const int index = count_below(node, slot.head, key);
-    if (level == 0) {
-      insert_at(node.slots.data(), node.count++, index, slot);
-      return node.count == kNodeSlots ? split_leaf(node) : Split();
-    }
+    if (level == 0) return insert_in_leaf(node, index, slot);
     auto& branch = static_cast<Branch&>(node);
     const Split below = insert_below(*branch.children[index], level - 1, slot, key);
     if (below.right == nullptr) return {};
@@ -178,9 +206,9 @@ class Tree {
     return branch.count == kNodeSlots ? split_branch(branch) : Split();
   }
 
-  Split split_leaf(Node& left) {
+  Split split_leaf(Node& left, int kept) {
     Node* right = make<Node>();
-    left.count = kNodeSlots / 2;
+    left.count = kept;
     right->count = kNodeSlots - left.count;
     std::copy_n(&left.slots[left.count], right->count, right->slots.begin());
     right->previous = &left;
@@ -204,6 +232,8 @@ class Tree {
   Node* first_;
   Node* last_;
   int height_ = 0;
+  Node* run_leaf_ = nullptr;  // Where the last insert went.
+  int run_index_ = 0;
 };
 
 // The tree is held for less time than it takes to sleep and wake, and a scan beside the applier
