@@ -11,14 +11,14 @@ namespace {
 // Past this, looking through the list would cost more than it saves.
 constexpr std::size_t kMaxNeededPaths = 64;
 
-// One of 64 bits, the same for paths that start with the same name.
-std::uint64_t bit_of_first_name(std::string_view dotted_path) {
-  unsigned hash = 0;
-  for (const char byte : dotted_path) {
-    if (byte == '.') break;
-    hash = 5 * hash + static_cast<unsigned char>(byte);
-  }
-  return std::uint64_t{1} << hash % 64;
+// One of 64 bits. A document may have thousands of names, so only three bytes of each are read.
+std::uint64_t bit_of(std::string_view name) {
+  if (name.empty()) return 1;
+  const auto byte = [name](std::size_t at) { return static_cast<std::uint8_t>(name[at]); };
+  const std::size_t last = name.size() - 1;
+  return std::uint64_t{1} << (last + byte(last) + 10UL * byte(last * 2 / 3) +
+                              37UL * byte(last / 3)) %
+                                 64;
 }
 
 }  // namespace
@@ -84,10 +84,9 @@ bool NeededFields::overlaps(std::string_view dotted_path) const {
 void NeededFields::copy_needed(DocumentView document, Builder& out) const {
   if (needs_nothing()) return;
   std::uint64_t names = everything_ ? ~std::uint64_t{0} : 0;
-  for (const std::string& path : paths_) names |= bit_of_first_name(path);
+  for (const std::string_view path : paths_) names |= bit_of(path.substr(0, path.find('.')));
   for (auto field = document.begin(); field != document.end(); ++field) {
-    if ((names & bit_of_first_name(field->name)) != 0 && overlaps(field->name))
-      out.add_raw(field.raw());
+    if ((names & bit_of(field->name)) != 0 && overlaps(field->name)) out.add_raw(field.raw());
   }
 }
 
