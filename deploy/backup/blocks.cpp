@@ -135,6 +135,7 @@ void BlockReader::inflate_block() {
     consumed_ = in.pos;
     block_.truncate(filled + out.pos);
   }
+  // A file without documents is one empty block, so that it is still a zstd file.
   if (block_.empty() && !is_at_end()) fail_damaged(path_, "a block is empty");
 }
 

@@ -16,9 +16,8 @@ std::uint64_t bit_of(std::string_view name) {
   if (name.empty()) return 1;
   const auto byte = [name](std::size_t at) { return static_cast<std::uint8_t>(name[at]); };
   const std::size_t last = name.size() - 1;
-  return std::uint64_t{1} << (last + byte(last) + 10UL * byte(last * 2 / 3) +
-                              37UL * byte(last / 3)) %
-                                 64;
+  const std::size_t hash = last + byte(last) + 10UL * byte(last * 2 / 3) + 37UL * byte(last / 3);
+  return std::uint64_t{1} << hash % 64;
 }
 
 }  // namespace

@@ -167,7 +167,8 @@ class Tree {
   }
 
   // A write set comes sorted, so a key often belongs right after the one before it. The first key
-  // of the next leaf is the separator that a search would meet.
+  // of the next leaf is the separator that a search would meet. Keys with equal heads may lie in
+  // either order, so they are left to the search.
   bool try_to_continue_run(const Slot& slot) {
     if (run_leaf_ == nullptr || run_leaf_->count + 1 == kNodeSlots) return false;
     const Position following = Position{run_leaf_, run_index_}.moved(1);

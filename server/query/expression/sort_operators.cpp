@@ -64,8 +64,9 @@ Value extremes(const Call& call) {
 
 void require_array_order(Value order) {
   if (ElementOrder::is_valid(order)) return;
-  if (order.is_document())
+  if (order.is_document()) {
     fail(ErrorCode{2942505}, "sortBy must have field paths, each with 1 or -1");
+  }
   fail(ErrorCode{order.is_number() ? 2942506 : 2942507}, "sortBy must be 1, -1 or an object");
 }
 
