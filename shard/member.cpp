@@ -106,7 +106,7 @@ Member::Member(const Options& options) : impl_(std::make_unique<Impl>(options)) 
       {"diskSpace", [this] { return impl_->disk_space.describe(); }});
   net::Loop& loop = server().background_loop();
   engine().add_primary_duty(loop, [this] { keep_time_moving(engine().sequencer()); });
-  engine().add_primary_duty(loop, [this] { resume_index_builds(engine()); });
+  engine().add_primary_duty(loop, [this] { adopt_index_builds(engine()); });
   engine().add_primary_duty(loop, [this] { build_rollups(engine()); });
   engine().add_primary_duty(loop, [this] { tidy_rollups(engine()); });
   engine().add_primary_duty(loop, [this] { expire_documents(server(), engine()); });

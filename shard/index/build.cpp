@@ -261,14 +261,6 @@ void resume(Engine& engine, const Namespace& name, const Index& index) {
   }
 }
 
-void resume_all(Engine& engine) {
-  for (const CatalogEntry& entry : engine.catalog().list()) {
-    for (const Index& index : entry.collection->indexes) {
-      if (!index.ready) resume(engine, entry.collection->name, index);
-    }
-  }
-}
-
 }  // namespace
 
 IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace& name,
@@ -299,9 +291,17 @@ IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace&
 }
 
 void resume_index_builds(Engine& engine) {
+  for (const CatalogEntry& entry : engine.catalog().list()) {
+    for (const Index& index : entry.collection->indexes) {
+      if (!index.ready) resume(engine, entry.collection->name, index);
+    }
+  }
+}
+
+void adopt_index_builds(Engine& engine) {
   while (true) {
     try {
-      resume_all(engine);
+      resume_index_builds(engine);
       engine.wait(abandoned().take(engine));
     } catch (const Error& error) {
       // Writes are also refused for a while by a step-down that then fails. After a real one, the

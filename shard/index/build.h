@@ -25,8 +25,11 @@ IndexesCreated build_indexes(Engine& engine, Stamp& last_write, const Namespace&
                              const std::vector<Document>& specs, Precondition precondition,
                              Transaction* transaction = nullptr);
 
-// Finishes the builds that an earlier primary or a lost caller left. For
-// Engine::add_primary_duty().
+// Finishes the builds that are unfinished now, or removes those that fail.
 void resume_index_builds(Engine& engine);
+
+// Resumes the builds that an earlier primary left, and then each one whose caller is lost. For
+// Engine::add_primary_duty(): only an interruption ends it.
+void adopt_index_builds(Engine& engine);
 
 }  // namespace ostraca::shard

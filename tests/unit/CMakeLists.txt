@@ -6,6 +6,7 @@ function(ostraca_unit_tests folder library)
     target_compile_options(unit-${folder} PRIVATE -O0)
     target_link_libraries(unit-${folder} PRIVATE ${library} Catch2::Catch2WithMain)
     add_test(NAME unit-${folder} COMMAND unit-${folder})
+    set_tests_properties(unit-${folder} PROPERTIES TIMEOUT 900)
   endif()
 endfunction()
 
