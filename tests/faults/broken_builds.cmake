@@ -29,7 +29,9 @@ ostraca_broken_build(no-wait --shape cluster --workloads bank --faults delay --e
 ostraca_break(no-wait shard/storage/snapshot.cpp "= transaction.wait()" "= std::nullopt")
 
 # Its log also admits that nothing was synced. Otherwise it would find damage, and refuse to start.
-ostraca_broken_build(no-fsync --shape set --workloads sets --faults blackout --expect lost)
+# Under seed 1 its set gets no primary after the blackout, so there is no read to judge.
+ostraca_broken_build(no-fsync
+  --seed 2 --shape set --workloads sets --faults blackout --expect lost)
 ostraca_break(no-fsync shard/replication/disk.cpp "file_.sync()" "if (offset_ == 0) file_.sync()")
 ostraca_break(no-fsync shard/replication/segment.cpp
   ".synced_bytes = static_cast<std::uint32_t>(end_)" ".synced_bytes = 0")
